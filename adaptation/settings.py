@@ -1,0 +1,69 @@
+"""Settings of the training stages. Importing them does not import torch."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from adaptation.errors import InputError, suggest
+
+Precision = Literal["bf16", "fp32"]
+BatchNorm = Literal["train", "frozen"]
+BatchSize = Annotated[int, Field(ge=2)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """An immutable group of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """Also, a list or group whose entries are all commented out keeps its default."""
+        if not isinstance(given, dict):
+            return given
+        fields = cls.model_fields
+        for key in given:
+            if key not in fields:
+                raise InputError(f'unknown key "{key}". {suggest(key, fields)}')
+        return {
+            key: value
+            for key, value in given.items()
+            if value is not None or not isinstance(fields[key].default, tuple | Settings)
+        }
+
+
+class Optimisation(Settings):
+    """All that a stage needs to train, but for its learning rate."""
+
+    epochs: PositiveInt
+    batch_size: BatchSize
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    nesterov: bool = True
+    weight_decay: NonNegativeFloat = 0.0
+    schedule: Literal["cosine", "constant"] = "cosine"
+
+    def at(self, lr: float) -> "Training":
+        return Training(lr=lr, **self.model_dump(include=set(Optimisation.model_fields)))
+
+
+class Training(Optimisation):
+    lr: PositiveFloat
+
+
+class Vat(Settings):
+    """Virtual adversarial training. The radius is a fraction of the mean feature norm."""
+
+    radius: NonNegativeFloat = 0.1
+    weight: NonNegativeFloat = 1.0
+    iterations: PositiveInt = 1
