@@ -1,0 +1,62 @@
+"""Calibration: how far confidence is from accuracy, and the temperature that closes the gap."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logsumexp
+
+BIN_SIZE = 100
+
+
+def _bin_gaps(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """For each prediction, confidence minus accuracy in its bin. The rest joins the last bin."""
+    ranks = np.empty(len(correct), int)
+    ranks[np.argsort(log_odds, kind="stable")] = np.arange(len(correct))
+    bins = np.minimum(ranks // BIN_SIZE, max(len(correct) // BIN_SIZE - 1, 0))
+    residuals = expit(log_odds, dtype=float) - correct
+    return (np.bincount(bins, residuals) / np.bincount(bins))[bins]
+
+
+def rms_error(correct: np.ndarray, log_odds: np.ndarray) -> float:
+    """RMS calibration error over bins of 100 predictions in order of confidence."""
+    return float(np.sqrt(np.mean(_bin_gaps(correct, log_odds) ** 2)))
+
+
+def rms_shares(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """The RMS error linearised with its bins fixed: a value for each prediction, with that mean."""
+    gaps = _bin_gaps(correct, log_odds)
+    error = np.sqrt(np.mean(gaps**2))
+    residuals = expit(log_odds, dtype=float) - correct
+    return gaps * (residuals - gaps / 2) / (error or 1) + error / 2
+
+
+def reliability(correct: np.ndarray, log_odds: np.ndarray, bins: int = 15) -> pd.DataFrame:
+    """Mean `confidence`, `accuracy` and count `n` in each occupied bin of equal width."""
+    confidence = expit(log_odds, dtype=float)
+    index = np.minimum((confidence * bins).astype(int), bins - 1)
+    counts = np.bincount(index)
+    used = np.flatnonzero(counts)
+    sums = {"confidence": np.bincount(index, confidence), "accuracy": np.bincount(index, correct)}
+    means = {name: total[used] / counts[used] for name, total in sums.items()}
+    return pd.DataFrame({"bin": used, **means, "n": counts[used]})
+
+
+def expected_error(correct: np.ndarray, log_odds: np.ndarray) -> float:
+    """ECE over 15 bins of equal width (Guo et al. 2017)."""
+    bins = reliability(correct, log_odds)
+    return float(np.average((bins.confidence - bins.accuracy).abs(), weights=bins.n))
+
+
+def log_losses(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+
+
+def fit_temperature(labels: np.ndarray, logits: np.ndarray) -> float:
+    """The temperature of least log loss. Without one mistake that would be 0, so it stays 1."""
+    if (logits.argmax(axis=1) == labels).all():
+        return 1.0
+    logits = logits.astype(float)
+    fit = minimize_scalar(
+        lambda log: log_losses(labels, logits / np.exp(log)).mean(), bounds=(-5, 12)
+    )
+    return float(np.exp(fit.x))

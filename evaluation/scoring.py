@@ -1,0 +1,129 @@
+"""From logits to kept predictions, and from those to every figure of a run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptation.confidence import log_odds
+from evaluation import calibration, detection
+
+
+def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -> pd.DataFrame:
+    """What is kept of each image's logits. Anomalies have the label -1, and no loss."""
+    losses = calibration.log_losses(labels, logits.astype(float))
+    return pd.DataFrame(
+        {
+            "label": labels.astype(np.int32),
+            "prediction": logits.argmax(axis=1).astype(np.int32),
+            "log_odds": log_odds(logits),
+            "scaled_log_odds": log_odds(logits / temperature),
+            "nll": np.where(labels < 0, np.nan, losses).astype(np.float32),
+        }
+    )
+
+
+@dataclass
+class Scores:
+    """A run's figures. Each of its metrics is a mean, with equal weights, over some sets."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    parts: dict[str, list[tuple[float, pd.Series]]] = field(default_factory=dict)
+
+    def note(self, where: dict[str, Any], n: int, **values: float) -> None:
+        self.rows += [{**where, "metric": k, "value": v, "n": n} for k, v in values.items()]
+
+    def count(self, metric: str, *samples: tuple[np.ndarray, np.ndarray]) -> None:
+        """Add a set to `metric`, as samples of (units, values) that each have its value as mean."""
+        moves = [pd.Series((v - v.mean()) / len(v), units) for units, v in samples]
+        self.parts.setdefault(metric, []).append((samples[0][1].mean(), pd.concat(moves)))
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {name: float(np.mean([v for v, _ in sets])) for name, sets in self.parts.items()}
+
+    @property
+    def details(self) -> pd.DataFrame:
+        columns = ["suite", "dataset", "severity", "label", "metric", "value", "n"]
+        return pd.DataFrame(self.rows, columns=columns)
+
+    @property
+    def contributions(self) -> pd.DataFrame:
+        """How far each unit (a source image, or its group) moves each metric. They sum to 0."""
+        totals = {
+            metric: pd.concat([moves for _, moves in sets]).groupby(level=0).sum() / len(sets)
+            for metric, sets in self.parts.items()
+        }
+        return pd.concat(totals, names=["metric", "unit"]).reset_index(name="contribution")
+
+
+def score(predictions: pd.DataFrame) -> Scores:
+    """Score predictions that have a `suite`, a `dataset`, a `severity` and a `unit` each."""
+    scores = Scores()
+    normal = predictions[predictions.suite == "id"]
+    for (suite, dataset), rows in predictions.groupby(["suite", "dataset"], observed=True):
+        where = {"suite": suite, "dataset": dataset}
+        if suite == "anomaly":
+            _score_anomalies(scores, where, normal, rows)
+        else:
+            _score_labelled(scores, where, rows)
+    return scores
+
+
+_ACCURACIES = {"id": "id_accuracy", "ood": "ood_accuracy", "corruption": "mca"}
+_RMS_ERRORS = {"id": "rms_clean", "corruption": "rms_corrupted"}
+
+
+def _score_labelled(scores: Scores, where: dict[str, Any], rows: pd.DataFrame) -> None:
+    suite, units = where["suite"], rows.unit.to_numpy()
+    right = rows.label == rows.prediction
+    correct = right.to_numpy(float)
+    plain, scaled = rows.log_odds.to_numpy(), rows.scaled_log_odds.to_numpy()
+    shares = calibration.rms_shares(correct, plain)
+    scores.count(_ACCURACIES[suite], (units, correct))
+    if suite in _RMS_ERRORS:
+        scores.count(_RMS_ERRORS[suite], (units, shares))
+    scores.note(
+        where,
+        len(rows),
+        accuracy=correct.mean(),
+        balanced_accuracy=right.groupby(rows.label).mean().mean(),
+        nll=rows.nll.to_numpy(float).mean(),
+        rms=shares.mean(),
+        ece=calibration.expected_error(correct, plain),
+        rms_scaled=calibration.rms_error(correct, scaled),
+        ece_scaled=calibration.expected_error(correct, scaled),
+    )
+    column, name = ("severity", "accuracy") if suite == "corruption" else ("label", "recall")
+    for value, part in right.groupby(rows[column]):
+        scores.note({**where, column: value}, len(part), **{name: part.mean()})
+
+
+def _score_anomalies(
+    scores: Scores, where: dict[str, Any], normal: pd.DataFrame, anomalous: pd.DataFrame
+) -> None:
+    sides = -normal.log_odds.to_numpy(), -anomalous.log_odds.to_numpy()
+    units = normal.unit.to_numpy(), anomalous.unit.to_numpy()
+    scores.count("anomaly_auroc", *zip(units, detection.placements(*sides), strict=True))
+    scores.note(
+        where,
+        len(anomalous),
+        auroc=detection.auroc(*sides),
+        aupr=detection.average_precision(*sides),
+        fpr95=detection.false_alarms(*sides),
+    )
+
+
+def reliability_bins(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The bins of reliability diagrams for each labelled suite, before and after scaling."""
+
+    def diagrams() -> Iterator[pd.DataFrame]:
+        for suite, rows in predictions[predictions.label >= 0].groupby("suite", observed=True):
+            correct = (rows.label == rows.prediction).to_numpy(float)
+            for scaled, odds in ((False, rows.log_odds), (True, rows.scaled_log_odds)):
+                bins = calibration.reliability(correct, odds.to_numpy())
+                yield bins.assign(suite=suite, scaled=scaled)
+
+    return pd.concat(diagrams(), ignore_index=True)
