@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from adaptation.backbones import NAMED, Backbone
 from adaptation.errors import InputError, some, suggest
-from adaptation.network import batchnorms, save_weights
+from adaptation.network import batchnorms, serialise
 
 # Of the two encoders in a training checkpoint, these are the ones that the authors evaluate.
 _PREFERRED = ("encoder_q", "base_encoder", "teacher")
@@ -47,7 +47,7 @@ def convert(name: str, checkpoint: Path | None, image_size: int | None, target: 
             features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"{name} cannot take {size} px ({error}). Change image_size.") from None
-    save_weights(model, target)
+    target.write_bytes(serialise(model))
     return Backbone(
         architecture=model.pretrained_cfg["architecture"],
         arguments=arguments,

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from itertools import pairwise
-from pathlib import Path
 
 import timm
 import torch
@@ -109,9 +108,10 @@ def batchnorms(model: nn.Module) -> list[nn.Module]:
     ]
 
 
-def save_weights(model: nn.Module, path: Path) -> None:
+def serialise(model: nn.Module) -> bytes:
+    """The model's state as a safetensors file."""
     tensors = {
         key: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
         for key, tensor in model.state_dict().items()
     }
-    path.write_bytes(save(tensors))
+    return save(tensors)

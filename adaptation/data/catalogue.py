@@ -11,6 +11,7 @@ from adaptation.data.classes import ClassMap
 from adaptation.data.digits import handwritten_digits, printed_digits
 from adaptation.data.downloads import Download, building, cache_folder
 from adaptation.data.files import list_folder
+from adaptation.data.fingerprints import file_digest
 from adaptation.data.listing import Listing
 from adaptation.errors import InputError
 
@@ -161,9 +162,12 @@ CIFAR10_CLASSES = (
 )  # fmt: skip
 
 
-def cifar10c(corruption: str) -> Listing:
-    """One file of CIFAR-10-C: CIFAR-10's test images in order, five times, severity 1 first."""
+def cifar10c(corruption: str, limit: int | None) -> Listing:
+    """One file of CIFAR-10-C: CIFAR-10's first `limit` test images at each severity in turn."""
     folder = CIFAR10C.unpacked() / "CIFAR-10-C"
-    labels = [CIFAR10_CLASSES[label] for label in np.load(folder / "labels.npy")]
-    names = [f"cifar10/test/{row}" for row in range(len(labels) // 5)] * 5
-    return Listing.of(names, labels, pixels=np.load(folder / f"{corruption}.npy", "r"))
+    file = folder / f"{corruption}.npy"
+    labels = np.array(CIFAR10_CLASSES)[np.load(folder / "labels.npy")].tolist()
+    sources = np.arange(len(labels)) % (len(labels) // 5)
+    names = [f"cifar10/test/{source}" for source in sources]
+    table = Listing.of(names, labels).table.assign(digest=file_digest(file), unit=names)
+    return Listing(table, np.load(file, "r"))[sources < (limit or len(labels))]

@@ -59,8 +59,9 @@ def match_classes(listing: Listing, classes: Sequence[str]) -> Listing:
             name: next((known[near] for near in get_close_matches(fold(name), known, 1)), None)
             for name in strangers
         }
+        quoted = [f'"{name}"' for name in strangers]
         raise InputError(
-            f"no training class matches {some([json.dumps(n, ensure_ascii=False) for n in strangers])}. "
+            f"no training class matches {some(quoted)}. "
             f"The training classes are {some(classes, 20)}.\n"
             f"Add class_map: {json.dumps(guesses, ensure_ascii=False)}, "
             "with a training class for each, or null to drop it."

@@ -1,0 +1,92 @@
+"""The output folder or URI, as a tree of files."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from adaptation.errors import InputError, redact
+
+
+class Location:
+    """Files under a folder, or under any URI that `pyarrow.fs` opens. It prints without secrets."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address if "://" in address else os.path.realpath(Path(address).expanduser())
+        try:
+            self._fs, root = (
+                fs.FileSystem.from_uri(address)
+                if "://" in address
+                else (
+                    fs.LocalFileSystem(),
+                    self.address,
+                )
+            )
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(redact(f"{address} cannot be opened: {error}")) from None
+        self._root = root.rstrip("/")
+        self.folder = Path(root) if isinstance(self._fs, fs.LocalFileSystem) else None
+
+    def __str__(self) -> str:
+        return redact(self.address)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Location, (self.address,)  # Each node finds its own credentials.
+
+    def show(self, name: str) -> str:
+        """Where a file is, for people to read."""
+        return f"{str(self).partition('?')[0].rstrip('/')}/{name}"
+
+    def exists(self, name: str) -> bool:
+        return self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound
+
+    def size(self, name: str) -> int | None:
+        return self._fs.get_file_info(self._path(name)).size
+
+    def files(self, folder: str) -> dict[str, fs.FileInfo]:
+        """Every file below `folder`, by its path within it."""
+        base = self._path(folder)
+        found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=True))
+        return {info.path.removeprefix(f"{base}/"): info for info in found if info.is_file}
+
+    def read(self, name: str) -> bytes:
+        with self._fs.open_input_file(self._path(name)) as file:
+            return file.read()
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        with self._fs.open_input_file(self._path(name)) as file:
+            yield from iter(lambda: file.read(2**22), b"")
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[pa.NativeFile]:
+        if self.folder:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+            yield stream
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replace a file atomically: by renaming on a disk, and by one put in an object store."""
+        draft = f"{name}.{uuid.uuid4().hex}.draft" if self.folder else name
+        try:
+            with self.writing(draft) as stream:
+                stream.write(content)
+            if self.folder:
+                self._fs.move(self._path(draft), self._path(name))
+        finally:
+            if self.folder:
+                self.remove(draft)
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._fs.delete_file(self._path(name))
+
+    def remove_folder(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._fs.delete_dir(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}"
