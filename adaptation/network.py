@@ -62,13 +62,17 @@ class Encoder(nn.Module):
                     module.bfloat16()  # Once, where autocast would do it for every batch.
         return copy
 
+    @property
+    def batch_size(self) -> int:
+        """For inference. On a CPU, batches whose activations outgrow the cache are slower."""
+        if self.device.type == "cuda":
+            return 256
+        return min(max(2**19 // self.backbone.image_size**2, 16), 512)
+
     @torch.no_grad()
     def extract(self, images: Tensor) -> Tensor:
         """Features of images on any device, in batches with fixed boundaries."""
-        # On a CPU, batches whose activations outgrow the cache are slower.
-        size = min(max(2**19 // self.backbone.image_size**2, 16), 512)
-        if self.device.type == "cuda":
-            size = 256
+        size = self.batch_size
         features = torch.empty(len(images), self.backbone.features, device=self.device)
         for batch, rows in zip(images.split(size), features.split(size), strict=True):
             rows.copy_(self(batch.to(self.device, non_blocking=True)))

@@ -97,8 +97,13 @@ class Evidence:
 
     def intervals(self) -> pd.DataFrame:
         rows = (
-            (name, metric, self.counts[metric][name], self.stds[metric][name])
-            + self.interval(metric, name)
+            (
+                name,
+                metric,
+                self.counts[metric][name],
+                self.stds[metric][name],
+                *self.interval(metric, name),
+            )
             for name in self.protocols
             for metric in self.metrics
         )

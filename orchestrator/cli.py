@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 
 SweepFile = Annotated[Path, Argument(metavar="SWEEP", help="The sweep file.")]
-Output = Annotated[str, Argument(metavar="OUT", help="A sweep's output folder or URI.")]
+OutArgument = Annotated[str, Argument(metavar="OUT", help="A sweep's output folder or URI.")]
 Out = Annotated[str | None, Option(help="Output folder or URI. Default: runs/NAME.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the sweep file.")
@@ -83,7 +83,7 @@ def plan(
     overrides: Overrides = None,
 ) -> None:
     """Show what a sweep would run and download, without doing either."""
-    from orchestrator.plan import describe, print_plan
+    from orchestrator.plan import describe, plan_text
     from orchestrator.sweepfile import read_sweep
 
     sweep = read_sweep(file, overrides or ())
@@ -93,7 +93,7 @@ def plan(
 
         with located(file):
             description["estimate"] = predict_cost(sweep)
-    print_plan(description, as_json)
+    typer.echo(plan_text(description, as_json))
 
 
 @app.command()
@@ -120,17 +120,17 @@ def check(file: SweepFile, out: Out = None, overrides: Overrides = None) -> None
     sweep = read_sweep(file, overrides or ())
     location = output_location(sweep, out)
     with located(file):
-        check_data(sweep, location)
+        typer.echo(check_data(sweep, location))
 
 
 @app.command()
 @_plain_errors()
-def status(out: Output) -> None:
+def status(out: OutArgument) -> None:
     """Show the done, running and failed steps of a sweep."""
     from orchestrator.output import Output
-    from orchestrator.status import print_status
+    from orchestrator.status import describe_status
 
-    print_status(Output(out))
+    typer.echo(describe_status(Output(out)))
 
 
 @app.command()
@@ -157,7 +157,7 @@ def pareto(
 @app.command()
 @_plain_errors()
 def report(
-    out: Output,
+    out: OutArgument,
     compare: Annotated[
         str | None,
         Option(metavar="TABLE", help='Figures to show beside these: a table, or "paper".'),
@@ -175,7 +175,7 @@ def report(
 @app.command()
 @_plain_errors()
 def export(
-    out: Output,
+    out: OutArgument,
     protocol: Annotated[str, Argument(metavar="PROTOCOL", help="Such as 'LP+(FT+randaug)'.")],
     to: Annotated[Path, Option(help="The folder to write.")],
     seed: Annotated[int | None, Option(help="Default: the lowest complete seed.")] = None,

@@ -17,6 +17,7 @@ from orchestrator.manifest import manifest
 from orchestrator.progress import ProgressView
 from orchestrator.schedule import Schedule
 from orchestrator.schemas import SCHEMAS, to_parquet
+from orchestrator.shares import choose_share
 from orchestrator.store import Damaged, Store
 from orchestrator.sweep import Sweep
 from orchestrator.tables import Tables
@@ -71,16 +72,16 @@ class Driver:
 
         with ExitStack() as stack:
             folder = stack.enter_context(connected(address))
-            from orchestrator.tuning import preflight, tuner
+            from orchestrator.tuning import nodes, tuner
 
-            share = preflight.choose_share(self.sweep.resources, preflight.node_sizes())
+            share = choose_share(self.sweep.resources, sizes := nodes.node_sizes())
             if address:
-                preflight.check_nodes(self.location)
-            err.print(f"Each trial gets {share}; up to {share.slots()} run at once.")
+                nodes.check_nodes(self.location)
+            err.print(f"Each trial gets {share}; up to {share.slots(sizes)} run at once.")
             self.location.remove(_PUBLISHED)
             self._store_inputs()
             self._write_setup()
-            stack.callback(preflight.clear_scratch, self.location)
+            stack.callback(nodes.clear_scratch, self.location)
             stack.callback(self._write_tables)
             progress = stack.enter_context(ProgressView(self.schedule))
 

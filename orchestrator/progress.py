@@ -4,8 +4,9 @@ import time
 
 from rich.progress import BarColumn, Progress, TextColumn
 
+from evaluation.wording import duration
 from orchestrator.schedule import Schedule
-from orchestrator.terminal import duration, err
+from orchestrator.terminal import err
 
 _OVERHEAD = 100  # What any step costs, in the units of `Step.cost`.
 _LINE_SECONDS = 15

@@ -1,7 +1,7 @@
 """Reading a sweep's sources into named sets of images, with every fault found before training."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from adaptation.data.classes import (
     require_labels,
 )
 from adaptation.data.files import list_path
+from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import hold_out, subset
 from adaptation.errors import InputError, located
@@ -136,7 +137,7 @@ class _Reader:
             listing = apply_class_map(listing, self._aliases(source.dataset, listing))
         listing, dropped = listing.fingerprinted(), found - len(listing)
         with self.noting(place):
-            _require_readable(listing.table.fault.tolist())
+            require_readable(listing.table.fault.tolist())
         if place == "data.train":
             require_labels(listing)
             listing = match_classes(listing, class_names(listing.table.label))
@@ -155,9 +156,3 @@ class _Reader:
     def _aliases(self, dataset: str, listing: Listing) -> dict[str, str | None]:
         unmatched = set(listing.table.label) - {fold(name) for name in self.classes}
         return {old: new for old, new in CATALOGUE[dataset].aliases.items() if old in unmatched}
-
-
-def _require_readable(faults: Sequence[str]) -> None:
-    if named := sorted(filter(None, faults)):
-        lines = "".join(f"\n  {fault}" for fault in named)
-        raise InputError(f"{len(named):,} unreadable. Replace or remove each of these:{lines}")

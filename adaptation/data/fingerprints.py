@@ -30,6 +30,12 @@ def fingerprint_images(paths: Sequence[str]) -> list[Fingerprint]:
     return _cached("images", paths, _inspect)
 
 
+def require_readable(faults: Sequence[str]) -> None:
+    if named := sorted(filter(None, faults)):
+        lines = "".join(f"\n  {fault}" for fault in named)
+        raise InputError(f"{len(named):,} unreadable. Replace or remove each of these:{lines}")
+
+
 def _hash(path: str) -> str:
     with Path(path).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]

@@ -11,7 +11,7 @@ from orchestrator.dispatch import Outcome
 from orchestrator.installation import scratch_folder
 from orchestrator.location import Location
 from orchestrator.store import Damaged, Store
-from orchestrator.tuning.preflight import node_name
+from orchestrator.tuning.nodes import node_name
 
 
 class StepTrial(tune.Trainable):

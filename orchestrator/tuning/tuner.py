@@ -12,7 +12,8 @@ from ray.tune.search import Searcher
 
 from orchestrator.dispatch import Dispatcher, Outcome
 from orchestrator.location import Location
-from orchestrator.tuning.preflight import Share
+from orchestrator.shares import Share
+from orchestrator.tuning.nodes import node_sizes
 from orchestrator.tuning.trial import StepTrial
 
 _WAITING_SECONDS = 15
@@ -82,7 +83,7 @@ def run_trials(
         tune_config=tune.TuneConfig(
             search_alg=steps,
             num_samples=-1,
-            max_concurrent_trials=share.slots(),
+            max_concurrent_trials=share.slots(node_sizes()),
             reuse_actors=True,
             trial_name_creator=lambda trial: trial.trial_id,
             trial_dirname_creator=lambda trial: trial.trial_id,

@@ -1,10 +1,8 @@
-"""Checks before the first trial, and the choice of each trial's share of the cluster."""
+"""Asking things of every node: its size, whether it can take part, and to tidy up."""
 
-import math
 import shutil
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -13,30 +11,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from adaptation.errors import InputError, redact
 from orchestrator.installation import fingerprint, scratch_folder
 from orchestrator.location import Location
-from orchestrator.sweep import Resources
 
 _PATIENCE = 60
-_AUTOSCALE_SLOTS = 64
-
-
-@dataclass(frozen=True)
-class Share:
-    """What each trial asks for, and how many are handed to Ray at once."""
-
-    cpu: float
-    gpu: float
-    autoscale: bool
-
-    def slots(self) -> int:
-        fitting = sum(self.trials_on(*size) for size in node_sizes())
-        return max(fitting, _AUTOSCALE_SLOTS if self.autoscale else 1)
-
-    def trials_on(self, cpus: float, gpus: float) -> int:
-        by_cpu = int(cpus / self.cpu + 1e-6)
-        return min(by_cpu, int(gpus) * int(1 / self.gpu + 1e-6)) if self.gpu else by_cpu
-
-    def __str__(self) -> str:
-        return f"{self.cpu:g} CPU" + (f" and {self.gpu:g} GPU" if self.gpu else "")
 
 
 def _live_nodes() -> list[dict[str, Any]]:
@@ -47,23 +23,6 @@ def node_sizes() -> list[tuple[float, float]]:
     """The CPUs and GPUs of each live node."""
     resources = (node["Resources"] for node in _live_nodes())
     return [(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
-
-
-def choose_share(asked: Resources, sizes: list[tuple[float, float]]) -> Share:
-    """What was asked. Otherwise up to four trials to a GPU, which share its node's CPUs."""
-    cpus_per_gpu = min((cpus / gpus for cpus, gpus in sizes if cpus and gpus), default=0)
-    gpu = asked.gpu
-    if gpu is None:
-        trials = min(max(int(cpus_per_gpu / (asked.cpu or 1)), 1), 4)
-        gpu = math.floor(100 / trials) / 100 if cpus_per_gpu else 0
-    share = Share(asked.cpu or min(max(int(cpus_per_gpu * gpu), 1), 4), gpu, asked.autoscale)
-    if not (asked.autoscale or any(share.trials_on(*size) for size in sizes)):
-        nodes = "; ".join(sorted({f"{cpus:g} CPU and {gpus:g} GPU" for cpus, gpus in sizes}))
-        raise InputError(
-            f"resources: a trial asks for {share}, which fits no node ({nodes}). Ask for less, "
-            "or set resources.autoscale: true if the cluster will add such nodes."
-        )
-    return share
 
 
 def node_name() -> str:

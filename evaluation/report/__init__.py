@@ -1,0 +1,1 @@
+"""The report: one HTML page that needs no network, with its tables and figures as files."""

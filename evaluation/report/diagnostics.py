@@ -1,0 +1,126 @@
+"""Figures that look inside runs: corruptions, calibration, the search and training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from evaluation.corruptions import CORRUPTIONS
+from evaluation.report.style import COLOURS, GREY, WIDTH, colour, panels, styled
+
+
+@styled()
+def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | None:
+    pooled = (details.suite == "corruption") & details.severity.isna()
+    rows = details[pooled & (details.metric == "accuracy")]
+    if rows.empty:
+        return None
+    table = rows.pivot_table("value", "protocol", "dataset")[list(CORRUPTIONS)]
+    table = table.loc[[name for name in order if name in table.index]]
+    figure = Figure((WIDTH, 1.4 + 0.24 * len(table)), layout="constrained")
+    axes = figure.subplots()
+    mesh = axes.pcolormesh(table.to_numpy(), cmap="viridis", edgecolors="white", linewidth=0.5)
+    for (row, column), value in np.ndenumerate(table.to_numpy()):
+        ink = "black" if mesh.norm(value) > 0.6 else "white"
+        label = f"{100 * value:.0f}"
+        text = axes.text(
+            column + 0.5, row + 0.5, label, color=ink, ha="center", va="center", size=8
+        )
+        text.set_in_layout(False)
+    axes.set_xticks(np.arange(table.shape[1]) + 0.5, table.columns.str.replace("_", "\n"), size=7)
+    axes.set_yticks(np.arange(len(table)) + 0.5, table.index)
+    axes.tick_params(length=0, labeltop=True, labelbottom=len(table) > 20)
+    axes.invert_yaxis()
+    axes.grid(False)
+    axes.spines[:].set_visible(False)
+    return figure
+
+
+@styled()
+def plot_reliability(bins: pd.DataFrame, protocols: Sequence[str]) -> Figure | None:
+    bins = bins[bins.protocol.isin(protocols)]
+    if bins.empty:
+        return None
+    sums = bins.assign(confidence=bins.confidence * bins.n, accuracy=bins.accuracy * bins.n)
+    sums = sums.groupby(["protocol", "suite", "scaled", "bin"])[
+        ["confidence", "accuracy", "n"]
+    ].sum()
+    curves = {
+        ("id", False): ("test images", "#0072B2", "-"),
+        ("id", True): ("test images, after temperature scaling", "#0072B2", ":"),
+        ("corruption", False): ("corrupted images", "#CC79A7", "-"),
+    }
+    protocols = [name for name in protocols if name in set(bins.protocol)]
+    figure, axes = panels(len(protocols), 4, 3.3, sharey=True)
+    for each, protocol in zip(axes, protocols, strict=True):
+        each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+        for kind, rows in sums.loc[protocol].groupby(["suite", "scaled"]):
+            if kind in curves:
+                label, shade, line = curves[kind]
+                rows = rows[rows.n >= 10]
+                points = rows.confidence / rows.n, rows.accuracy / rows.n
+                each.plot(*points, color=shade, linestyle=line, marker=".", label=label)
+        each.set(title=protocol, xlabel="confidence", xlim=(0, 1.02), ylim=(0, 1.02))
+    axes[0].set_ylabel("accuracy")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+@styled()
+def plot_search(search: pd.DataFrame) -> Figure | None:
+    if search.empty:
+        return None
+    figure, axes = panels(search.base.nunique(), 3, 3.1, sharey=True)
+    for each, (base, rows) in zip(axes, search.groupby("base", sort=False), strict=True):
+        for mode, line in rows.sort_values("lr").groupby("batchnorm", dropna=False):
+            dashes = "--" if mode == "frozen" else "-"
+            each.plot(line.lr, line.val_accuracy, dashes, color=COLOURS[base], marker=".")
+        chosen, lost = rows[rows.chosen], rows[rows.status == "diverged"]
+        each.scatter(chosen.lr, chosen.val_accuracy, 140, facecolors="none", edgecolors="black")
+        each.scatter(lost.lr, np.zeros(len(lost)), marker="x", color="black")
+        each.set(title=base, xlabel="learning rate", xscale="log")
+        rates = sorted(set(rows.lr))
+        each.set_xticks(rates, [f"{lr:g}" for lr in rates], rotation=45 if len(rates) > 6 else 0)
+        each.minorticks_off()
+    axes[0].set_ylabel("validation accuracy")
+    key = [
+        Line2D([], [], color=GREY, linestyle="--", label="BatchNorm frozen"),
+        Line2D([], [], color="black", marker="o", mfc="none", ms=10, ls="", label="chosen"),
+        Line2D([], [], color="black", marker="x", ls="", label="diverged"),
+    ]
+    figure.legend(handles=key, loc="outside lower center", ncols=3)
+    return figure
+
+
+@styled()
+def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None) -> Figure | None:
+    """Loss by epoch for every run: a panel for the probes, and one for each kind of fine-tuning."""
+    stages = {
+        "probes": (results, "lp_key"),
+        "FT": (results[results.base == "FT"], "ft_key"),
+        "fine-tuning in LP+FT": (results[results.base == "LP+FT"], "ft_key"),
+    }
+    curves = dict(iter(history.groupby("key")))
+    drawn = {
+        name: (runs[runs[column].isin(curves)], column)
+        for name, (runs, column) in stages.items()
+        if runs[column].isin(curves).any()
+    }
+    if not drawn:
+        return None
+    figure, axes = panels(len(drawn), 3, 3)
+    for each, (name, (runs, column)) in zip(axes, drawn.items(), strict=True):
+        shade = colour("LP" if column == "lp_key" else runs.base.iloc[0])
+        for key, users in runs.groupby(column):
+            look = {"color": shade, "alpha": 0.35}
+            if best in set(users.protocol):
+                look = {"color": "black", "zorder": 3}
+            marker = "." if len(curves[key]) == 1 else ""
+            each.plot(curves[key].epoch + 1, curves[key].loss, linewidth=1, marker=marker, **look)
+        each.set(title=name, xlabel="epoch")
+        each.set_ylim(bottom=0)
+        each.locator_params("x", integer=True)
+    axes[0].set_ylabel("training loss")
+    return figure

@@ -1,0 +1,137 @@
+"""Figures that compare protocols."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from adaptation.errors import InputError
+from adaptation.protocols import VAT
+from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
+from evaluation.pareto import dominated
+from evaluation.report.style import COLOURS, GREY, base_key, colour, panels, styled, title
+from evaluation.uncertainty import parsed
+
+
+def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str]) -> None:
+    """A dot and its interval on each line, top down. A dot is hollow where `rows.faint`."""
+    shades, lines = [colour(name) for name in rows.protocol], np.arange(len(rows))
+    faint = rows.get("faint", [False] * len(rows))
+    faces = ["white" if hollow else shade for shade, hollow in zip(shades, faint, strict=True)]
+    axes.hlines(lines, rows.low, rows.high, colors=shades, linewidth=1.3)
+    axes.scatter(rows[value], lines, 26, facecolors=faces, edgecolors=shades, zorder=3)
+    axes.set_yticks(lines, labels)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.locator_params("x", nbins=4)
+
+
+@styled()
+def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTIVES) -> Figure:
+    """Draw the table of `augmentation_effects`. A hollow dot's interval includes zero."""
+    metrics = [metric for metric in metrics if metric in set(effects.metric)]
+    if not metrics:
+        raise InputError("there is no effect to draw: no augmented protocol has a plain base.")
+    effects = effects.assign(faint=(effects.low <= 0) & (effects.high >= 0))
+    effects = effects.sort_values(["base", "insertion", "augmentation"])
+    figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.protocol.nunique(), sharey=True)
+    for each, metric in zip(axes, metrics, strict=True):
+        rows = effects[effects.metric == metric]
+        _whiskers(each, rows, "effect", rows.protocol)
+        each.axvline(0, color="black", linewidth=0.8)
+        each.set_title(title(metric))
+    figure.supxlabel("change from the plain protocol", fontsize=9)
+    return figure
+
+
+@styled()
+def plot_pareto(front: pd.DataFrame) -> Figure:
+    """Draw the table of `pareto_front`: one objective against each of the others."""
+    front = front[front["rank"].notna()]
+    metrics = [column for column in front if column in METRICS]
+    if len(metrics) < 2 or front.empty:
+        raise InputError("a Pareto plot needs two objectives and a protocol with results.")
+    upright = "ood_accuracy" if "ood_accuracy" in metrics else metrics[0]
+    others, best = [metric for metric in metrics if metric != upright], front[front.pareto]
+    columns = 1 if len(others) == 1 else 2
+    height = max(3.3, 0.2 * (len(best) + 5) / -(-len(others) // columns))
+    figure, axes = panels(len(others), columns, height, sharey=True)
+    for index, (each, metric) in enumerate(zip(axes, others, strict=True)):
+        pair = front.sort_values([metric, upright])
+        signs = [METRICS[name].sign for name in (metric, upright)]
+        edge = pair[~dominated(pair[[metric, upright]].to_numpy() * signs)]
+        each.plot(edge[metric], edge[upright], color=GREY, linewidth=0.8, linestyle=":")
+        rest = front[~front.pareto]
+        shades = [colour(name) for name in rest.protocol]
+        each.scatter(rest[metric], rest[upright], 22, facecolors="none", edgecolors=shades)
+        for number, (_, row) in enumerate(best.iterrows(), 1):
+            at, layer = (row[metric], row[upright]), 3 + number / 100
+            each.scatter(*at, 130, color=colour(row.protocol), edgecolors="white", zorder=layer)
+            centred = {"ha": "center", "va": "center_baseline", "zorder": layer}
+            each.text(*at, str(number), color="white", size=7, **centred)
+        each.set(xlabel=title(metric), ylabel="" if index % columns else title(upright))
+        each.margins(0.07)
+    key = [
+        Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {name}")
+        for number, name in enumerate(best.protocol, 1)
+    ]
+    key.append(Line2D([], [], color=GREY, marker="o", mfc="none", ls="", label="dominated"))
+    figure.legend(handles=key, loc="outside right upper", title="On the front", alignment="left")
+    return figure
+
+
+@styled()
+def plot_trade_offs(intervals: pd.DataFrame, metrics: Sequence[str]) -> Figure | None:
+    """The paper's Figure 1: the three plain protocols on every objective."""
+    plain = intervals[intervals.protocol.isin(COLOURS)]
+    if plain.empty:
+        return None
+    figure, axes = panels(len(metrics), 7, 1.7, sharey=True)
+    for each, metric in zip(axes, metrics, strict=True):
+        rows = plain[plain.metric == metric]
+        _whiskers(each, rows, "mean", rows.protocol)
+        each.set_title(title(metric))
+    return figure
+
+
+@styled()
+def plot_augmentations(intervals: pd.DataFrame) -> Figure | None:
+    """The paper's Figure 2: ID and OOD accuracy under each augmentation, at each point."""
+    families: dict[tuple[str, str], dict[str, str]] = {}
+    for name in intervals.protocol.unique():
+        protocol = parsed(name)
+        if protocol and protocol.insertion in ("lp", "ft") and not protocol.interpolates:
+            added = protocol.lp_augmentation or protocol.ft_augmentation or ""
+            if added != VAT:
+                families.setdefault((name.replace(added, "aug"), protocol.base), {})[name] = added
+    metrics = [name for name in ("id_accuracy", "ood_accuracy") if name in set(intervals.metric)]
+    if not (families and metrics):
+        return None
+    height = 1.1 + 0.22 * max(map(len, families.values()))
+    figure, axes = panels(len(families) * len(metrics), len(families), height, sharex="row")
+    for metric in metrics:
+        scores = intervals[intervals.metric == metric].set_index("protocol", drop=False)
+        for (family, base), members in families.items():
+            each = axes.pop(0)
+            _whiskers(each, scores.loc[list(members)], "mean", list(members.values()))
+            if base in scores.index:
+                each.axvline(scores["mean"][base], color="black", linewidth=0.8, linestyle="--")
+            each.set(title=family, xlabel=title(metric))
+    return figure
+
+
+@styled()
+def plot_distortion(means: pd.DataFrame) -> Figure | None:
+    """OOD accuracy against the similarity of adapted to pretrained features."""
+    if not {"cka_id", "cka_ood", "ood_accuracy"} <= set(means):
+        return None
+    figure, axes = panels(2, 2, 3.4, sharey=True)
+    for each, metric in zip(axes, ("cka_id", "cka_ood"), strict=True):
+        shades = [colour(name) for name in means.index]
+        each.scatter(means[metric], means.ood_accuracy, 26, shades, alpha=0.8, linewidths=0)
+        each.set_xlabel(f"{title(metric)}: 1 means unchanged features")
+    axes[0].set_ylabel(title("ood_accuracy"))
+    figure.legend(handles=base_key(means.index), loc="outside right upper")
+    return figure

@@ -1,0 +1,182 @@
+"""Assembling the report from a sweep's tables."""
+
+import base64
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from evaluation.metrics import METRICS, OBJECTIVES
+from evaluation.pareto import Contest
+from evaluation.recommendation import decide, standings
+from evaluation.report import diagnostics, figures, tables
+from evaluation.report.style import COLOURS, to_svg
+from evaluation.uncertainty import Evidence
+from evaluation.wording import caveats, to_csv
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A sweep's tables, and the content of its sweep.json."""
+
+    results: pd.DataFrame
+    contributions: pd.DataFrame
+    details: pd.DataFrame
+    reliability: pd.DataFrame
+    search: pd.DataFrame
+    history: pd.DataFrame
+    setup: dict[str, Any]
+
+
+class Section(NamedTuple):
+    """`name` is the stem of its files. Without content, it is left out."""
+
+    name: str
+    heading: str
+    caption: str
+    content: tables.Table | Figure | None
+
+
+def build_report(
+    findings: Findings, compare: pd.DataFrame | None = None, compare_notes: Sequence[str] = ()
+) -> dict[str, bytes]:
+    """The page and its files, by their paths within the output folder."""
+    contest = Contest(Evidence(findings.results, findings.contributions), None)
+    evidence, advice = contest.evidence, decide(contest)
+    sections = list(_sections(findings, contest, advice.protocol)) if evidence.metrics else []
+    if compare is not None:
+        caption = " ".join(
+            ["This sweep's means, with the other table's in brackets.", *compare_notes]
+        )
+        table = tables.comparison(evidence.means, compare)
+        sections.insert(1, Section("comparison", "Beside published figures", caption, table))
+
+    made = {
+        "report/intervals.csv": to_csv(evidence.intervals()).encode(),
+        "report/effects.csv": to_csv(evidence.effects()).encode(),
+    }
+    shown = []
+    for name, heading, caption, content in sections:
+        section: dict[str, Any] = {"name": name, "heading": heading, "caption": caption}
+        if isinstance(content, Figure):
+            made[f"report/{name}.svg"] = svg = to_svg(content)
+            shown.append(section | {"figure": base64.b64encode(svg).decode()})
+        elif content and content.rows:
+            made |= {f"report/{name}.{kind}": s.encode() for kind, s in content.files().items()}
+            shown.append(section | {"table": content})
+
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+        advice=advice,
+        cross_fitted={
+            METRICS[metric].title: (evidence.means[metric][advice.protocol], value)
+            for metric, value in advice.cross_fitted.items()
+        },
+        warnings=[*caveats(evidence), *findings.setup["warnings"]],
+        sections=shown,
+        runs=len(findings.results),
+        protocols=len(evidence.protocols),
+        setup=findings.setup,
+        settings=json.dumps(findings.setup["sweep"], indent=2, ensure_ascii=False),
+    )
+    return made | {"report.html": page.encode()}
+
+
+def _sections(findings: Findings, contest: Contest, best: str | None) -> Iterator[Section]:
+    evidence, results, objectives = contest.evidence, findings.results, contest.objectives
+    intervals, effects, ranked = evidence.intervals(), evidence.effects(), standings(contest)
+    order = list(ranked.protocol)
+    metrics = [metric for metric in evidence.metrics if metric in OBJECTIVES]
+    seconds = results.groupby("protocol").train_seconds.mean()
+    yield Section(
+        "leaderboard",
+        "Leaderboard",
+        "Mean ± half the 95% interval, which counts the noise of seeds and of test images. The "
+        "best figure is bold and the second underlined; ↓ marks where lower is better. Rank 1 is "
+        "the Pareto front, and “on the front” is how often a protocol stays there when images and "
+        "seeds are resampled. Within a rank, the smallest worst-case regret comes first.",
+        tables.leaderboard(intervals, ranked, metrics, seconds),
+    )
+    yield Section(
+        "pareto",
+        "Pareto front",
+        "No protocol matches a numbered one on every objective and beats it on one. The dotted "
+        "line joins the front of a panel's two objectives alone. Blue is LP, orange FT and green "
+        "LP+FT.",
+        figures.plot_pareto(ranked) if best and len(objectives) > 1 else None,
+    )
+    yield Section(
+        "effects",
+        "What each augmentation changes",
+        "The difference from the plain LP, FT or LP+FT on the same test images, with its 95% "
+        "interval. A hollow dot's interval includes zero: that gap may be noise.",
+        figures.plot_effects(effects, objectives) if len(effects) else None,
+    )
+    plain, augmented, with_vat = (
+        tables.scores_table(intervals, names, objectives)
+        for names in tables.paper_rows(list(evidence.protocols))
+    )
+    redrawn = "of Trivedi et al. (2022), from this sweep's results"
+    yield Section("table-1", "Plain protocols", f"Table 1 {redrawn}.", plain)
+    yield Section(
+        "figure-1",
+        "Their trade-offs",
+        f"Figure 1 {redrawn}, with 95% intervals.",
+        figures.plot_trade_offs(intervals, objectives),
+    )
+    yield Section("table-2", "Augmented protocols", f"Table 2 {redrawn}.", augmented)
+    yield Section(
+        "figure-2",
+        "Accuracy under augmentation",
+        f"Figure 2 {redrawn}, with 95% intervals. The dashed line is the plain protocol.",
+        figures.plot_augmentations(intervals),
+    )
+    yield Section("table-3", "VAT in the probe", f"Table 3 {redrawn}.", with_vat)
+    yield Section(
+        "distortion",
+        "Feature distortion",
+        "Linear CKA between the pretrained and the adapted features, a dot for each protocol. If "
+        "distortion costs OOD accuracy, the dots rise to the right.",
+        figures.plot_distortion(evidence.means),
+    )
+    yield Section(
+        "datasets",
+        "Set by set",
+        "The figures that OOD accuracy and anomaly AUROC are the means of.",
+        tables.by_dataset(findings.details, order),
+    )
+    official = (findings.setup["sweep"]["data"]["corruptions"] or {}).get("dataset")
+    origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
+    yield Section(
+        "corruptions",
+        "Corruptions",
+        f"Accuracy in percent, over all five severities, on {origin}.",
+        diagnostics.plot_corruptions(findings.details, order),
+    )
+    yield Section(
+        "reliability",
+        "Reliability",
+        "The recommended protocol and the plain ones, seeds pooled. Below the diagonal a model is "
+        "overconfident. Bins of fewer than ten predictions are left out.",
+        diagnostics.plot_reliability(
+            findings.reliability, list(dict.fromkeys(filter(None, [best, *COLOURS])))
+        ),
+    )
+    yield Section(
+        "search",
+        "Search",
+        "Each candidate on the validation images. The chosen one need not be the highest: by "
+        "default, loss decides among those within a standard error of the best.",
+        diagnostics.plot_search(findings.search),
+    )
+    yield Section(
+        "training",
+        "Training",
+        "A line for each run; the recommended protocol's are black. Mixed labels keep a loss high.",
+        diagnostics.plot_training(findings.history, results, best),
+    )

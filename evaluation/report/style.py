@@ -1,0 +1,72 @@
+"""The look that all figures share."""
+
+import io
+import math
+import warnings
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from evaluation.metrics import METRICS
+from evaluation.uncertainty import parsed
+
+WIDTH = 11
+GREY = "#777777"
+COLOURS = {"LP": "#0072B2", "FT": "#D55E00", "LP+FT": "#009E73"}  # Safe for colour blindness.
+_SETTINGS: Any = {
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#ececec",
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "adaptsweep",
+    "text.parse_math": False,  # A name with dollar signs stays a name.
+}
+
+
+def styled() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_SETTINGS)
+
+
+def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
+    """`count` axes in rows of `columns`, each row `height` inches high."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure((min(WIDTH, 2.5 + 4 * columns), rows * height), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def colour(protocol: str) -> str:
+    known = parsed(protocol)
+    return COLOURS[known.base] if known else GREY
+
+
+def title(metric: str) -> str:
+    return METRICS[metric].title + (" ↓" if METRICS[metric].sign < 0 else "")
+
+
+def base_key(protocols: Iterable[str]) -> list[Line2D]:
+    """Legend entries for the base protocols among these."""
+    used = set(map(colour, protocols))
+    bases = {base: shade for base, shade in COLOURS.items() if shade in used}
+    return [Line2D([], [], color=c, marker="o", ls="", label=base) for base, c in bases.items()]
+
+
+def to_svg(figure: Figure) -> bytes:
+    # The browser draws the text, so glyphs that matplotlib's own font lacks are no loss.
+    with styled(), warnings.catch_warnings(action="ignore", category=UserWarning):
+        figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
+    return buffer.getvalue()

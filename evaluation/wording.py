@@ -1,0 +1,44 @@
+"""Figures and names as text, for people and for spreadsheets."""
+
+import pandas as pd
+
+from adaptation.errors import some
+from evaluation.uncertainty import Evidence
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def plus_minus(mean: float, spread: float = float("nan")) -> str:
+    if pd.isna(mean):
+        return "-"
+    return f"{mean:.3f}" if pd.isna(spread) else f"{mean:.3f} ± {spread:.3f}"
+
+
+def caveats(evidence: Evidence) -> list[str]:
+    """A sentence for each way in which the runs fall short of a full comparison."""
+    results, notes = evidence.results, []
+    fates = {
+        "diverged": "diverged on a seed, and so left off the front",
+        "failed": "has failed runs, which the figures leave out",
+        "pending": "has unfinished runs, which the figures leave out",
+    }
+    for status, fate in fates.items():
+        if names := list(results.protocol[results.status == status].unique()):
+            notes.append(f"{some(names, 8)}: {fate}.")
+    if evidence.unit_count and (evidence.n_seeds == 1).any():
+        notes.append("With one seed, an interval counts the noise of the test images only.")
+    return notes
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which a spreadsheet takes no name for a formula."""
+
+    def text(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if risky else cell
+
+    return table.map(text).rename(columns=text).to_csv(index=False, lineterminator="\n")
