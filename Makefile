@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install demo test test-slow lint
 
 install: .venv/installed
 
@@ -16,8 +16,8 @@ demo: install
 test: install
 	$(BIN)/pytest
 
-test-cluster: install
-	$(BIN)/pytest -m cluster
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,0 +1,33 @@
+# adaptsweep run sweeps/cifar10-small.yaml --set data.root=/path/to/data
+#
+# The paper's 34 protocols and WiSE-FT, sized for two CPU cores. The data are class folders of
+# random subsets of CIFAR-10, Caltech-101, DTD and CIFAR-100; docs/study.md gives their sizes.
+name: cifar10-small
+backbone: resnet18.a1_in1k
+image_size: 64
+data:
+  root: data
+  train: {path: cifar10/train, limit: 2000}
+  test: cifar10/test
+  validation: 0.15
+  ood:
+    - path: caltech101
+      class_map:
+        {airplanes: airplane, car_side: automobile, pigeon: bird, ibis: bird, wild_cat: cat,
+         dalmatian: dog, ferry: ship, schooner: ship, chair: null}
+  corruptions: {limit: 100}
+  anomalies:
+    - {dataset: blobs, limit: 400}
+    - {dataset: gaussian, limit: 400}
+    - {dataset: rademacher, limit: 400}
+    - textures
+    - cifar100
+grid:
+  protocols: [LP, FT, LP+FT]
+  augmentations: [augmix, autoaug, cropflip, cutmix, cutout, mixup, randaug]
+  insertion: [lp, ft]
+  include: ["(LP+vat)+FT", "(LP+vat)+(FT+augmix)", "(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
+  seeds: [0, 1, 2]
+lp: {epochs: 100, lr: [0.003, 0.01, 0.03, 0.1, 1]}
+ft: {epochs: 5, lr: [1e-4, 1e-3, 3e-3, 3e-2], batchnorm: [train, frozen]}
+resources: {cpu: 1}

@@ -1,0 +1,40 @@
+# pip wheel --no-deps --wheel-dir dist . && ray up sweeps/cluster-aws.yaml
+# ray submit sweeps/cluster-aws.yaml sweeps/submit.py -- sweeps/paper.yaml \
+#     --out s3://BUCKET/paper --set resources.autoscale=true
+#
+# A head that only drives, and up to eight spot GPU workers. Run it from the repository's root,
+# after filling in the two values in capitals.
+cluster_name: adaptsweep
+max_workers: 8
+idle_timeout_minutes: 5
+provider: {type: aws, region: us-west-2, cache_stopped_nodes: false}
+auth: {ssh_user: ubuntu}
+
+head_node_type: driver
+available_node_types:
+  driver:
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.2xlarge
+      <<: &machine
+        ImageId: AMI_WITH_NVIDIA_DRIVER  # Ubuntu 24.04, for its Python 3.12.
+        IamInstanceProfile: {Arn: PROFILE_THAT_MAY_USE_THE_BUCKET}
+        BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}]
+  gpu:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      InstanceType: g6e.2xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      <<: *machine
+
+file_mounts: {~/dist: dist, ~/sweeps: sweeps}
+setup_commands:
+  - sudo apt-get update && sudo apt-get install -y python3-venv
+  - python3 -m venv ~/venv
+  - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
+  - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]' boto3
+  - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
+head_setup_commands: []
+worker_setup_commands: []

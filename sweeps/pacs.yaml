@@ -1,0 +1,22 @@
+# adaptsweep run sweeps/pacs.yaml --set data.root=/path/to/data
+#
+# One folder of photographs, no test split, and three real shifts. The data are class folders of
+# PACS (Li et al. 2017) at 96 px and of DTD; docs/study.md gives their sizes.
+name: pacs
+backbone: resnet18.a1_in1k
+image_size: 96
+data:
+  root: data
+  train: pacs/photo
+  ood: [pacs/art_painting, pacs/cartoon, pacs/sketch]
+  corruptions: {limit: 70}
+  anomalies: [textures]
+grid:
+  protocols: [LP, FT, LP+FT]
+  augmentations: [augmix, randaug]
+  insertion: [lp, ft]
+  include: ["(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
+  seeds: [0, 1, 2]
+lp: {epochs: 100, lr: [0.003, 0.01, 0.1, 1]}
+ft: {epochs: 5, lr: [1e-4, 1e-3, 1e-2], batchnorm: [train, frozen]}
+resources: {cpu: 1}

@@ -1,0 +1,151 @@
+"""Small inputs, and ways to run a sweep on them."""
+
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import timm
+import torch
+import yaml
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from typer.testing import CliRunner
+
+from adaptation.backbones import BackboneSource, fetch_backbone
+from adaptation.network import Encoder, batchnorms
+from orchestrator.cli import app
+from orchestrator.driver import Driver
+from orchestrator.graph import build_graph
+from orchestrator.ingest import Ingest
+from orchestrator.location import Location
+from orchestrator.schedule import Schedule
+from orchestrator.store import Store
+from orchestrator.sweepfile import read_sweep
+from orchestrator.work import perform
+from orchestrator.workspace import Workspace
+
+SWEEPS = Path(__file__).parents[1] / "sweeps"
+ADAPTSWEEP = [sys.executable, "-m", "orchestrator"]
+OFFLINE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:none",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_ACCESS_KEY_ID": "unused",
+    "AWS_SECRET_ACCESS_KEY": "unused",
+    "HF_HUB_OFFLINE": "1",
+}
+
+
+def picture(rng, side=32, tint=(0, 0, 0)):
+    """Smooth random colours, as uint8 (side, side, 3)."""
+    coarse = (rng.integers(20, 170, (6, 6, 3)) + np.array(tint)).astype(np.uint8)
+    return np.array(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
+
+
+def pictures(count, side=32, seed=0):
+    """A uint8 batch (count, 3, side, side)."""
+    rng = np.random.default_rng(seed)
+    batch = np.stack([picture(rng, side) for _ in range(count)])
+    return torch.from_numpy(batch).permute(0, 3, 1, 2).contiguous()
+
+
+def write_classes(folder, classes, count, seed=0, side=32):
+    """Class folders that can be learnt: a class's last letter picks its tint."""
+    rng = np.random.default_rng(seed)
+    for name in classes:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        tint = 30 * np.eye(3)[ord(name[-1]) % 3]
+        for index in range(count):
+            Image.fromarray(picture(rng, side, tint)).save(folder / name / f"{index}.png")
+    return folder
+
+
+def random_weights(name):
+    """With BatchNorm set to pass pictures at unit scale, so that the features are of some use."""
+    torch.manual_seed(0)
+    model = timm.create_model(name)
+    for norm in batchnorms(model):
+        norm.momentum = 1
+        norm.weight.data.clamp_(min=0.2)
+    if batchnorms(model):
+        model((pictures(32) - 115.0) / 58)
+    return model.state_dict()
+
+
+def save_random_weights(name, path):
+    save_file(random_weights(name), path)
+
+
+def load_encoder(name, weights, size=32, precision="fp32"):
+    pretrained = fetch_backbone(BackboneSource(name=name, weights=str(weights)), size)
+    encoder = Encoder(pretrained.backbone, precision)
+    encoder.body.load_state_dict(load_file(pretrained.weights))
+    return encoder
+
+
+def write_sweep(path, root, backbone="test_resnet", **changes):
+    """A tiny sweep on the `data` fixture. A mapping in `changes` is merged into its section."""
+    sweep = {
+        "backbone": {"name": backbone, "weights": f"{backbone}.safetensors"},
+        "image_size": 32,
+        "data": {"root": str(root), "train": "train", "test": "test", "corruptions": None},
+        "grid": {"seeds": [0]},
+        "lp": {"epochs": 10, "lr": 0.03, "views": 2},
+        "ft": {"epochs": 2, "lr": 0.001, "batch_size": 16, "batchnorm": "frozen"},
+    }
+    for key, value in changes.items():
+        sweep[key] = sweep.get(key, {}) | value if isinstance(value, dict) else value
+    path.write_text(yaml.safe_dump(sweep))
+    return path
+
+
+def cli(*arguments):
+    """A command in this process. Not for those that would start Ray."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def command(*arguments, **options):
+    line = [*ADAPTSWEEP, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=900, **options)
+
+
+def planned(file, out, overrides=()):
+    """(ingest, store, schedule) for a sweep file, with its inputs stored."""
+    sweep = read_sweep(file, overrides)
+    ingest, store = Ingest.prepare(sweep), Store.create(Location(str(out)), [])
+    schedule = Schedule(partial(build_graph, sweep, ingest.inputs), store.recover())
+    steps = (schedule.graph.steps | schedule.graph.guesses).values()
+    missing = [step for step in steps if step.on_driver and step.key not in schedule.records]
+    schedule.revise({step.key: ingest.write(step, store) for step in missing})
+    return ingest, store, schedule
+
+
+def run_here(file, out, overrides=(), publish=True):
+    """Do a sweep's steps one by one in this process. Returns the steps that it had to do."""
+    ingest, store, schedule = planned(file, out, overrides)
+    space, done = Workspace(store, out.with_suffix(".scratch"), torch.device("cpu")), []
+    while step := schedule.start():
+        schedule.finish(perform(step, space, "here", 60))
+        done.append(step)
+    if publish:
+        Driver(read_sweep(file, overrides), ingest, store.location).run(None)
+    return done
+
+
+def table(out, name):
+    return pd.read_parquet(out / f"{name}.parquet")
+
+
+def wait_for(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return found
