@@ -50,7 +50,7 @@ def _timm_model(card: Card) -> Any:
     )
 
 
-def _heads(model: Any) -> dict[str, nn.Module]:
+def _heads(model: Any) -> dict[str, nn.Linear]:
     """The layers that timm classifies with. A distilled model averages two."""
     names = model.pretrained_cfg["classifier"]
     return {name: model.get_submodule(name) for name in ([names] if type(names) is str else names)}

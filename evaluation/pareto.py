@@ -38,7 +38,8 @@ class Rule(NamedTuple):
 def dominated(gains: np.ndarray) -> np.ndarray:
     """For each row of gains (higher is better), whether another row dominates it."""
     others, own = gains[None, :], gains[:, None]
-    return ((others >= own).all(axis=2) & (others > own).any(axis=2)).any(axis=1)
+    beaten = np.all(others >= own, axis=2) & np.any(others > own, axis=2)
+    return np.count_nonzero(beaten, axis=1) > 0
 
 
 class Contest:

@@ -7,7 +7,7 @@ from evaluation.uncertainty import Evidence
 
 
 def duration(seconds: float) -> str:
-    if seconds < 100:
+    if seconds < 300:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 

@@ -79,7 +79,8 @@ def _find_run(results: pd.DataFrame, protocol: str, seed: int | None) -> pd.Seri
 
 def predict_files(folder: Path, sources: Sequence[Path]) -> str:
     """CSV with a row for each image in these files, folders and tables."""
-    model, paths = load_model(folder), []
+    model = load_model(folder)
+    paths: list[str] = []
     for source in sources:
         single = source.is_file() and source.suffix.lower() not in TABLES
         paths += [str(source)] if single else list_path(source).table.image.tolist()

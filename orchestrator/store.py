@@ -184,8 +184,9 @@ class Attempt:
 
     def commit(self, **outcome: Any) -> Record:
         seconds = time.monotonic() - self._started
-        files = {"folder": self._folder, "files": self._files}
-        record = Record(key=self.key, seconds=seconds, **(files | outcome))
+        record = Record(
+            key=self.key, folder=self._folder, files=self._files, seconds=seconds, **outcome
+        )
         self.store.put(record)
         self._committed = True
         return record

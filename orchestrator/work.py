@@ -191,7 +191,7 @@ def _evaluate(step: steps.Evaluate, job: Job) -> Result:
         table = predictions_of(labels, logits, temperature).assign(
             suite=suite,
             dataset=np.int16(index),  # Names are not part of the key, so they are not stored.
-            severity=np.repeat(np.int8(levels), len(labels) // len(levels)),
+            severity=np.repeat(np.array(levels, np.int8), len(labels) // len(levels)),
             unit=space.array(images, "units"),
         )
         tables.append(table)

@@ -1,6 +1,7 @@
 """Figures that look inside runs: corruptions, calibration, the search and training."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,9 +22,10 @@ def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | No
     table = table.loc[[name for name in order if name in table.index]]
     figure = Figure((WIDTH, 1.4 + 0.24 * len(table)), layout="constrained")
     axes = figure.subplots()
-    mesh = axes.pcolormesh(table.to_numpy(), cmap="viridis", edgecolors="white", linewidth=0.5)
+    light = np.interp(0.6, [0, 1], [table.min(axis=None), table.max(axis=None)])
+    axes.pcolormesh(table.to_numpy(), cmap="viridis", edgecolors="white", linewidth=0.5)
     for (row, column), value in np.ndenumerate(table.to_numpy()):
-        ink = "black" if mesh.norm(value) > 0.6 else "white"
+        ink = "black" if value > light else "white"
         label = f"{100 * value:.0f}"
         text = axes.text(
             column + 0.5, row + 0.5, label, color=ink, ha="center", va="center", size=8
@@ -86,11 +88,12 @@ def plot_search(search: pd.DataFrame) -> Figure | None:
         each.minorticks_off()
     axes[0].set_ylabel("validation accuracy")
     key = [
+        Line2D([], [], color=GREY, label="a probe, or BatchNorm in train mode"),
         Line2D([], [], color=GREY, linestyle="--", label="BatchNorm frozen"),
         Line2D([], [], color="black", marker="o", mfc="none", ms=10, ls="", label="chosen"),
         Line2D([], [], color="black", marker="x", ls="", label="diverged"),
     ]
-    figure.legend(handles=key, loc="outside lower center", ncols=3)
+    figure.legend(handles=key, loc="outside lower center", ncols=4)
     return figure
 
 
@@ -114,7 +117,7 @@ def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None
     for each, (name, (runs, column)) in zip(axes, drawn.items(), strict=True):
         shade = colour("LP" if column == "lp_key" else runs.base.iloc[0])
         for key, users in runs.groupby(column):
-            look = {"color": shade, "alpha": 0.35}
+            look: dict[str, Any] = {"color": shade, "alpha": 0.35}
             if best in set(users.protocol):
                 look = {"color": "black", "zorder": 3}
             marker = "." if len(curves[key]) == 1 else ""

@@ -1,6 +1,7 @@
 """Figures that compare protocols."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,9 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
     if not metrics:
         raise InputError("there is no effect to draw: no augmented protocol has a plain base.")
     effects = effects.assign(faint=(effects.low <= 0) & (effects.high >= 0))
-    effects = effects.sort_values(["base", "insertion", "augmentation"])
+    effects = effects.sort_values(
+        "base", key=lambda bases: bases.map(list(COLOURS).index), kind="stable"
+    )
     figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.protocol.nunique(), sharey=True)
     for each, metric in zip(axes, metrics, strict=True):
         rows = effects[effects.metric == metric]
@@ -44,6 +47,21 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
         each.set_title(title(metric))
     figure.supxlabel("change from the plain protocol", fontsize=9)
     return figure
+
+
+def _number(axes: Axes, points: np.ndarray, protocols: list[str], ranges: np.ndarray) -> None:
+    """A numbered disc on each point, or beside it on a stalk if it would hide an earlier one."""
+    disc = np.where(ranges > 0, ranges, 0.01) * [0.05, 0.07]
+    placed: list[np.ndarray] = []
+    for number, (point, protocol) in enumerate(zip(points, protocols, strict=True), 1):
+        spiral = (
+            point + disc * n**0.5 * np.array([np.cos(2.4 * n), np.sin(2.4 * n)]) for n in count()
+        )
+        free = (at for at in spiral if all(np.hypot(*(at - other) / disc) >= 1 for other in placed))
+        placed.append(at := next(free))
+        axes.plot(*np.transpose([point, at]), color=colour(protocol), linewidth=0.8, marker=".")
+        axes.scatter(at[0], at[1], 130, color=colour(protocol), edgecolors="white", zorder=3)
+        axes.text(at[0], at[1], str(number), c="white", size=7, ha="center", va="center_baseline")
 
 
 @styled()
@@ -66,11 +84,8 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
         rest = front[~front.pareto]
         shades = [colour(name) for name in rest.protocol]
         each.scatter(rest[metric], rest[upright], 22, facecolors="none", edgecolors=shades)
-        for number, (_, row) in enumerate(best.iterrows(), 1):
-            at, layer = (row[metric], row[upright]), 3 + number / 100
-            each.scatter(*at, 130, color=colour(row.protocol), edgecolors="white", zorder=layer)
-            centred = {"ha": "center", "va": "center_baseline", "zorder": layer}
-            each.text(*at, str(number), color="white", size=7, **centred)
+        ranges = np.ptp(front[[metric, upright]].to_numpy(), axis=0)
+        _number(each, best[[metric, upright]].to_numpy(), list(best.protocol), ranges)
         each.set(xlabel=title(metric), ylabel="" if index % columns else title(upright))
         each.margins(0.07)
     key = [

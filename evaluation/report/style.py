@@ -3,8 +3,8 @@
 import io
 import math
 import warnings
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -34,8 +34,10 @@ _SETTINGS: Any = {
 }
 
 
-def styled() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(_SETTINGS)
+@contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(_SETTINGS):
+        yield
 
 
 def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:

@@ -166,7 +166,9 @@ def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp
         shutil.copytree(SWEEPS.parent / package, edited / package)
     (edited / "evaluation/extra.py").write_text("EDITED = True\n")
     arguments = ["run", file, "--address", cluster.address, "--out"]
-    code = f"import sys; sys.path.insert(0, {str(edited)!r}); import orchestrator.cli as c; del sys.path[0]; c.app()"
+    # Ray hands the driver's import path to the workers, so the edit is hidden from it again.
+    code = f"from sys import path; path.insert(0, {str(edited)!r}); import orchestrator.cli as c"
+    code += "; del path[0]; c.app()"
     other = subprocess.run(
         [sys.executable, "-c", code, *arguments, tmp_path / "a"], capture_output=True, text=True
     )

@@ -107,9 +107,9 @@ ssh-keygen -qN '' -t ed25519 -f user_key
 . home/.bashrc
 ray up -y --no-config-cache cluster.yaml
 ray submit cluster.yaml sweeps/submit.py -- sweeps/tiny.yaml --out $PWD/submitted
-job="ray job submit --address http://127.0.0.1:8265 --working-dir sweeps -- adaptsweep run tiny.yaml"
-$job --out $PWD/job
-$job > refused.log 2>&1 || true
+job="ray job submit --address http://127.0.0.1:8265 --working-dir sweeps --"
+$job adaptsweep run tiny.yaml --out $PWD/job
+$job adaptsweep run tiny.yaml > refused.log 2>&1 || true
 """
 
 

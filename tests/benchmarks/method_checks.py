@@ -1,0 +1,58 @@
+"""Two questions of method, put to a finished sweep.
+
+python -m tests.benchmarks.method_checks SWEEP OUT [KEY=VALUE]...
+
+What does VAT's radius do on validation data? And what AUROC does a fine-tuned model get if the
+"anomalies" are its own test images, given to the network at a seventh of the size?
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch.nn import functional
+
+from adaptation.confidence import log_odds
+from adaptation.network import new_head
+from adaptation.probe import probe
+from adaptation.settings import Vat
+from evaluation.detection import auroc
+from orchestrator.graph import build_graph
+from orchestrator.ingest import Ingest
+from orchestrator.output import Output
+from orchestrator.sweepfile import read_sweep
+from orchestrator.workspace import Workspace
+
+torch.set_num_threads(1)
+sweep, store = read_sweep(Path(sys.argv[1]), sys.argv[3:]), Output(sys.argv[2]).store
+inputs = Ingest.prepare(sweep).inputs
+graph = build_graph(sweep, inputs, store.records())
+runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
+
+with tempfile.TemporaryDirectory() as scratch:
+    space, step = Workspace(store, Path(scratch), torch.device("cpu")), runs["LP"].probe
+    held = space.examples(inputs.validation, step.validation)
+    train = partial(
+        probe, features=space.examples(step.train, step.features), settings=step.training
+    )
+    for radius in (0, 0.01, 0.03, 0.1, 0.3):
+        train(
+            head := new_head(held.inputs.shape[1], held.classes, 0), seed=0, vat=Vat(radius=radius)
+        )
+        logits = head(held.inputs).detach()
+        print(
+            f"VAT radius {radius}: accuracy {(logits.argmax(1) == held.labels).float().mean():.3f}, "
+            f"loss {functional.cross_entropy(logits, held.labels):.3f}, "
+            f"confidence {logits.softmax(1).amax(1).mean():.3f}"
+        )
+
+    images, size = space.images(inputs.sets[1][2]), inputs.weights.backbone.image_size
+    for name in ("FT", "LP+FT", "LP"):
+        model, scores = space.classifier(runs[name].evaluation.model), []
+        for side in (size, round(size / 7)):
+            encoder = model.encoder.frozen()
+            encoder.backbone = encoder.backbone.model_copy(update={"image_size": side})
+            scores.append(-log_odds(model.head(encoder.extract(images)).detach().numpy()))
+        print(f"{name}: AUROC {auroc(*scores):.3f} against its own test images at {side} px")

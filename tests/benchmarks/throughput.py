@@ -1,0 +1,122 @@
+"""Images a second in fine-tuning, view extraction and evaluation, beside the bare model.
+
+python -m tests.benchmarks.throughput    one CPU core: ResNet-18 at 64 px
+python -m tests.benchmarks.throughput    with CUDA: ResNet-50 at 224 px, torch.compile, and 1, 2
+                                         and 4 processes to the card
+"""
+
+import multiprocessing
+import os
+import tempfile
+import time
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from adaptation.augmentations import Augmentations
+from adaptation.finetune import fine_tune
+from adaptation.network import Classifier, fastest_precision, new_head
+from adaptation.settings import Training
+from adaptation.training import Examples
+from adaptation.views import ViewBank
+from tests.benchmarks import baseline
+from tests.benchmarks.timing import best_seconds
+from tests.support import load_encoder, pictures, save_random_weights
+
+CUDA = torch.cuda.is_available()
+DEVICE = torch.device("cuda" if CUDA else "cpu")
+NAME, SIZE, COUNT = ("resnet50", 224, 4096) if CUDA else ("resnet18", 64, 256)
+SETTINGS = Training(epochs=1, batch_size=64, lr=1e-6)
+
+
+def prepare(weights):
+    torch.set_num_threads(1)
+    torch.backends.cudnn.benchmark = True
+    encoder = load_encoder(NAME, weights, SIZE, fastest_precision(DEVICE))
+    model = Classifier(encoder, new_head(encoder.backbone.features, 10, 0)).to(DEVICE)
+    return model, Examples(pictures(COUNT), torch.arange(COUNT) % 10, 10)
+
+
+def bare(model, training):
+    """The same layout, precision and optimiser, on one resident batch that is ready to use."""
+    body, size = model.encoder.body, 64 if training else model.encoder.batch_size
+    batch = torch.randn(size, 3, SIZE, SIZE, device=DEVICE).to(memory_format=torch.channels_last)
+    labels = torch.arange(size, device=DEVICE) % 10
+    optimizer = torch.optim.SGD(model.parameters(), 1e-6, 0.9, nesterov=True, fused=True)
+
+    def job():
+        model.train(training)
+        for _ in range(COUNT // size):
+            half = model.encoder.precision == "bf16"
+            with (
+                torch.set_grad_enabled(training),
+                torch.autocast(DEVICE.type, torch.bfloat16, half),
+            ):
+                features = body(batch)
+            if training:
+                optimizer.zero_grad()
+                functional.cross_entropy(model.head(features.float()), labels).backward()
+                optimizer.step()
+
+    return job
+
+
+def report(title, jobs):
+    seconds = best_seconds(jobs, rounds=3)
+    print(title)
+    for name, spent in seconds.items():
+        print(f"  {name}: {COUNT / spent:,.0f} images/s, {seconds['bare'] / spent:.0%} of bare")
+
+
+def share_card(weights, barrier, rates):
+    job = partial(fine_tune, *prepare(weights), SETTINGS, seed=0)
+    job()
+    barrier.wait()
+    began = time.perf_counter()
+    job()
+    rates.put(COUNT / (time.perf_counter() - began))
+
+
+def main(folder):
+    save_random_weights(NAME, weights := folder / "weights.safetensors")
+    model, images = prepare(weights)
+    tune = partial(fine_tune, images=images, settings=SETTINGS, seed=0)
+    jobs = {"bare": bare(model, training=True), "plain": partial(tune, model)}
+    jobs |= {name: partial(tune, model, augmentation=each) for name, each in Augmentations()}
+    plain = deepcopy(model).to(memory_format=torch.contiguous_format)
+    pixels = images.inputs.permute(0, 2, 3, 1).numpy()
+    data = baseline.Pictures(pixels, images.labels, model.encoder.backbone.model_dump(), "augmix")
+    settings, workers = {"epochs": 1, "batch_size": 64, "lr": [1e-6]}, os.cpu_count() * CUDA
+    jobs["DataLoader, float32, augmix"] = partial(
+        baseline.train, plain.encoder.body, plain.head, data, settings, "augmix", False, workers
+    )
+    if CUDA:
+        (compiled := deepcopy(model)).compile()
+        jobs["torch.compile"] = partial(tune, compiled)
+    report("Fine-tuning", jobs)
+
+    frozen, augmix = model.encoder.frozen(), Augmentations().augmix
+    bank = partial(ViewBank, frozen, images, augmix, views=1, epochs=1, seed=0, spool=folder)
+    jobs = {
+        "bare": bare(model, training=False),
+        "evaluation": partial(frozen.extract, images.inputs),
+        "augmix views": lambda: bank().batch(0, np.arange(2)),
+    }
+    report("Inference", jobs)
+
+    spawn = multiprocessing.get_context("spawn")
+    for count in (1, 2, 4) if CUDA else ():
+        rates = spawn.Queue()
+        arguments = weights, spawn.Barrier(count), rates
+        for _ in range(count):
+            spawn.Process(target=share_card, args=arguments).start()
+        print(f"{count} to a card: {sum(rates.get() for _ in range(count)):,.0f} images/s in all")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -1,0 +1,84 @@
+"""The paper's shape of sweep, against the plain script; and what each speed-up does to the metrics.
+
+python -m tests.benchmarks.whole_sweep DATA FOLDER IMAGES
+
+DATA is the data root of sweeps/cifar10-small.yaml. Everything is trained on IMAGES images.
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from evaluation.metrics import MAIN_METRICS
+from tests.support import ADAPTSWEEP, SWEEPS, table
+
+data, folder, count = Path(sys.argv[1]).absolute(), Path(sys.argv[2]), int(sys.argv[3])
+# The evaluation sets come to at most 16 times the training images.
+SHAPE = [
+    f"data.root={data}",
+    "image_size=32",
+    f"data.train.limit={count}",
+    f"data.validation={{path: cifar10/test, limit: {count // 4}}}",
+    f"data.test.limit={3 * count}",
+    f"data.ood[0].limit={2 * count}",
+    f"data.corruptions.limit={count // 9}",
+    f"data.anomalies=[{{path: cifar100, limit: {count}}}, {{path: textures, limit: {count}}}]",
+    'grid.include=["(LP+vat)+FT", "(LP+vat)+(FT+augmix)", "(LP+vat)+(FT+randaug)"]',
+    "grid.seeds=[0]",
+    "lp={epochs: 200, lr: 0.01}",
+    "ft={epochs: 20, lr: 1e-3, batchnorm: frozen}",
+]
+
+
+def timed(line):
+    began = time.perf_counter()
+    finished = subprocess.run(line, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return time.perf_counter() - began, finished.stdout
+
+
+def sweep(name, *changes):
+    overrides = [f"--set={each}" for each in (*SHAPE, *changes)]
+    return timed(
+        [*ADAPTSWEEP, "run", SWEEPS / "cifar10-small.yaml", "--out", folder / name, *overrides]
+    )[0]
+
+
+def metrics(name):
+    return table(folder / name, "results").set_index(["protocol", "seed"])[list(MAIN_METRICS)]
+
+
+folder.mkdir(parents=True)
+seconds = {}
+for precision in ("bf16", "fp32"):
+    for views in ("20", "all"):
+        name = f"{precision}-{views}"
+        seconds[name] = sweep(name, f"precision={precision}", f"lp.views={views}")
+        print(f"{name}: {seconds[name]:.0f} s", flush=True)
+plain, said = timed([sys.executable, "-m", "tests.benchmarks.baseline", folder / "fp32-all"])
+print(f"baseline: {plain:.0f} s, {said.strip().splitlines()[-1]}")
+for name, spent in seconds.items():
+    kinds = (
+        table(folder / name, "steps").groupby("kind").seconds.sum().nlargest(4).round().to_dict()
+    )
+    print(
+        f"{name}: {plain / spent:.2f}x, mean test accuracy {metrics(name).id_accuracy.mean():.3f}, {kinds}"
+    )
+
+first = metrics("bf16-20")
+rerun = sweep("bf16-20", "precision=bf16", "lp.views=20")
+print(f"running a finished sweep again: {rerun:.1f} s", flush=True)
+sweep("bf16-20", "precision=bf16", "lp.views=20", "grid.seeds=[1]")
+banked = table(folder / "bf16-all", "results").lp_augmentation.fillna("vat").ne("vat").to_numpy()
+gaps = {
+    "bf16 against fp32": first - metrics("fp32-20"),
+    "20 views against all": (first - metrics("bf16-all"))[banked],
+    "seed 0 against seed 1": first - metrics("bf16-20").to_numpy(),
+}
+print("Mean absolute difference over protocols")
+print(pd.DataFrame({name: gap.abs().mean() for name, gap in gaps.items()}).round(4))
+print("Mean difference")
+print(pd.DataFrame({name: gap.mean() for name, gap in gaps.items()}).round(4))
