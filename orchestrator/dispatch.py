@@ -44,7 +44,11 @@ class Dispatcher:
     def settle(self, key: str, outcome: Outcome, gpu: float) -> None:
         self.started.discard(key)
         # The record decides. A worker may die just after writing it, or fail to leave one.
-        if record := self.store.record(key):
+        try:
+            record = self.store.record(key)
+        except OSError as error:
+            record, outcome = None, Outcome("error", f"Its record cannot be read: {error}")
+        if record:
             self.schedule.finish(record)
             return
         kind, detail, node = outcome

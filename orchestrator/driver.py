@@ -38,7 +38,7 @@ def cluster_address(given: str | None) -> str | None:
 class Driver:
     def __init__(self, sweep: Sweep, ingest: Ingest, location: Location) -> None:
         self.sweep, self.ingest, self.location = sweep, ingest, location
-        self.store = Store.create(location, _OUTPUTS)
+        self.store = Store.create(location, [*_OUTPUTS, "report"])
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
         self._tables_due = 0.0
@@ -83,6 +83,7 @@ class Driver:
             self._write_setup()
             stack.callback(nodes.clear_scratch, self.location)
             stack.callback(self._write_tables)
+            stack.callback(self.schedule.running.clear)  # After Ctrl-C they are pending again.
             progress = stack.enter_context(ProgressView(self.schedule))
 
             def tick(waiting: str | None) -> None:

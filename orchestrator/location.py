@@ -18,14 +18,10 @@ class Location:
     def __init__(self, address: str) -> None:
         self.address = address if "://" in address else os.path.realpath(Path(address).expanduser())
         try:
-            self._fs, root = (
-                fs.FileSystem.from_uri(address)
-                if "://" in address
-                else (
-                    fs.LocalFileSystem(),
-                    self.address,
-                )
-            )
+            if "://" in address:
+                self._fs, root = fs.FileSystem.from_uri(address)
+            else:
+                self._fs, root = fs.LocalFileSystem(), self.address
         except (pa.ArrowException, OSError) as error:
             raise InputError(redact(f"{address} cannot be opened: {error}")) from None
         self._root = root.rstrip("/")

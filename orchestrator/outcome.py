@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from orchestrator.location import Location
 from orchestrator.output import Output
 from orchestrator.status import failures
 from orchestrator.terminal import aligned, paragraph
+
+_REPORT_FILES = "store/report.json"
 
 
 def conclude(location: Location) -> str:
@@ -58,9 +61,10 @@ def write_report(output: Output, compare: str | None) -> None:
     names = ("results", "contributions", "details", "reliability", "search", "history")
     findings = Findings(**{name: output.table(name) for name in names}, setup=output.setup)
     made = build_report(findings, published, notes)
-    for name in {f"report/{name}" for name in output.location.files("report")} - set(made):
-        output.location.remove(name)
-    for name, content in made.items():
+    with suppress(FileNotFoundError, ValueError):  # What the user put beside these files stays.
+        for stale in set(json.loads(output.location.read(_REPORT_FILES))) - set(made):
+            output.location.remove(stale)
+    for name, content in {_REPORT_FILES: json.dumps(list(made)).encode(), **made}.items():
         output.location.write(name, content)
 
 

@@ -196,7 +196,7 @@ class Checkpoint:
     """A training step's state, saved under its key at most every `seconds`."""
 
     def __init__(self, store: Store, key: str, seconds: float) -> None:
-        self._location, self._name = store.location, f"store/checkpoints/{key}"
+        self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
         self._seconds, self._saved = seconds, time.monotonic()
 
     def load(self) -> bytes | None:
@@ -215,4 +215,7 @@ class Checkpoint:
         self._saved = time.monotonic()
 
     def remove(self) -> None:
-        self._location.remove(self._name)
+        """Also the drafts of workers that were killed while they saved."""
+        for name in self._location.files("store/checkpoints"):
+            if name.startswith(self._key):
+                self._location.remove(f"store/checkpoints/{name}")

@@ -17,6 +17,6 @@ grid:
   include: [FT+mixup, "(LP+vat)+FT", "(LP+vat)+(FT+randaug)"]
   seeds: [0, 1]
 lp: {epochs: 60, lr: [0.003, 0.03, 0.3], views: 10}
-ft: {epochs: 4, lr: [1e-3, 1e-2, 1e-1], batchnorm: train}
+ft: {epochs: 4, lr: [3e-4, 3e-3, 3e-2], batchnorm: frozen}
 augmentations:
   randaug: {magnitude: 5}

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 from adaptation.errors import InputError, redact
 
@@ -47,13 +46,16 @@ def connected(address: str | None) -> Iterator[Path]:
             (home / "ray_bootstrap_config.yaml").write_text("{}")
             # Ray would keep its token in that HOME, where the workers do not look.
             os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex()
-            real = {"env_vars": {"HOME": str(Path.home())}}
-            with patch.dict(os.environ, HOME=str(home), PYTHONUSERBASE=site.getuserbase()):
+            real = {"HOME": str(Path.home())}
+            os.environ.update(HOME=str(home), PYTHONUSERBASE=site.getuserbase())
+            try:
                 ray.init(
                     "local",
                     include_dashboard=False,
-                    runtime_env=real,
+                    runtime_env={"env_vars": dict(real)},
                     _temp_dir=str(home),
                     **_QUIET,
                 )
+            finally:
+                os.environ.update(real)
         yield home

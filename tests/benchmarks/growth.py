@@ -43,9 +43,9 @@ def watch(root, name, **changes):
         time.sleep(0.2)
     assert driver.returncode == 0
     print(
-        f"{name}: {len(table(root / name, 'steps')):,} steps in {time.time() - began:.0f} s; driver "
-        f"{cpu:.0f} s of CPU, {ingesting:.0f} MB to the end of ingest, {own:.0f} MB at most; "
-        f"largest worker {worker:.0f} MB",
+        f"{name}: {len(table(root / name, 'steps')):,} steps in {time.time() - began:.0f} s; "
+        f"driver {cpu:.0f} s of CPU, {ingesting:.0f} MB to the end of ingest, "
+        f"{own:.0f} MB at most; largest worker {worker:.0f} MB",
         flush=True,
     )
 

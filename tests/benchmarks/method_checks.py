@@ -38,12 +38,12 @@ with tempfile.TemporaryDirectory() as scratch:
         probe, features=space.examples(step.train, step.features), settings=step.training
     )
     for radius in (0, 0.01, 0.03, 0.1, 0.3):
-        train(
-            head := new_head(held.inputs.shape[1], held.classes, 0), seed=0, vat=Vat(radius=radius)
-        )
+        head = new_head(held.inputs.shape[1], held.classes, 0)
+        train(head, seed=0, vat=Vat(radius=radius))
         logits = head(held.inputs).detach()
+        right = logits.argmax(1) == held.labels
         print(
-            f"VAT radius {radius}: accuracy {(logits.argmax(1) == held.labels).float().mean():.3f}, "
+            f"VAT radius {radius}: accuracy {right.float().mean():.3f}, "
             f"loss {functional.cross_entropy(logits, held.labels):.3f}, "
             f"confidence {logits.softmax(1).amax(1).mean():.3f}"
         )

@@ -24,11 +24,8 @@ tensors, pils = list(batch.contiguous()), [Image.fromarray(image) for image in p
 
 
 def compare(name):
-    ours, theirs, rng = (
-        getattr(Augmentations(), name),
-        PER_IMAGE[name](32),
-        np.random.default_rng(0),
-    )
+    ours, theirs = getattr(Augmentations(), name), PER_IMAGE[name](32)
+    rng = np.random.default_rng(0)
     jobs = {
         "ours": lambda: ours(batch, targets, rng),
         "PIL": lambda: [theirs(image) for image in pils],
@@ -36,9 +33,8 @@ def compare(name):
     }
     seconds = best_seconds(jobs, rounds=7)
     rates = ", ".join(f"{key} {256 / spent:,.0f}" for key, spent in seconds.items())
-    print(
-        f"{name}: {min(seconds['PIL'], seconds['tensors']) / seconds['ours']:.1f}x ({rates} a second)"
-    )
+    ratio = min(seconds["PIL"], seconds["tensors"]) / seconds["ours"]
+    print(f"{name}: {ratio:.1f}x ({rates} a second)")
 
 
 def corrupt_all():

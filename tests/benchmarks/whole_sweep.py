@@ -61,12 +61,9 @@ for precision in ("bf16", "fp32"):
 plain, said = timed([sys.executable, "-m", "tests.benchmarks.baseline", folder / "fp32-all"])
 print(f"baseline: {plain:.0f} s, {said.strip().splitlines()[-1]}")
 for name, spent in seconds.items():
-    kinds = (
-        table(folder / name, "steps").groupby("kind").seconds.sum().nlargest(4).round().to_dict()
-    )
-    print(
-        f"{name}: {plain / spent:.2f}x, mean test accuracy {metrics(name).id_accuracy.mean():.3f}, {kinds}"
-    )
+    kinds = table(folder / name, "steps").groupby("kind").seconds.sum().nlargest(4).round()
+    accuracy = metrics(name).id_accuracy.mean()
+    print(f"{name}: {plain / spent:.2f}x, mean test accuracy {accuracy:.3f}, {kinds.to_dict()}")
 
 first = metrics("bf16-20")
 rerun = sweep("bf16-20", "precision=bf16", "lp.views=20")

@@ -18,6 +18,7 @@ from tests.support import ADAPTSWEEP, SWEEPS, cli, command, run_here, table, wai
 
 pytestmark = pytest.mark.slow
 TOKEN = secrets.token_hex()  # One for the module, as Ray reads it once in a process.
+CHECKPOINT = "store/checkpoints/finetune-" + "?" * 20
 LONG = {
     "grid": {"protocols": ["LP", "LP+(FT+randaug)"]},
     "ft": {"epochs": 60, "batchnorm": "train"},
@@ -55,7 +56,7 @@ def in_mid_fine_tune(file, out, *arguments):
         line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as driver:
         try:
-            wait_for(lambda: driver.poll() is not None or any(out.glob("store/checkpoints/fine*")))
+            wait_for(lambda: driver.poll() is not None or any(out.glob(CHECKPOINT)))
             assert driver.poll() is None, driver.stderr.read()
             records = Store(Location(str(out))).records()
             assert not any(key.startswith("finetune") for key in records)
@@ -110,8 +111,9 @@ def test_ctrl_c_and_a_killed_driver_both_resume_and_leave_no_process(long_sweep,
         driver.send_signal(signal.SIGINT)
         assert driver.wait(60) == 130 and "To resume, run: adaptsweep run" in driver.stderr.read()
     wait_for(lambda: not alive(family), 60)
+    assert "running" not in set(table(out, "steps").status)
 
-    (checkpoint,) = out.glob("store/checkpoints/finetune-" + "?" * 20)
+    (checkpoint,) = out.glob(CHECKPOINT)
     saved = checkpoint.stat().st_mtime_ns
     with in_mid_fine_tune(file, out) as (driver, _):
         wait_for(

@@ -89,6 +89,15 @@ def test_a_diverged_run_is_a_result_that_stays_off_the_front(data, tmp_path):
     assert "diverged" in cli("export", tmp_path / "out", "FT", "--to", tmp_path / "m").stderr
 
 
+def test_a_sweep_in_which_everything_diverges_still_ends_with_a_report(data, tmp_path):
+    file = write_sweep(tmp_path / "s.yaml", data, grid={"protocols": ["FT"]}, ft={"lr": 1e12})
+    run_here(file, tmp_path / "out", publish=False)
+    result = cli("run", file, "--out", tmp_path / "out")
+    assert result.exit_code == 0 and "FT: diverged" in result.stdout
+    assert "diverged" in (tmp_path / "out/report.html").read_text()
+    assert json.loads(cli("pareto", tmp_path / "out", "--json").stdout)["front"] == []
+
+
 def test_too_many_cpus_are_refused_at_once(data, tmp_path):
     file = write_sweep(tmp_path / "s.yaml", data, resources={"cpu": 10_000})
     refused = command("run", file, "--out", tmp_path / "out")
@@ -117,6 +126,14 @@ def test_the_report_is_self_contained_and_compares_with_the_paper(out):
     board = pd.read_csv(out / "report/leaderboard.csv").set_index("protocol")
     assert board.mca["LP"] == pytest.approx(table(out, "results").mca[0])
     assert (board.mca_low <= board.mca).all()
+
+
+def test_a_new_report_removes_the_last_ones_files_and_keeps_the_users(out):
+    cli("report", out, "--compare", "paper")
+    (out / "report/notes.md").write_text("mine")
+    compared = {file.name for file in out.glob("report/*")}
+    cli("report", out)
+    assert {"notes.md"} < {file.name for file in out.glob("report/*")} < compared
 
 
 def test_names_from_the_users_files_stay_text_in_the_report(own_data, tmp_path):
