@@ -126,6 +126,7 @@ class AugMix(Augmentation):
     def __call__(self, images: Tensor, targets: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
         from adaptation.operations import apply_rounds, weighted_sum
 
+        images = images.contiguous()  # Once, where each copy below would change the layout again.
         count, side = len(images), images.shape[-1]
         rounds = self.draw(self.chains * count, side, rng)
         chains = apply_rounds(images.repeat(self.chains, 1, 1, 1), rounds, "bilinear", self.fill)
