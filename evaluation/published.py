@@ -24,7 +24,8 @@ _STATUSES = ("complete", "diverged", "failed", "pending")
 
 def read_results(path: Path) -> pd.DataFrame:
     """A CSV or Parquet table with a `protocol` column and metrics. A repeated name is a seed."""
-    table = read_table(path, ["protocol"]).rename(columns=lambda name: name.removesuffix("_mean"))
+    table = read_table(path, ["protocol"])
+    table.columns = table.columns.str.replace(r"[ -]+", "_", regex=True).str.removesuffix("_mean")
     numeric = [column for column in table if column in (*METRICS, "train_seconds")]
     if table.empty or not set(numeric) & set(METRICS):
         raise InputError(f"{path} needs rows, and a column among {', '.join(METRICS)}.")
@@ -42,6 +43,9 @@ def read_results(path: Path) -> pd.DataFrame:
         results[column] = pd.to_numeric(table[column], errors="coerce").astype(float)
         unread = ~np.isfinite(results[column]) & ~table[column].str.lower().isin(_MISSING)
         refuse(column, unread, "a number such as 0.85")
+        # Percentages throughout are fine. One among fractions, or a row of totals, would win.
+        if column in METRICS and METRICS[column].sign > 0 and results[column].lt(1).any():
+            refuse(column, results[column] > 1, "at most 1, as other rows are")
     if "status" in table:
         refuse("status", ~table.status.isin(_STATUSES), f"one of {', '.join(_STATUSES)}")
         results["status"] = table.status

@@ -97,3 +97,15 @@ def test_a_cell_that_is_no_number_is_named(tmp_path):
     (tmp_path / "t.csv").write_text('protocol,mca\nLP,0.5\nFT,"0,6"\n')
     with pytest.raises(InputError, match='"0,6" on line 3'):
         read_results(tmp_path / "t.csv")
+
+
+def test_columns_may_be_written_as_words_and_values_as_percentages(tmp_path):
+    (tmp_path / "t.csv").write_text("Protocol,OOD accuracy,mca_mean\nLP,81.9,69.1\n")
+    (row,) = read_results(tmp_path / "t.csv").to_dict("records")
+    assert row == {"protocol": "LP", "ood_accuracy": 81.9, "mca": 69.1}
+
+
+def test_a_row_of_totals_is_not_a_protocol(tmp_path):
+    (tmp_path / "t.csv").write_text("protocol,mca\nLP,0.5\nFT,0.6\nTotal,1.1\n")
+    with pytest.raises(InputError, match=r'at most 1.*"1\.1" on line 4'):
+        read_results(tmp_path / "t.csv")
