@@ -6,6 +6,10 @@ from adaptation.errors import some
 from evaluation.uncertainty import Evidence
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 300:
         return f"{max(seconds, 1):.0f} s"

@@ -85,7 +85,8 @@ def _front_text(contest: Contest, metrics: Sequence[str]) -> str:
         key += ' "front" is how often a protocol stays on it under resampling.'
     if evidence.n_seeds.max() > 1:
         key += " ± is the standard deviation over seeds."
-    notes = [key, *(f"Warning: {note}" for note in caveats(evidence))] if metrics else []
+    notes = [key] if metrics else []
+    notes += [f"Warning: {note}" for note in caveats(evidence)]
     closing = [advice.text]
     if advice.cross_fitted:
         figures = (f"{METRICS[m].title} {value:.3f}" for m, value in advice.cross_fitted.items())

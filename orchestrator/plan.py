@@ -6,7 +6,7 @@ from typing import Any
 from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.data.downloads import Download
 from adaptation.errors import redact
-from evaluation.wording import duration
+from evaluation.wording import counted, duration
 from orchestrator.sweep import Sweep
 from orchestrator.terminal import paragraph
 
@@ -59,7 +59,8 @@ def _notes(sweep: Sweep) -> list[str]:
 def plan_text(plan: dict[str, Any], as_json: bool) -> str:
     if as_json:
         return json.dumps(plan, indent=2)
-    size = f"{len(plan['protocols'])} protocols x {len(plan['seeds'])} seeds = {plan['runs']} runs"
+    grid_size = " x ".join(counted(len(plan[f"{noun}s"]), noun) for noun in ("protocol", "seed"))
+    size = f"{grid_size} = {counted(plan['runs'], 'run')}"
     lines = [f"{plan['name']}: {plan['backbone']}, {size}", ""]
     lines += [paragraph("  ".join(plan["protocols"])), ""]
     for base, grid in plan["search"].items():

@@ -22,7 +22,8 @@ def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str])
     shades, lines = [colour(name) for name in rows.protocol], np.arange(len(rows))
     faint = rows.get("faint", [False] * len(rows))
     faces = ["white" if hollow else shade for shade, hollow in zip(shades, faint, strict=True)]
-    axes.hlines(lines, rows.low, rows.high, colors=shades, linewidth=1.3)
+    ends = rows[["low", "high"]].clip(0, 1) if value == "mean" else rows
+    axes.hlines(lines, ends.low, ends.high, colors=shades, linewidth=1.3)
     axes.scatter(rows[value], lines, 26, facecolors=faces, edgecolors=shades, zorder=3)
     axes.set_yticks(lines, labels)
     axes.set_ylim(len(rows) - 0.4, -0.6)

@@ -1,5 +1,6 @@
 """S3, `ray submit` and `ray job submit`. These need root, sshd, rsync and rclone."""
 
+import json
 import os
 import secrets
 import shutil
@@ -32,7 +33,7 @@ def test_cluster_files_fit_rays_schema(name):
     import jsonschema
     import ray.autoscaler
 
-    schema = yaml.safe_load(Path(ray.autoscaler.__file__).with_name("ray-schema.json").read_bytes())
+    schema = json.loads(Path(ray.autoscaler.__file__).with_name("ray-schema.json").read_bytes())
     config = yaml.safe_load((SWEEPS / f"{name}.yaml").read_bytes())
     assert not list(jsonschema.Draft7Validator(schema).iter_errors(config))
 
