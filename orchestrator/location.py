@@ -2,8 +2,8 @@
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -77,12 +77,18 @@ class Location:
                 self.remove(draft)
 
     def remove(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._fs.delete_file(self._path(name))
+        self._delete(self._fs.delete_file, name)
 
     def remove_folder(self, name: str) -> None:
-        with suppress(FileNotFoundError):
-            self._fs.delete_dir(self._path(name))
+        self._delete(self._fs.delete_dir, name)
+
+    def _delete(self, delete: Callable[[str], None], name: str) -> None:
+        try:
+            delete(self._path(name))
+        except OSError:
+            # After deleting, pyarrow puts a marker for the parent, which some S3 servers refuse.
+            if self.exists(name):
+                raise
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"

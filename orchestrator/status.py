@@ -26,8 +26,9 @@ def describe_status(output: Output) -> str:
     running = sorted(set(lease.running) - set(records)) if lease else []
     steps["status"] = steps.status.where(steps.status.isin(["failed", "blocked"]), "pending")
     steps.loc[steps.key.isin(running), "status"] = "running"
-    steps["status"] = steps.key.map({k: r.status for k, r in records.items()}).fillna(steps.status)
-    steps["error"] = steps.key.map({k: r.error for k, r in records.items()}).fillna(steps.error)
+    recorded = steps.key.isin(records)
+    for column in ("status", "error"):
+        steps.loc[recorded, column] = [getattr(records[key], column) for key in steps.key[recorded]]
 
     counts = pd.crosstab(steps.kind, steps.status).reindex(columns=_STATES, fill_value=0)
     runs = ", ".join(f"{count} {status}" for status, count in results.status.value_counts().items())

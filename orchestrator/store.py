@@ -67,6 +67,9 @@ class Store:
                     f"{location} holds a {taken} that no sweep wrote. Choose another --out."
                 )
             location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+            # An S3 server that keeps objects as files may turn an emptied folder into a file.
+            for folder in ("steps", "records", "checkpoints"):
+                location.write(f"store/{folder}/.keep", b"")
         return cls.open(location)
 
     def record(self, key: str) -> Record | None:

@@ -18,5 +18,5 @@ grid:
   include: ["(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
   seeds: [0, 1, 2]
 lp: {epochs: 100, lr: [0.003, 0.01, 0.1, 1]}
-ft: {epochs: 5, lr: [1e-4, 1e-3, 1e-2], batchnorm: [train, frozen]}
+ft: {epochs: 5, lr: [1e-4, 1e-3, 1e-2, 3e-2], batchnorm: [train, frozen]}
 resources: {cpu: 1}

@@ -51,7 +51,8 @@ def cluster(tmp_path, monkeypatch):
 @contextmanager
 def in_mid_fine_tune(file, out, *arguments):
     """A driver whose fine-tuning has saved a checkpoint, and the records that it has so far."""
-    line = [*ADAPTSWEEP, "run", file, "--out", out, *arguments]
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    line = ["env", "--default-signal=INT", *ADAPTSWEEP, "run", file, "--out", out, *arguments]
     with subprocess.Popen(
         line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     ) as driver:
@@ -74,7 +75,7 @@ def assert_unharmed(out, unbroken, finished_before):
         pd.testing.assert_frame_equal(found, expected, check_exact=True)
     records = Store(Location(str(out))).records()
     assert all(records[key] == record for key, record in finished_before.items())
-    assert not any(out.glob("store/checkpoints/*"))
+    assert not any(out.glob("store/checkpoints/*-*"))
 
 
 def alive(processes):
@@ -145,7 +146,9 @@ def test_a_step_that_keeps_failing_is_recorded_and_retried_by_the_next_run(data,
 
 def test_four_trials_share_each_gpu_of_two_nodes(data, cluster, tmp_path):
     nodes = [cluster.add_node(num_cpus=5, num_gpus=1) for _ in range(2)]
-    changes = {"grid": {"protocols": ["FT"], "seeds": list(range(9))}, "ft": {"epochs": 25}}
+    # With the short steps done, the first eight trials are all long, and are seen side by side.
+    run_here(write_sweep(tmp_path / "s.yaml", data, precision="fp32"), tmp_path / "out")
+    changes = {"grid": {"protocols": ["FT"], "seeds": list(range(8))}, "ft": {"epochs": 60}}
     resources = {"cpu": 1, "gpu": 0.25}
     file = write_sweep(tmp_path / "s.yaml", data, resources=resources, precision="fp32", **changes)
     finished = command("run", file, "--out", tmp_path / "out", "--address", cluster.address)

@@ -48,7 +48,7 @@ def test_a_truncated_or_altered_file_is_never_read_and_voids_its_record(store, s
 def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
     with pytest.raises(OSError, match="No space"), Attempt(store, "step-1") as attempt:
         attempt.write("first", [b"fits"])
-        (folder,) = (store.location.folder / "store/steps").iterdir()
+        (folder,) = (store.location.folder / "store/steps").glob("step-*")
         (folder / "second").symlink_to("/dev/full")
         attempt.write("second", [b"does not"])
     assert not store.records() and not folder.exists()
