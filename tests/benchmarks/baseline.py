@@ -113,7 +113,7 @@ def trial(config, out):
 
 if __name__ == "__main__":
     out = Path(sys.argv[1]).absolute()
-    runs = pd.read_parquet(out / "results.parquet").query("seed == 0").fillna("").to_dict("records")
+    runs = pd.read_parquet(out / "results.parquet").query("seed == 0").to_dict("records")
     with connected(None) as folder:
         from ray import tune
 
