@@ -59,12 +59,14 @@ def _matrices(names: np.ndarray, magnitudes: np.ndarray, side: int) -> np.ndarra
 
 
 def _warp(images: Tensor, matrices: Tensor, interpolation: str, fill: int) -> Tensor:
-    count, side = len(images), images.shape[-1]
+    side = images.shape[-1]
     axis = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
     # The map is a term for the column plus a term for the row, which spares a matrix product.
     across = axis[:, None] * matrices[:, None, :, 0] + matrices[:, None, :, 2]
-    down = (axis[:, None] * matrices[:, None, :, 1]).view(count, side, 1, 2)
-    grid = (down.expand(-1, -1, side, -1) + across[:, None]).contiguous()
+    down = axis[:, None] * matrices[:, None, :, 1]
+    # As complex numbers the pairs are added a row at a time, and not two floats at a time.
+    across, down = torch.view_as_complex(across), torch.view_as_complex(down)
+    grid = torch.view_as_real(down[:, :, None] + across[:, None])
     pixels = images.float().sub_(fill)
     warped = functional.grid_sample(pixels, grid, interpolation, align_corners=False)
     return _to_bytes(warped.add_(fill + 0.5))

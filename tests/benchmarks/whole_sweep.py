@@ -19,7 +19,6 @@ data, folder, count = Path(sys.argv[1]).absolute(), Path(sys.argv[2]), int(sys.a
 # The evaluation sets come to at most 16 times the training images.
 SHAPE = [
     f"data.root={data}",
-    "image_size=32",
     f"data.train.limit={count}",
     f"data.validation={{path: cifar10/test, limit: {count // 4}}}",
     f"data.test.limit={3 * count}",
