@@ -62,10 +62,9 @@ def _warp(images: Tensor, matrices: Tensor, interpolation: str, fill: int) -> Te
     side = images.shape[-1]
     axis = torch.linspace(1 / side - 1, 1 - 1 / side, side, device=images.device)
     # The map is a term for the column plus a term for the row, which spares a matrix product.
-    across = axis[:, None] * matrices[:, None, :, 0] + matrices[:, None, :, 2]
-    down = axis[:, None] * matrices[:, None, :, 1]
-    # As complex numbers the pairs are added a row at a time, and not two floats at a time.
-    across, down = torch.view_as_complex(across), torch.view_as_complex(down)
+    # As complex numbers, (x, y) pairs are added a row at a time and not two floats at a time.
+    across = torch.complex(*(axis * matrices[..., 0:1] + matrices[..., 2:3]).unbind(1))
+    down = torch.complex(*(axis * matrices[..., 1:2]).unbind(1))
     grid = torch.view_as_real(down[:, :, None] + across[:, None])
     pixels = images.float().sub_(fill)
     warped = functional.grid_sample(pixels, grid, interpolation, align_corners=False)

@@ -7,6 +7,7 @@ from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional
 
 from adaptation.augmentations import (
+    OPERATIONS,
     Augmentations,
     AugMix,
     AutoAugment,
@@ -142,3 +143,11 @@ def test_settings_can_drop_flips_and_inversion():
     assert CropFlip(padding=0, flip=0)(images, torch.eye(30), rng(0))[0].equal(images)
     drawn = AutoAugment(operations=["rotate", "color"]).draw(2000, 32, rng(0))
     assert {name for each in drawn for name in each.operations} == {"rotate", "color", "identity"}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_an_image_alone_in_its_operation_comes_out_as_it_does_among_others(name):
+    images, names, magnitudes = pictures(3), np.array([name] * 3), np.array([1.0, 0.2, 0.5])
+    together = apply_rounds(images, [(names, magnitudes)], "bilinear", 0)
+    alone = apply_rounds(images[:1], [(names[:1], magnitudes[:1])], "bilinear", 0)
+    assert torch.equal(alone, together[:1])
