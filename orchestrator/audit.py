@@ -36,7 +36,10 @@ def _copies(first: Part, second: Part) -> list[str]:
     pairs = second.listing.table.merge(ours, on="digest")
     if pairs.empty:
         return []
-    examples = some((pairs.image_x + " = " + pairs.image_y).tolist(), 3)
+    same_file = pairs.image_x == pairs.image_y
+    examples = some(
+        pairs.image_x.where(same_file, pairs.image_x + " = " + pairs.image_y).tolist(), 3
+    )
     return [f"Leak: {second.name} repeats {len(pairs):,} of {first.name}'s images: {examples}."]
 
 

@@ -1,7 +1,9 @@
 # adaptsweep run sweeps/cifar10-small.yaml --set data.root=/path/to/data
 #
 # The paper's 34 protocols and WiSE-FT, sized for two CPU cores. The data are class folders of
-# random subsets of CIFAR-10, Caltech-101, DTD and CIFAR-100; docs/study.md gives their sizes.
+# random subsets: 6,000 training and 2,000 test images of CIFAR-10 and 500 of CIFAR-100 (Krizhevsky,
+# Nair and Hinton 2009), 441 of Caltech-101 (Fei-Fei, Fergus and Perona 2004) and 400 of DTD
+# (Cimpoi et al. 2014).
 name: cifar10-small
 backbone: resnet18.a1_in1k
 image_size: 64

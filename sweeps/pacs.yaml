@@ -1,7 +1,8 @@
 # adaptsweep run sweeps/pacs.yaml --set data.root=/path/to/data
 #
 # One folder of photographs, no test split, and three real shifts. The data are class folders of
-# PACS (Li et al. 2017) at 96 px and of DTD; docs/study.md gives their sizes.
+# PACS at 96 px (Li et al. 2017: all 1,670 photographs, and 420 images of each other domain) and
+# 400 images of DTD (Cimpoi et al. 2014).
 name: pacs
 backbone: resnet18.a1_in1k
 image_size: 96

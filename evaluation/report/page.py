@@ -106,8 +106,8 @@ def _sections(findings: Findings, contest: Contest, best: str | None) -> Iterato
         "pareto",
         "Pareto front",
         "No protocol matches a numbered one on every objective and beats it on one. The dotted "
-        "line joins the front of a panel's two objectives alone. Blue is LP, orange FT and green "
-        "LP+FT.",
+        "line joins the front of a panel's two objectives alone. A number on a stalk belongs at "
+        "the stalk's foot. Blue is LP, orange FT and green LP+FT.",
         figures.plot_pareto(ranked) if best and len(objectives) > 1 else None,
     )
     yield Section(

@@ -19,8 +19,8 @@ data, folder, count = Path(sys.argv[1]).absolute(), Path(sys.argv[2]), int(sys.a
 # The evaluation sets come to at most 16 times the training images.
 SHAPE = [
     f"data.root={data}",
-    f"data.train.limit={count}",
-    f"data.validation={{path: cifar10/test, limit: {count // 4}}}",
+    f"data.train.limit={count + count // 4}",
+    "data.validation=0.2",
     f"data.test.limit={3 * count}",
     f"data.ood[0].limit={2 * count}",
     f"data.corruptions.limit={count // 9}",
@@ -28,7 +28,7 @@ SHAPE = [
     'grid.include=["(LP+vat)+FT", "(LP+vat)+(FT+augmix)", "(LP+vat)+(FT+randaug)"]',
     "grid.seeds=[0]",
     "lp={epochs: 200, lr: 0.01}",
-    "ft={epochs: 20, lr: 1e-3, batchnorm: frozen}",
+    "ft={epochs: 20, lr: 3e-3, batchnorm: frozen}",
 ]
 
 
