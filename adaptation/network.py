@@ -11,8 +11,10 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from adaptation.backbones import Backbone
+from adaptation.convolution import Convolution, adopt_convolutions
 from adaptation.seeding import generator
 from adaptation.settings import Precision
+from adaptation.transfer import send
 
 
 def fastest_precision(device: torch.device) -> Precision:
@@ -34,6 +36,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.backbone, self.precision = backbone, precision
         body = timm.create_model(backbone.architecture, num_classes=0, **backbone.arguments)
+        adopt_convolutions(body)
         self.body = body.to(memory_format=torch.channels_last)
         for name, values in (("mean", backbone.mean), ("std", backbone.std)):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
@@ -58,7 +61,7 @@ class Encoder(nn.Module):
             _fold_batchnorm(copy.body)
         if self.precision == "bf16":
             for module in copy.modules():
-                if type(module) in (nn.Conv2d, nn.Linear):
+                if type(module) in (nn.Conv2d, Convolution, nn.Linear):
                     module.bfloat16()  # Once, where autocast would do it for every batch.
         return copy
 
@@ -75,7 +78,7 @@ class Encoder(nn.Module):
         size = self.batch_size
         features = torch.empty(len(images), self.backbone.features, device=self.device)
         for batch, rows in zip(images.split(size), features.split(size), strict=True):
-            rows.copy_(self(batch.to(self.device, non_blocking=True)))
+            rows.copy_(self(send(batch, self.device)))
         return features
 
 
@@ -83,7 +86,7 @@ def _fold_batchnorm(resnet: nn.Module) -> None:
     """In timm's ResNets, a BatchNorm that is declared after a convolution also runs after it."""
     for parent in list(resnet.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
-            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+            if type(conv) in (nn.Conv2d, Convolution) and type(norm) is nn.BatchNorm2d:
                 setattr(parent, first, fuse_conv_bn_eval(conv, norm))
                 setattr(parent, second, nn.Identity())
 

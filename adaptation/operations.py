@@ -10,13 +10,15 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
+from adaptation.transfer import send
+
 GEOMETRIC = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 
 
 def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
     """`values` on the device of `tensor`, floats as float32, without waiting for the device."""
     dtype = torch.float32 if values.dtype.kind == "f" else None
-    return torch.as_tensor(values, dtype=dtype).to(tensor.device, non_blocking=True)
+    return send(torch.as_tensor(values, dtype=dtype), tensor.device)
 
 
 def apply_rounds(

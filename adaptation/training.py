@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from adaptation.optimizers import new_optimizer
 from adaptation.seeding import generator
 from adaptation.settings import Training
+from adaptation.transfer import send
 
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
 BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
@@ -54,10 +56,10 @@ class Examples:
 
     def batch(self, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
         """The inputs and one-hot targets at `rows`."""
-        index = torch.from_numpy(rows).to(self.inputs.device, non_blocking=True)
-        inputs = self.inputs[index].to(device, non_blocking=True)
-        labels = self.labels[index].to(device, non_blocking=True)
-        return inputs, functional.one_hot(labels, self.classes).float()
+        index = send(rows, self.inputs.device)
+        # Images are stored with channels last. Seen that way, each is copied as one block.
+        inputs = send(self.inputs.movedim(1, -1).index_select(0, index), device).movedim(-1, 1)
+        return inputs, functional.one_hot(send(self.labels[index], device), self.classes).float()
 
 
 def batches(count: int, size: int) -> list[slice]:
@@ -76,7 +78,7 @@ def train(
     checkpoint: Checkpoint | None = None,
 ) -> History:
     """Train `model` in place on `count` examples. Returns each epoch's loss and first rate."""
-    optimizer = _optimizer(model, settings)
+    optimizer = new_optimizer(model, settings)
     history: History = []
     if checkpoint and (saved := checkpoint.load()):
         state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
@@ -107,17 +109,6 @@ def train(
             checkpoint.save(buffer.getvalue())
     optimizer.zero_grad()
     return history
-
-
-def _optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
-    lr, decay, momentum = settings.lr, settings.weight_decay, settings.momentum
-    if settings.optimizer == "adamw":
-        betas = (momentum, 0.999)
-        return torch.optim.AdamW(model.parameters(), lr, betas, weight_decay=decay, fused=True)
-    nesterov = settings.nesterov and momentum > 0
-    return torch.optim.SGD(
-        model.parameters(), lr, momentum, weight_decay=decay, nesterov=nesterov, fused=True
-    )
 
 
 def _rate(settings: Training, epochs_done: float) -> float:

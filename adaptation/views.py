@@ -10,6 +10,7 @@ from adaptation.augmentations import Augmentation
 from adaptation.network import Encoder
 from adaptation.seeding import generator
 from adaptation.training import Examples, batches
+from adaptation.transfer import send
 
 
 class ViewBank:
@@ -40,7 +41,7 @@ class ViewBank:
     def batch(self, epoch: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if self.index != epoch % self.views:
             self._turn_to(epoch)
-        index = torch.from_numpy(rows).to(self.encoder.device, non_blocking=True)
+        index = send(rows, self.encoder.device)
         return self.features[index], self.targets[index]
 
     def _turn_to(self, epoch: int) -> None:

@@ -1,8 +1,10 @@
 from copy import deepcopy
 
 import pytest
+import timm
 import torch
 from torch.nn import functional
+from torch.nn.utils import parameters_to_vector
 
 from adaptation.augmentations import MixUp, RandAugment
 from adaptation.finetune import fine_tune
@@ -23,7 +25,8 @@ SETTINGS = Training(epochs=4, batch_size=12, lr=0.05)
 @pytest.fixture
 def model(data, device):
     encoder = load_encoder("test_resnet", data / "test_resnet.safetensors")
-    return Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0)).to(device)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0)).to(device)
 
 
 def same(first, second):
@@ -54,6 +57,30 @@ def test_cached_probe_equals_a_plain_probe_through_the_backbone(model, device):
     probe(model.head, Examples(features, IMAGES.labels, 3), SETTINGS, seed=0)
     assert (model.head.weight - before).abs().max() > 1e-2
     assert torch.allclose(model.head.weight, plain.head.weight, atol=1e-4)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_fine_tuning_equals_a_plain_loop_over_timms_own_model(model, device, optimizer):
+    body = timm.create_model("test_resnet", num_classes=0)
+    body.load_state_dict(model.encoder.body.state_dict())
+    plain = torch.nn.Sequential(body, deepcopy(model.head)).to(device).eval()
+    before = parameters_to_vector(plain.parameters())
+    if optimizer == "sgd":
+        steps = torch.optim.SGD(plain.parameters(), 1e-4, 0.9, weight_decay=0.1, nesterov=True)
+    else:
+        steps = torch.optim.AdamW(plain.parameters(), 1e-4, weight_decay=0.1)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(steps, 3)
+    pixels = (IMAGES.inputs.to(device) - model.encoder.mean) / model.encoder.std
+    for rows in torch.from_numpy(generator(0, "ft", 0).permutation(33)).split(12):
+        steps.zero_grad()
+        functional.cross_entropy(plain(pixels[rows]), IMAGES.labels[rows].to(device)).backward()
+        steps.step()
+        schedule.step()
+
+    settings = Training(epochs=1, batch_size=12, lr=1e-4, optimizer=optimizer, weight_decay=0.1)
+    fine_tune(model, IMAGES, settings, seed=0, batchnorm="frozen")
+    ours, theirs = (torch.cat([p.flatten() for p in m.parameters()]) for m in (model, plain))
+    assert (ours - theirs).norm() < 0.01 * (theirs - before).norm()
 
 
 def test_probe_leaves_every_backbone_parameter_and_buffer_unchanged(model, tmp_path):
