@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from itertools import pairwise
+from typing import cast
 
 import timm
 import torch
@@ -87,7 +88,7 @@ def _fold_batchnorm(resnet: nn.Module) -> None:
     for parent in list(resnet.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
             if type(conv) in (nn.Conv2d, Convolution) and type(norm) is nn.BatchNorm2d:
-                setattr(parent, first, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, first, fuse_conv_bn_eval(cast(nn.Conv2d, conv), norm))
                 setattr(parent, second, nn.Identity())
 
 

@@ -11,7 +11,7 @@ from adaptation.seeding import generator
 def _margins(logits: Tensor, labels: Tensor) -> Tensor:
     """Log-odds of the true class. Its gradient, unlike cross-entropy's, never rounds to zero."""
     own = functional.one_hot(labels, logits.shape[1]).bool()
-    return logits[own] - logits.masked_fill(own, -torch.inf).logsumexp(dim=1)
+    return logits.where(own, 0).sum(dim=1) - logits.masked_fill(own, -torch.inf).logsumexp(dim=1)
 
 
 def attack(

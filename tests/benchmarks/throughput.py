@@ -1,8 +1,9 @@
 """Images a second in fine-tuning, view extraction and evaluation, beside the bare model.
 
-python -m tests.benchmarks.throughput    one CPU core: ResNet-18 at 64 px
-python -m tests.benchmarks.throughput    with CUDA: ResNet-50 at 224 px, torch.compile, and 1, 2
-                                         and 4 processes to the card
+python -m tests.benchmarks.throughput
+
+On one CPU core: ResNet-18 at 64 px, on images stored at 32 px. With CUDA: ResNet-50 at 224 px, also
+on images stored at 224 px, too many to keep on the card; torch.compile; and 1, 2 and 4 processes.
 """
 
 import multiprocessing
@@ -20,6 +21,7 @@ from torch.nn import functional
 from adaptation.augmentations import Augmentations
 from adaptation.finetune import fine_tune
 from adaptation.network import Classifier, fastest_precision, new_head
+from adaptation.optimizers import new_optimizer
 from adaptation.settings import Training
 from adaptation.training import Examples
 from adaptation.views import ViewBank
@@ -29,7 +31,8 @@ from tests.support import load_encoder, pictures, save_random_weights
 
 CUDA = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if CUDA else "cpu")
-NAME, SIZE, COUNT = ("resnet50", 224, 4096) if CUDA else ("resnet18", 64, 256)
+NAME, SIZE, COUNT = ("resnet50", 224, 7168) if CUDA else ("resnet18", 64, 256)
+STORED_SIZES = (32, 224) if CUDA else (32,)
 SETTINGS = Training(epochs=1, batch_size=64, lr=1e-6)
 
 
@@ -37,8 +40,13 @@ def prepare(weights):
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
     encoder = load_encoder(NAME, weights, SIZE, fastest_precision(DEVICE))
-    model = Classifier(encoder, new_head(encoder.backbone.features, 10, 0)).to(DEVICE)
-    return model, Examples(pictures(COUNT), torch.arange(COUNT) % 10, 10)
+    return Classifier(encoder, new_head(encoder.backbone.features, 10, 0)).to(DEVICE)
+
+
+def stored(side):
+    """Examples on the host, laid out as in the store."""
+    pixels = pictures(256, side).repeat(COUNT // 256, 1, 1, 1)
+    return Examples(pixels.to(memory_format=torch.channels_last), torch.arange(COUNT) % 10, 10)
 
 
 def bare(model, training):
@@ -46,7 +54,7 @@ def bare(model, training):
     body, size = model.encoder.body, 64 if training else model.encoder.batch_size
     batch = torch.randn(size, 3, SIZE, SIZE, device=DEVICE).to(memory_format=torch.channels_last)
     labels = torch.arange(size, device=DEVICE) % 10
-    optimizer = torch.optim.SGD(model.parameters(), 1e-6, 0.9, nesterov=True, fused=True)
+    optimizer = new_optimizer(model, SETTINGS)
 
     def job():
         model.train(training)
@@ -66,14 +74,14 @@ def bare(model, training):
 
 
 def report(title, jobs):
-    seconds = best_seconds(jobs, rounds=3)
+    seconds = best_seconds(jobs, rounds=2 if CUDA else 3)
     print(title)
     for name, spent in seconds.items():
         print(f"  {name}: {COUNT / spent:,.0f} images/s, {seconds['bare'] / spent:.0%} of bare")
 
 
 def share_card(weights, barrier, rates):
-    job = partial(fine_tune, *prepare(weights), SETTINGS, seed=0)
+    job = partial(fine_tune, prepare(weights), stored(32), SETTINGS, seed=0)
     job()
     barrier.wait()
     began = time.perf_counter()
@@ -81,9 +89,7 @@ def share_card(weights, barrier, rates):
     rates.put(COUNT / (time.perf_counter() - began))
 
 
-def main(folder):
-    save_random_weights(NAME, weights := folder / "weights.safetensors")
-    model, images = prepare(weights)
+def fine_tuning(model, images):
     tune = partial(fine_tune, images=images, settings=SETTINGS, seed=0)
     jobs = {"bare": bare(model, training=True), "plain": partial(tune, model)}
     jobs |= {name: partial(tune, model, augmentation=each) for name, each in Augmentations()}
@@ -95,18 +101,28 @@ def main(folder):
         baseline.train, plain.encoder.body, plain.head, data, settings, "augmix", False, workers
     )
     if CUDA:
-        (compiled := deepcopy(model)).compile()
+        (compiled := deepcopy(model)).encoder.body.compile()
         jobs["torch.compile"] = partial(tune, compiled)
-    report("Fine-tuning", jobs)
+    return jobs
 
+
+def inference(model, images, folder):
     frozen, augmix = model.encoder.frozen(), Augmentations().augmix
     bank = partial(ViewBank, frozen, images, augmix, views=1, epochs=1, seed=0, spool=folder)
-    jobs = {
+    return {
         "bare": bare(model, training=False),
         "evaluation": partial(frozen.extract, images.inputs),
         "augmix views": lambda: bank().batch(0, np.arange(2)),
     }
-    report("Inference", jobs)
+
+
+def main(folder):
+    save_random_weights(NAME, weights := folder / "weights.safetensors")
+    model = prepare(weights)
+    for side in STORED_SIZES:
+        images = stored(side)
+        report(f"Fine-tuning, stored at {side} px", fine_tuning(model, images))
+        report(f"Inference, stored at {side} px", inference(model, images, folder))
 
     spawn = multiprocessing.get_context("spawn")
     for count in (1, 2, 4) if CUDA else ():

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.whole_sweep DATA FOLDER IMAGES
 
 DATA is the data root of sweeps/cifar10-small.yaml. Everything is trained on IMAGES images.
+bfloat16 is left out on a CPU that would emulate it.
 """
 
 import subprocess
@@ -11,7 +12,9 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import torch
 
+from adaptation.network import fastest_precision
 from evaluation.metrics import MAIN_METRICS
 from tests.support import ADAPTSWEEP, SWEEPS, table
 
@@ -51,8 +54,9 @@ def metrics(name):
 
 
 folder.mkdir(parents=True)
+fastest = fastest_precision(torch.device("cpu"))
 seconds = {}
-for precision in ("bf16", "fp32"):
+for precision in sorted({fastest, "fp32"}):
     for views in ("20", "all"):
         name = f"{precision}-{views}"
         seconds[name] = sweep(name, f"precision={precision}", f"lp.views={views}")
@@ -64,16 +68,17 @@ for name, spent in seconds.items():
     accuracy = metrics(name).id_accuracy.mean()
     print(f"{name}: {plain / spent:.2f}x, mean test accuracy {accuracy:.3f}, {kinds.to_dict()}")
 
-first = metrics("bf16-20")
-rerun = sweep("bf16-20", "precision=bf16", "lp.views=20")
-print(f"running a finished sweep again: {rerun:.1f} s", flush=True)
-sweep("bf16-20", "precision=bf16", "lp.views=20", "grid.seeds=[1]")
-banked = table(folder / "bf16-all", "results").lp_augmentation.fillna("vat").ne("vat").to_numpy()
+default, settings = f"{fastest}-20", (f"precision={fastest}", "lp.views=20")
+first = metrics(default)
+print(f"running a finished sweep again: {sweep(default, *settings):.1f} s", flush=True)
+sweep(default, *settings, "grid.seeds=[1]")
+banked = table(folder / default, "results").lp_augmentation.fillna("vat").ne("vat").to_numpy()
 gaps = {
-    "bf16 against fp32": first - metrics("fp32-20"),
-    "20 views against all": (first - metrics("bf16-all"))[banked],
-    "seed 0 against seed 1": first - metrics("bf16-20").to_numpy(),
+    "20 views against all": (first - metrics(f"{fastest}-all"))[banked],
+    "seed 0 against seed 1": first - metrics(default).to_numpy(),
 }
+if fastest == "bf16":
+    gaps["bf16 against fp32"] = first - metrics("fp32-20")
 print("Mean absolute difference over protocols")
 print(pd.DataFrame({name: gap.abs().mean() for name, gap in gaps.items()}).round(4))
 print("Mean difference")
