@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
-from adaptation.augmentations import MixUp, RandAugment
+from adaptation.augmentations import Augmentations, MixUp, RandAugment
 from adaptation.finetune import fine_tune
 from adaptation.interpolation import interpolate
 from adaptation.network import Classifier, new_head
@@ -193,3 +193,19 @@ def test_interpolation_runs_from_one_model_to_the_other_with_batchnorm_statistic
             start, end = model.state_dict()[name], tuned.state_dict()[name]
             expected = (1 - weight) * start + weight * end
             assert torch.allclose(blend.state_dict()[name], expected, atol=1e-6)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("name", Augmentations.model_fields)
+def test_fine_tuning_waits_for_the_gpu_once_an_epoch(data, name):
+    encoder = load_encoder("test_resnet", data / "test_resnet.safetensors")
+    model = Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0)).cuda()
+    images, augmentation = IMAGES.resident(encoder.device), getattr(Augmentations(), name)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="called a synchronizing") as warned:
+            fine_tune(model, images, SETTINGS, seed=0, augmentation=augmentation)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    waits = [(each.filename, each.lineno) for each in warned if "called a" in str(each.message)]
+    assert len(waits) == SETTINGS.epochs, waits
