@@ -3,7 +3,7 @@
 python -m tests.benchmarks.whole_sweep DATA FOLDER IMAGES
 
 DATA is the data root of sweeps/cifar10-small.yaml. Everything is trained on IMAGES images.
-bfloat16 is left out on a CPU that would emulate it.
+A CPU that emulates bfloat16 runs it for the metrics alone, and does not time it.
 """
 
 import subprocess
@@ -71,14 +71,15 @@ for name, spent in seconds.items():
 default, settings = f"{fastest}-20", (f"precision={fastest}", "lp.views=20")
 first = metrics(default)
 print(f"running a finished sweep again: {sweep(default, *settings):.1f} s", flush=True)
+sweep("bf16-20", "precision=bf16", "lp.views=20")
+rounding = metrics("bf16-20") - metrics("fp32-20")
 sweep(default, *settings, "grid.seeds=[1]")
 banked = table(folder / default, "results").lp_augmentation.fillna("vat").ne("vat").to_numpy()
 gaps = {
+    "bf16 against fp32": rounding,
     "20 views against all": (first - metrics(f"{fastest}-all"))[banked],
     "seed 0 against seed 1": first - metrics(default).to_numpy(),
 }
-if fastest == "bf16":
-    gaps["bf16 against fp32"] = first - metrics("fp32-20")
 print("Mean absolute difference over protocols")
 print(pd.DataFrame({name: gap.abs().mean() for name, gap in gaps.items()}).round(4))
 print("Mean difference")
