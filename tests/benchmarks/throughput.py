@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import timm
 import torch
 from torch.nn import functional
 
@@ -93,12 +94,13 @@ def fine_tuning(model, images):
     tune = partial(fine_tune, images=images, settings=SETTINGS, seed=0)
     jobs = {"bare": bare(model, training=True), "plain": partial(tune, model)}
     jobs |= {name: partial(tune, model, augmentation=each) for name, each in Augmentations()}
-    plain = deepcopy(model).to(memory_format=torch.contiguous_format)
+    body, head = timm.create_model(NAME, num_classes=0).to(DEVICE), deepcopy(model.head)
+    body.load_state_dict(model.encoder.body.state_dict())
     pixels = images.inputs.permute(0, 2, 3, 1).numpy()
     data = baseline.Pictures(pixels, images.labels, model.encoder.backbone.model_dump(), "augmix")
     settings, workers = {"epochs": 1, "batch_size": 64, "lr": [1e-6]}, os.cpu_count() * CUDA
     jobs["DataLoader, float32, augmix"] = partial(
-        baseline.train, plain.encoder.body, plain.head, data, settings, "augmix", False, workers
+        baseline.train, body, head, data, settings, "augmix", False, workers
     )
     if CUDA:
         (compiled := deepcopy(model)).encoder.body.compile()

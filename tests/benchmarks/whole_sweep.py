@@ -43,7 +43,10 @@ def timed(line):
 
 
 def sweep(name, *changes):
-    overrides = [f"--set={each}" for each in (*SHAPE, *changes)]
+    """Seconds for the sweep named PRECISION-VIEWS."""
+    precision, views = name.split("-")
+    settings = *SHAPE, f"precision={precision}", f"lp.views={views}", *changes
+    overrides = [f"--set={each}" for each in settings]
     return timed(
         [*ADAPTSWEEP, "run", SWEEPS / "cifar10-small.yaml", "--out", folder / name, *overrides]
     )[0]
@@ -59,7 +62,7 @@ seconds = {}
 for precision in sorted({fastest, "fp32"}):
     for views in ("20", "all"):
         name = f"{precision}-{views}"
-        seconds[name] = sweep(name, f"precision={precision}", f"lp.views={views}")
+        seconds[name] = sweep(name)
         print(f"{name}: {seconds[name]:.0f} s", flush=True)
 plain, said = timed([sys.executable, "-m", "tests.benchmarks.baseline", folder / "fp32-all"])
 print(f"baseline: {plain:.0f} s, {said.strip().splitlines()[-1]}")
@@ -68,12 +71,12 @@ for name, spent in seconds.items():
     accuracy = metrics(name).id_accuracy.mean()
     print(f"{name}: {plain / spent:.2f}x, mean test accuracy {accuracy:.3f}, {kinds.to_dict()}")
 
-default, settings = f"{fastest}-20", (f"precision={fastest}", "lp.views=20")
+default = f"{fastest}-20"
 first = metrics(default)
-print(f"running a finished sweep again: {sweep(default, *settings):.1f} s", flush=True)
-sweep("bf16-20", "precision=bf16", "lp.views=20")
+print(f"running a finished sweep again: {sweep(default):.1f} s", flush=True)
+sweep("bf16-20")
 rounding = metrics("bf16-20") - metrics("fp32-20")
-sweep(default, *settings, "grid.seeds=[1]")
+sweep(default, "grid.seeds=[1]")
 banked = table(folder / default, "results").lp_augmentation.fillna("vat").ne("vat").to_numpy()
 gaps = {
     "bf16 against fp32": rounding,
