@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
 from collections.abc import Iterator
@@ -58,4 +59,6 @@ def connected(address: str | None) -> Iterator[Path]:
                 )
             finally:
                 os.environ.update(real)
+        # Job schedulers stop a sweep with SIGTERM. Ray's own handler would print a C++ stack.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield home

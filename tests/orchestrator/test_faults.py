@@ -130,6 +130,17 @@ def test_ctrl_c_and_a_killed_driver_both_resume_and_leave_no_process(long_sweep,
     assert_unharmed(out, long_sweep[1], before)
 
 
+def test_sigterm_stops_a_sweep_as_ctrl_c_does(long_sweep, tmp_path):
+    with in_mid_fine_tune(long_sweep[0], out := tmp_path / "out") as (driver, _):
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.terminate()
+        assert driver.wait(60) == 130
+        message = driver.stderr.read()
+    assert "To resume, run: adaptsweep run" in message and "SIGTERM received" not in message
+    wait_for(lambda: not alive(family), 60)
+    assert "running" not in set(table(out, "steps").status)
+
+
 def test_a_step_that_keeps_failing_is_recorded_and_retried_by_the_next_run(data, tmp_path):
     file, out = write_sweep(tmp_path / "s.yaml", data), tmp_path / "out"
     run_here(file, tmp_path / "reference")
