@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pandas as pd
 import psutil
@@ -79,14 +79,19 @@ def assert_unharmed(out, unbroken, finished_before):
 
 
 def alive(processes):
-    _, left = psutil.wait_procs(processes, timeout=0)
-    return [process for process in left if process.status() != psutil.STATUS_ZOMBIE]
+    """The command line of each process that still runs. Any of them may end while it is read."""
+    lines = {}
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                lines[process] = " ".join(process.cmdline())
+    return lines
 
 
 def test_a_killed_worker_changes_nothing(long_sweep, tmp_path):
     with in_mid_fine_tune(long_sweep[0], out := tmp_path / "out") as (driver, before):
         family = psutil.Process(driver.pid).children(recursive=True)
-        workers = [child for child in alive(family) if ".train" in " ".join(child.cmdline())]
+        workers = [child for child, line in alive(family).items() if ".train" in line]
         assert workers
         for worker in workers:
             worker.kill()
