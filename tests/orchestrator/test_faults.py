@@ -19,9 +19,10 @@ from tests.support import ADAPTSWEEP, SWEEPS, cli, command, run_here, table, wai
 pytestmark = pytest.mark.slow
 TOKEN = secrets.token_hex()  # One for the module, as Ray reads it once in a process.
 CHECKPOINT = "store/checkpoints/finetune-" + "?" * 20
+# On a fast CPU too, fine-tuning must outlast a renewal of the lease and Ray's notice of a death.
 LONG = {
     "grid": {"protocols": ["LP", "LP+(FT+randaug)"]},
-    "ft": {"epochs": 60, "batchnorm": "train"},
+    "ft": {"epochs": 200, "batchnorm": "train"},
     "resources": {"checkpoint_seconds": 0},
 }
 
