@@ -6,10 +6,10 @@ The names below are public; all else is free to change.
 from adaptation.lazy import exports
 
 _MODULES = {
-    "aggregate": "uncertainty",
-    "augmentation_effects": "uncertainty",
-    "pareto_front": "pareto",
-    "recommend": "recommendation",
+    "aggregate": "analysis.intervals",
+    "augmentation_effects": "analysis.intervals",
+    "pareto_front": "analysis.pareto",
+    "recommend": "analysis.recommendation",
     "plot_effects": "report.figures",
     "plot_pareto": "report.figures",
 }

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptation.confidence import log_odds
-from evaluation import calibration, detection
+from adaptation.models.confidence import log_odds
+from evaluation import anomaly_detection, calibration
 
 
 def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -> pd.DataFrame:
@@ -106,13 +106,13 @@ def _score_anomalies(
 ) -> None:
     sides = -normal.log_odds.to_numpy(), -anomalous.log_odds.to_numpy()
     units = normal.unit.to_numpy(), anomalous.unit.to_numpy()
-    scores.count("anomaly_auroc", *zip(units, detection.placements(*sides), strict=True))
+    scores.count("anomaly_auroc", *zip(units, anomaly_detection.placements(*sides), strict=True))
     scores.note(
         where,
         len(anomalous),
-        auroc=detection.auroc(*sides),
-        aupr=detection.average_precision(*sides),
-        fpr95=detection.false_alarms(*sides),
+        auroc=anomaly_detection.auroc(*sides),
+        aupr=anomaly_detection.average_precision(*sides),
+        fpr95=anomaly_detection.false_alarms(*sides),
     )
 
 

@@ -2,9 +2,6 @@
 
 import pandas as pd
 
-from adaptation.errors import some
-from evaluation.uncertainty import Evidence
-
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
@@ -20,22 +17,6 @@ def plus_minus(mean: float, spread: float = float("nan")) -> str:
     if pd.isna(mean):
         return "-"
     return f"{mean:.3f}" if pd.isna(spread) else f"{mean:.3f} ± {spread:.3f}"
-
-
-def caveats(evidence: Evidence) -> list[str]:
-    """A sentence for each way in which the runs fall short of a full comparison."""
-    results, notes = evidence.results, []
-    fates = {
-        "diverged": "diverged on a seed, and so left off the front",
-        "failed": "has failed runs, which the figures leave out",
-        "pending": "has unfinished runs, which the figures leave out",
-    }
-    for status, fate in fates.items():
-        if names := list(results.protocol[results.status == status].unique()):
-            notes.append(f"{some(names, 8)}: {fate}.")
-    if evidence.unit_count and (evidence.n_seeds == 1).any():
-        notes.append("With one seed, an interval counts the noise of the test images only.")
-    return notes
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -4,31 +4,60 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
-from orchestrator.audit import audit, splits_table
-from orchestrator.dispatch import Dispatcher
-from orchestrator.graph import build_graph
-from orchestrator.ingest import Ingest
-from orchestrator.lease import leased
-from orchestrator.location import Location
-from orchestrator.manifest import manifest
-from orchestrator.progress import ProgressView
-from orchestrator.schedule import Schedule
-from orchestrator.schemas import SCHEMAS, to_parquet
-from orchestrator.shares import choose_share
-from orchestrator.store import Damaged, Store
-from orchestrator.sweep import Sweep
-from orchestrator.tables import Tables
-from orchestrator.terminal import err, warn
+from adaptation.errors import located
+from orchestrator.execution.resources import choose_share
+from orchestrator.execution.retries import Dispatcher
+from orchestrator.inputs.audit import audit, splits_table
+from orchestrator.inputs.ingest import Ingest
+from orchestrator.observer import Observer
+from orchestrator.planning.graph import build_graph
+from orchestrator.planning.progress import ProgressMeter
+from orchestrator.planning.schedule import Schedule
+from orchestrator.results.manifest import manifest
+from orchestrator.results.reader import Output
+from orchestrator.results.schemas import SCHEMAS, to_parquet
+from orchestrator.results.tables import Tables
+from orchestrator.spec.reader import read_sweep
+from orchestrator.spec.sweep import Sweep
+from orchestrator.store.destination import output_location
+from orchestrator.store.lease import leased
+from orchestrator.store.location import Location
+from orchestrator.store.store import Damaged, Store
 
 _OUTPUTS = [*(f"{name}.parquet" for name in SCHEMAS), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
-_TABLE_SECONDS = 10
+_PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 
 
-def cluster_address(given: str | None) -> str | None:
+@dataclass(frozen=True)
+class Finished:
+    """How a sweep ended. It has `failed` if any run is neither complete nor diverged."""
+
+    location: Location
+    summary: str
+    failed: bool
+
+
+def run_sweep(
+    file: Path, overrides: Sequence[str], out: str | None, address: str | None, observer: Observer
+) -> Finished:
+    """Do what is left of a sweep."""
+    sweep, address = read_sweep(file, overrides), _cluster_address(address)
+    location = output_location(sweep, out, remote=address is not None)
+    with located(file):
+        ingest = Ingest.prepare(sweep)
+    driver = Driver(sweep, ingest, location, observer)
+    summary = driver.run(address)
+    return Finished(location, summary, driver.failed)
+
+
+def _cluster_address(given: str | None) -> str | None:
     """The cluster given, or the one whose job this is. None means a private Ray."""
     if given is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
         return "auto"
@@ -36,17 +65,20 @@ def cluster_address(given: str | None) -> str | None:
 
 
 class Driver:
-    def __init__(self, sweep: Sweep, ingest: Ingest, location: Location) -> None:
+    def __init__(
+        self, sweep: Sweep, ingest: Ingest, location: Location, observer: Observer
+    ) -> None:
         self.sweep, self.ingest, self.location = sweep, ingest, location
+        self.observer = observer
         self.store = Store.create(location, [*_OUTPUTS, "report"])
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
-        self._tables_due = 0.0
+        self._progress_due = self._tables_due = 0.0
 
     def run(self, address: str | None) -> str:
         """Do what is left, and return the closing summary."""
         for warning in self.warnings:
-            warn(warning)
+            self.observer.warn(warning)
         with leased(self.location, lambda: sorted(self._started)):
             build = partial(build_graph, self.sweep, self.ingest.inputs)
             self.schedule = Schedule(build, self.store.recover())
@@ -68,26 +100,29 @@ class Driver:
         return any(self.schedule.run_status(run) in ("failed", "pending") for run in runs)
 
     def _work(self, address: str | None) -> None:
-        from orchestrator.tuning.connection import connected
+        from orchestrator.execution.ray.connection import connected
 
         with ExitStack() as stack:
             folder = stack.enter_context(connected(address))
-            from orchestrator.tuning import nodes, tuner
+            from orchestrator.execution.ray import nodes, tuner
 
             share = choose_share(self.sweep.resources, sizes := nodes.node_sizes())
             if address:
                 nodes.check_nodes(self.location)
-            err.print(f"Each trial gets {share}; up to {share.slots(sizes)} run at once.")
+            self.observer.started(share, share.slots(sizes))
+            stack.callback(self.observer.stopped)
             self.location.remove(_PUBLISHED)
             self._store_inputs()
             self._write_setup()
             stack.callback(nodes.clear_scratch, self.location)
             stack.callback(self._write_tables)
             stack.callback(self.schedule.running.clear)  # After Ctrl-C they are pending again.
-            progress = stack.enter_context(ProgressView(self.schedule))
+            meter = ProgressMeter(self.schedule)
 
             def tick(waiting: str | None) -> None:
-                progress.update(len(self._started), waiting)
+                if time.monotonic() >= self._progress_due:
+                    self.observer.progressed(meter.read(len(self._started), waiting))
+                    self._progress_due = time.monotonic() + _PROGRESS_SECONDS
                 if time.monotonic() >= self._tables_due:
                     self._write_tables()
 
@@ -126,7 +161,7 @@ class Driver:
             digest.update(f"{key} {key in records and records[key].finished_at}".encode())
         digest.update(splits_table(self.ingest.survey).path.str.cat().encode())
         for warning in filter(None, (s.warning(records) for s in self.schedule.graph.searches)):
-            warn(warning)
+            self.observer.warn(warning)
 
         def state() -> list[object]:
             return [digest.hexdigest(), *map(self.location.size, _OUTPUTS)]
@@ -135,10 +170,12 @@ class Driver:
             published = json.loads(self.location.read(_PUBLISHED))
             if published["state"] == state():
                 return published["summary"]
-        from orchestrator.outcome import conclude
+        from orchestrator.results.report import write_report
+        from orchestrator.results.summary import closing_summary
 
         self._write_setup()
         self.tables.write(final=True)
-        summary = conclude(self.location)
+        write_report(output := Output(self.location.address))
+        summary = closing_summary(output)
         self.location.write(_PUBLISHED, json.dumps({"state": state(), "summary": summary}).encode())
         return summary

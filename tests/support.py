@@ -15,18 +15,20 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
-from adaptation.backbones import BackboneSource, fetch_backbone
-from adaptation.network import Encoder, batchnorms
+from adaptation.models.backbones import BackboneSource
+from adaptation.models.network import Encoder, batchnorms
+from adaptation.models.pretrained import fetch_backbone
 from orchestrator.cli import app
 from orchestrator.driver import Driver
-from orchestrator.graph import build_graph
-from orchestrator.ingest import Ingest
-from orchestrator.location import Location
-from orchestrator.schedule import Schedule
-from orchestrator.store import Store
-from orchestrator.sweepfile import read_sweep
-from orchestrator.work import perform
-from orchestrator.workspace import Workspace
+from orchestrator.inputs.ingest import Ingest
+from orchestrator.observer import Observer
+from orchestrator.planning.graph import build_graph
+from orchestrator.planning.schedule import Schedule
+from orchestrator.spec.reader import read_sweep
+from orchestrator.store.location import Location
+from orchestrator.store.store import Store
+from orchestrator.worker.perform import perform
+from orchestrator.worker.workspace import Workspace
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 ADAPTSWEEP = [sys.executable, "-m", "orchestrator"]
@@ -135,7 +137,7 @@ def run_here(file, out, overrides=(), publish=True):
         schedule.finish(perform(step, space, "here", 60))
         done.append(step)
     if publish:
-        Driver(read_sweep(file, overrides), ingest, store.location).run(None)
+        Driver(read_sweep(file, overrides), ingest, store.location, Observer()).run(None)
     return done
 
 

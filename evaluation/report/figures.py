@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from adaptation.errors import InputError
-from adaptation.protocols import VAT
+from adaptation.methods.protocols import VAT
+from evaluation.analysis.intervals import parsed
+from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
-from evaluation.pareto import dominated
 from evaluation.report.style import COLOURS, GREY, base_key, colour, panels, styled, title
-from evaluation.uncertainty import parsed
 
 
 def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str]) -> None:

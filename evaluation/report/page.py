@@ -11,13 +11,14 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from evaluation.analysis.caveats import caveats
+from evaluation.analysis.intervals import Evidence
+from evaluation.analysis.pareto import Contest
+from evaluation.analysis.recommendation import decide, standings
 from evaluation.metrics import METRICS, OBJECTIVES
-from evaluation.pareto import Contest
-from evaluation.recommendation import decide, standings
 from evaluation.report import diagnostics, figures, tables
 from evaluation.report.style import COLOURS, to_svg
-from evaluation.uncertainty import Evidence
-from evaluation.wording import caveats, to_csv
+from evaluation.wording import to_csv
 
 
 @dataclass(frozen=True)

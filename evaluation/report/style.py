@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from evaluation.analysis.intervals import parsed
 from evaluation.metrics import METRICS
-from evaluation.uncertainty import parsed
 
 WIDTH = 11
 GREY = "#777777"

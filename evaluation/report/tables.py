@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from adaptation.protocols import VAT, Protocol
+from adaptation.methods.protocols import VAT, Protocol
+from evaluation.analysis.intervals import parsed
 from evaluation.metrics import METRICS
 from evaluation.report.style import title
-from evaluation.uncertainty import parsed
 from evaluation.wording import duration, plus_minus, to_csv
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {

@@ -11,11 +11,11 @@ import time
 import numpy as np
 import pandas as pd
 
+from evaluation.analysis.intervals import Evidence
 from evaluation.report.page import Findings, build_report
 from evaluation.scoring import predictions_of, score
-from evaluation.uncertainty import Evidence
-from orchestrator.output import Output
-from tests.evaluation.simulation import simulate
+from orchestrator.results.reader import Output
+from tests.evaluation.analysis.simulation import simulate
 
 rng = np.random.default_rng(0)
 

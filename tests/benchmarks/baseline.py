@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
-from orchestrator.tuning.connection import connected
+from orchestrator.execution.ray.connection import connected
 
 PER_IMAGE = {
     "augmix": lambda side: v2.AugMix(all_ops=False),

@@ -14,16 +14,16 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
-from adaptation.confidence import log_odds
-from adaptation.network import new_head
-from adaptation.probe import probe
+from adaptation.methods.lp import probe
+from adaptation.models.confidence import log_odds
+from adaptation.models.network import new_head
 from adaptation.settings import Vat
-from evaluation.detection import auroc
-from orchestrator.graph import build_graph
-from orchestrator.ingest import Ingest
-from orchestrator.output import Output
-from orchestrator.sweepfile import read_sweep
-from orchestrator.workspace import Workspace
+from evaluation.anomaly_detection import auroc
+from orchestrator.inputs.ingest import Ingest
+from orchestrator.planning.graph import build_graph
+from orchestrator.results.reader import Output
+from orchestrator.spec.reader import read_sweep
+from orchestrator.worker.workspace import Workspace
 
 torch.set_num_threads(1)
 sweep, store = read_sweep(Path(sys.argv[1]), sys.argv[3:]), Output(sys.argv[2]).store

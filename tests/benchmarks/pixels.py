@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from adaptation.augmentations import Augmentations
+from adaptation.augment.augmentations import Augmentations
 from adaptation.data.files import list_path
 from adaptation.data.splits import subset
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt

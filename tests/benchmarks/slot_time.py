@@ -23,9 +23,9 @@ PARTS = {
     "backbone forward": ("timm/models/resnet.py", "timm/models/vision_transformer.py"),
     "backbone backward": ("torch/autograd/",),
     "optimiser": ("torch/optim/",),
-    "augmentation": ("adaptation/augmentations.py",),
-    "store": ("orchestrator/store.py", "serialise"),
-    "other work in steps": ("orchestrator/work.py",),
+    "augmentation": ("adaptation/augment/augmentations.py",),
+    "store": ("orchestrator/store/store.py", "serialise"),
+    "other work in steps": ("orchestrator/worker/perform.py",),
 }
 spy = [
     Path(sys.executable).with_name("py-spy"),
@@ -51,7 +51,9 @@ with tempfile.TemporaryDirectory() as folder:
         for line in Path(folder, str(pid)).read_text().splitlines():
             stack, _, samples = line.rpartition(" ")
             part = next((p for p, marks in PARTS.items() if any(m in stack for m in marks)), None)
-            if "timm/models/_" in stack or (part == "backbone backward" and "probe.py" in stack):
+            if "timm/models/_" in stack or (
+                part == "backbone backward" and "methods/lp.py" in stack
+            ):
                 part = "other work in steps"  # Building a model, or training a head alone.
             seconds[part] += int(samples) / 4
 print(f"{wall:.0f} s on {os.cpu_count()} cores")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from evaluation.analysis.intervals import Evidence
+from evaluation.analysis.plain_tables import PAPER, read_results
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
-from evaluation.published import PAPER, read_results
-from evaluation.uncertainty import Evidence
 from tests.support import table
 
 PIXEL, MIXING, WITH_VAT = (

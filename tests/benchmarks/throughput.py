@@ -19,13 +19,14 @@ import timm
 import torch
 from torch.nn import functional
 
-from adaptation.augmentations import Augmentations
-from adaptation.finetune import fine_tune
-from adaptation.network import Classifier, fastest_precision, new_head
-from adaptation.optimizers import new_optimizer
+from adaptation.augment.augmentations import Augmentations
+from adaptation.augment.views import ViewBank
+from adaptation.devices import fastest_precision
+from adaptation.methods.ft import fine_tune
+from adaptation.models.network import Classifier, new_head
 from adaptation.settings import Training
-from adaptation.training import Examples
-from adaptation.views import ViewBank
+from adaptation.training.loop import Examples
+from adaptation.training.optimizers import new_optimizer
 from tests.benchmarks import baseline
 from tests.benchmarks.timing import best_seconds
 from tests.support import load_encoder, pictures, save_random_weights

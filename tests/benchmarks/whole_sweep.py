@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from adaptation.network import fastest_precision
+from adaptation.devices import fastest_precision
 from evaluation.metrics import MAIN_METRICS
 from tests.support import ADAPTSWEEP, SWEEPS, table
 

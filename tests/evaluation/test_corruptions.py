@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from adaptation.data.images import square
-from evaluation.anomalies import synthesise
 from evaluation.corruptions import CORRUPTIONS, corrupt
+from evaluation.synthetic_anomalies import synthesise
 from tests.support import picture
 
 

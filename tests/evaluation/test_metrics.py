@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit, softmax
 from sklearn import metrics as reference
 
-from adaptation.confidence import log_odds
-from evaluation import calibration, detection
+from adaptation.models.confidence import log_odds
+from evaluation import anomaly_detection, calibration
 from evaluation.distortion import linear_cka
 from evaluation.scoring import predictions_of, score
 
@@ -18,19 +18,23 @@ SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=40).map(np.array)
 def test_detection_matches_scikit_learn_with_ties(normal, anomalous):
     truth, scores = np.r_[0 * normal, 0 * anomalous + 1], np.r_[normal, anomalous]
     expected = pytest.approx(reference.roc_auc_score(truth, scores))
-    assert detection.auroc(normal, anomalous) == expected
-    assert [side.mean() for side in detection.placements(normal, anomalous)] == [expected] * 2
+    assert anomaly_detection.auroc(normal, anomalous) == expected
+    assert [side.mean() for side in anomaly_detection.placements(normal, anomalous)] == [
+        expected
+    ] * 2
     precision = reference.average_precision_score(truth, scores)
-    assert detection.average_precision(normal, anomalous) == pytest.approx(precision)
+    assert anomaly_detection.average_precision(normal, anomalous) == pytest.approx(precision)
     alarms, recall, _ = reference.roc_curve(truth, scores, drop_intermediate=False)
-    assert detection.false_alarms(normal, anomalous) == pytest.approx(alarms[recall >= 0.95][0])
+    assert anomaly_detection.false_alarms(normal, anomalous) == pytest.approx(
+        alarms[recall >= 0.95][0]
+    )
 
 
 def test_auroc_survives_margins_that_saturate_softmax():
     normal, odd = (np.c_[np.linspace(m, m + 50, 20), np.zeros((20, 2))] for m in (300, 220))
     assert (softmax(odd, axis=1)[:, 0] == 1).all()
-    assert detection.auroc(-log_odds(normal), -log_odds(odd)) == 1
-    assert detection.auroc(-log_odds(normal), -log_odds(normal)) == 0.5
+    assert anomaly_detection.auroc(-log_odds(normal), -log_odds(odd)) == 1
+    assert anomaly_detection.auroc(-log_odds(normal), -log_odds(normal)) == 0.5
 
 
 def slow_rms(correct, confidence):

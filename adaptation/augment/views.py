@@ -1,0 +1,62 @@
+"""The bank of augmented feature views that an augmented probe cycles through."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from adaptation.augment.augmentations import Augmentation
+from adaptation.devices import send
+from adaptation.models.network import Encoder
+from adaptation.seeding import generator
+from adaptation.training.loop import Examples, batches
+
+
+class ViewBank:
+    """Features and soft targets of the augmented training images, one view for each epoch.
+
+    A view depends only on the seed, the augmentation and its index. It is made when first
+    needed, and spooled to the `spool` folder if a later epoch will need it again.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        images: Examples,
+        augmentation: Augmentation,
+        *,
+        views: int,
+        epochs: int,
+        seed: int,
+        spool: Path,
+    ) -> None:
+        self.encoder, self.augmentation = encoder, augmentation
+        self.images = images.resident(encoder.device)
+        self.views, self.epochs, self.seed, self.spool = views, epochs, seed, spool
+        self.index: int | None = None
+        self.features = torch.empty(len(images), encoder.backbone.features, device=encoder.device)
+        self.targets = torch.empty(len(images), images.classes, device=encoder.device)
+
+    def batch(self, epoch: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        if self.index != epoch % self.views:
+            self._turn_to(epoch)
+        index = send(rows, self.encoder.device)
+        return self.features[index], self.targets[index]
+
+    def _turn_to(self, epoch: int) -> None:
+        self.index = epoch % self.views
+        file = self.spool / f"view-{self.index}.pt"
+        if file.exists():
+            features, targets = torch.load(file, mmap=True, weights_only=True)
+            self.features.copy_(features)
+            self.targets.copy_(targets)
+            return
+        rng = generator(self.seed, "view", self.index)
+        order = rng.permutation(len(self.images))  # New partners for mixing in each view.
+        for part in batches(len(order), 256):
+            batch = self.images.batch(order[part], self.encoder.device)
+            images, self.targets[part] = self.augmentation(*batch, rng)
+            self.features[part] = self.encoder.extract(images)
+        if epoch + self.views < self.epochs:
+            torch.save((self.features.cpu(), self.targets.cpu()), file)

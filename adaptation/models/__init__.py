@@ -1,0 +1,1 @@
+"""Networks: pretrained backbones, the classifier built on one, and its exported form."""

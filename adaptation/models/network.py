@@ -1,0 +1,116 @@
+"""The network: an encoder from stored pixels to features, and a linear head on those."""
+
+from copy import deepcopy
+from itertools import pairwise
+from typing import cast
+
+import timm
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from adaptation.devices import send
+from adaptation.models.backbones import Backbone
+from adaptation.models.convolution import Convolution, adopt_convolutions
+from adaptation.seeding import generator
+from adaptation.settings import Precision
+
+
+class Encoder(nn.Module):
+    """Pixels (N, 3, side, side) from 0 to 255, at any size, to float32 features."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Backbone, precision: Precision) -> None:
+        super().__init__()
+        self.backbone, self.precision = backbone, precision
+        body = timm.create_model(backbone.architecture, num_classes=0, **backbone.arguments)
+        adopt_convolutions(body)
+        self.body = body.to(memory_format=torch.channels_last)
+        for name, values in (("mean", backbone.mean), ("std", backbone.std)):
+            self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.mean.device
+
+    def forward(self, images: Tensor) -> Tensor:
+        # Normalising commutes with resizing, and is cheaper before enlarging.
+        pixels = (images.contiguous().float() - self.mean) / self.std
+        size, side = self.backbone.image_size, images.shape[-1]
+        if side != size:
+            pixels = functional.interpolate(pixels, size, mode="bilinear", antialias=side > size)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
+            return self.body(pixels.contiguous(memory_format=torch.channels_last)).float()
+
+    def frozen(self) -> "Encoder":
+        """A copy for inference alone."""
+        copy = deepcopy(self).eval().requires_grad_(False)
+        if isinstance(copy.body, timm.models.ResNet):
+            _fold_batchnorm(copy.body)
+        if self.precision == "bf16":
+            for module in copy.modules():
+                if type(module) in (nn.Conv2d, Convolution, nn.Linear):
+                    module.bfloat16()  # Once, where autocast would do it for every batch.
+        return copy
+
+    @property
+    def batch_size(self) -> int:
+        """For inference. On a CPU, batches whose activations outgrow the cache are slower."""
+        if self.device.type == "cuda":
+            return 256
+        return min(max(2**19 // self.backbone.image_size**2, 16), 512)
+
+    @torch.no_grad()
+    def extract(self, images: Tensor) -> Tensor:
+        """Features of images on any device, in batches with fixed boundaries."""
+        size = self.batch_size
+        features = torch.empty(len(images), self.backbone.features, device=self.device)
+        for batch, rows in zip(images.split(size), features.split(size), strict=True):
+            rows.copy_(self(send(batch, self.device)))
+        return features
+
+
+def _fold_batchnorm(resnet: nn.Module) -> None:
+    """In timm's ResNets, a BatchNorm that is declared after a convolution also runs after it."""
+    for parent in list(resnet.modules()):
+        for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
+            if type(conv) in (nn.Conv2d, Convolution) and type(norm) is nn.BatchNorm2d:
+                setattr(parent, first, fuse_conv_bn_eval(cast(nn.Conv2d, conv), norm))
+                setattr(parent, second, nn.Identity())
+
+
+class Classifier(nn.Module):
+    """An encoder and its head. The head always runs in float32."""
+
+    def __init__(self, encoder: Encoder, head: nn.Linear) -> None:
+        super().__init__()
+        self.encoder, self.head = encoder, head
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.head(self.encoder(images))
+
+
+def new_head(features: int, classes: int, seed: int) -> nn.Linear:
+    """A head with PyTorch's default initialisation, drawn from `seed`."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(generator(seed, "head").integers(2**63)))
+        return nn.Linear(features, classes)
+
+
+def batchnorms(model: nn.Module) -> list[nn.Module]:
+    return [
+        module for module in model.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)
+    ]
+
+
+def serialise(model: nn.Module) -> bytes:
+    """The model's state as a safetensors file."""
+    tensors = {
+        key: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for key, tensor in model.state_dict().items()
+    }
+    return save(tensors)

@@ -1,0 +1,41 @@
+"""Fetching a backbone, converted once into a cached form that needs no torch to identify."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from adaptation.data.downloads import building, cache_folder
+from adaptation.data.fingerprints import file_digest
+from adaptation.errors import InputError
+from adaptation.models.backbones import Backbone, BackboneSource
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    backbone: Backbone
+    weights: Path
+
+
+def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained:
+    """The backbone for inputs of `image_size` (default: its own), downloaded if need be."""
+    checkpoint = None
+    if source.download:
+        checkpoint = source.download.fetch()
+    elif source.weights:
+        checkpoint = Path(source.weights)
+        if not checkpoint.is_file():
+            raise InputError(f"there is no weights file {checkpoint}. Correct the path.")
+    content = checkpoint and file_digest(checkpoint)
+    recipe = json.dumps([source.architecture, content, image_size, version("timm")])
+    folder = cache_folder() / "backbones" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
+    if not folder.exists():
+        from adaptation.models.checkpoints import convert
+
+        with building(folder) as draft:
+            backbone = convert(source.architecture, checkpoint, image_size, draft / "weights")
+            (draft / "backbone.json").write_text(backbone.model_dump_json())
+    backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())
+    normalisation = source.model_dump(include={"mean", "std"}, exclude_none=True)
+    return Pretrained(backbone.model_copy(update=normalisation), folder / "weights")

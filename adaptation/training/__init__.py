@@ -1,0 +1,1 @@
+"""What every method trains with: the loop, the optimisers and VAT."""

@@ -1,0 +1,117 @@
+"""The training loop that probing and fine-tuning share."""
+
+import io
+import math
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from adaptation.devices import send
+from adaptation.seeding import generator
+from adaptation.settings import Training
+from adaptation.training.optimizers import new_optimizer
+
+# The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
+BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
+History = list[dict[str, float]]
+
+
+class Diverged(ArithmeticError):
+    """The numbers stopped being finite. This is a result of the settings, not a fault."""
+
+    def __init__(self, history: History | None = None) -> None:
+        self.history = history or []
+
+
+class Checkpoint(typing.Protocol):
+    """Where a stage keeps its state between epochs."""
+
+    def load(self) -> bytes | None: ...
+    def due(self) -> bool: ...
+    def save(self, state: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Images or features, with their labels out of `classes`."""
+
+    inputs: Tensor
+    labels: Tensor
+    classes: int
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def resident(self, device: torch.device) -> "Examples":
+        """On `device` if the inputs take under 1 GiB; larger ones stay mapped on the host."""
+        if self.inputs.nbytes > 2**30:
+            return self
+        return Examples(self.inputs.to(device), self.labels.to(device), self.classes)
+
+    def batch(self, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
+        """The inputs and one-hot targets at `rows`."""
+        index = send(rows, self.inputs.device)
+        # Images are stored with channels last. Seen that way, each is copied as one block.
+        inputs = send(self.inputs.movedim(1, -1).index_select(0, index), device).movedim(-1, 1)
+        return inputs, functional.one_hot(send(self.labels[index], device), self.classes).float()
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """A lone last example joins the batch before it, as BatchNorm and mixing need two."""
+    return [slice(*ends) for ends in pairwise([*range(0, max(count - 1, 1), size), count])]
+
+
+def train(
+    model: nn.Module,
+    batch_loss: BatchLoss,
+    count: int,
+    settings: Training,
+    *,
+    seed: int,
+    stage: str,
+    checkpoint: Checkpoint | None = None,
+) -> History:
+    """Train `model` in place on `count` examples. Returns each epoch's loss and first rate."""
+    optimizer = new_optimizer(model, settings)
+    history: History = []
+    if checkpoint and (saved := checkpoint.load()):
+        state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
+        model.load_state_dict(state["model"])
+        optimizer.load_state_dict(state["optimizer"])
+        history = state["history"]
+
+    parts = batches(count, settings.batch_size)
+    for epoch in range(len(history), settings.epochs):
+        rng = generator(seed, stage, epoch)
+        order = rng.permutation(count)
+        torch.manual_seed(int(rng.integers(2**63)))
+        losses = []
+        for index, part in enumerate(parts):
+            optimizer.param_groups[0]["lr"] = _rate(settings, epoch + index / len(parts))
+            loss = batch_loss(epoch, order[part], rng)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            losses.append(loss.detach() * (part.stop - part.start))
+        mean_loss = torch.stack(losses).sum().item() / count  # The epoch's one wait for the device.
+        if not math.isfinite(mean_loss):
+            raise Diverged(history)
+        history.append({"epoch": epoch, "loss": mean_loss, "lr": _rate(settings, epoch)})
+        if checkpoint and epoch + 1 < settings.epochs and checkpoint.due():
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+            torch.save({**state, "history": history}, buffer := io.BytesIO())
+            checkpoint.save(buffer.getvalue())
+    optimizer.zero_grad()
+    return history
+
+
+def _rate(settings: Training, epochs_done: float) -> float:
+    if settings.schedule == "constant":
+        return settings.lr
+    return settings.lr * (1 + math.cos(math.pi * epochs_done / settings.epochs)) / 2

@@ -1,0 +1,1 @@
+"""From a table of runs to intervals, the Pareto front and a recommendation."""

@@ -1,0 +1,19 @@
+"""`adaptsweep init`"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def init(
+    folder: Annotated[Path, Argument(metavar="DATA_FOLDER", help="Your images.")],
+    to: Annotated[Path, Option(help="The sweep file to write.")] = Path("sweep.yaml"),
+) -> None:
+    """Look at a folder of images, and write a commented sweep for it."""
+    from orchestrator.inputs.first_sweep import write_first_sweep
+
+    write_first_sweep(folder, to)
+    typer.echo(f"Wrote {to}. Next: adaptsweep run {shlex.quote(str(to))}", err=True)

@@ -1,0 +1,54 @@
+"""`adaptsweep plan`"""
+
+import json
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from adaptation.errors import located
+from orchestrator.cli.options import AsJson, Overrides, SweepFile
+
+
+def plan(
+    file: SweepFile,
+    as_json: AsJson = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Time a few batches here; predict hours and disk.")
+    ] = False,
+    overrides: Overrides = None,
+) -> None:
+    """Show what a sweep would run and download, without doing either."""
+    from orchestrator.planning.outline import describe
+    from orchestrator.spec.reader import read_sweep
+
+    sweep = read_sweep(file, overrides or ())
+    description = describe(sweep)
+    if estimate:
+        from orchestrator.execution.estimate import predict_cost
+
+        with located(file):
+            description["estimate"] = predict_cost(sweep)
+    typer.echo(json.dumps(description, indent=2) if as_json else _text(description))
+
+
+def _text(plan: dict[str, Any]) -> str:
+    from evaluation.wording import counted, duration
+    from orchestrator.results.text import paragraph
+
+    grid_size = " x ".join(counted(len(plan[f"{noun}s"]), noun) for noun in ("protocol", "seed"))
+    size = f"{grid_size} = {counted(plan['runs'], 'run')}"
+    lines = [f"{plan['name']}: {plan['backbone']}, {size}", ""]
+    lines += [paragraph("  ".join(plan["protocols"])), ""]
+    for base, grid in plan["search"].items():
+        choices = (f"{key} {', '.join(map(str, values))}" for key, values in grid.items())
+        lines.append(f"Settings to try for {base}: {'; '.join(choices)}")
+    for download in plan["downloads"]:
+        lines.append(f"{'Cached' if download['cached'] else 'Download'}: {download['url']}")
+    lines += [f"Note: {note}" for note in plan["notes"]]
+    if estimate := plan.get("estimate"):
+        lines.append(
+            f"Estimate: {duration(3600 * estimate['hours'])} and {estimate['gigabytes']:.2g} GB, "
+            f"with {estimate['slots']} trials at once on this machine's {estimate['device']}."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,35 @@
+"""`adaptsweep run`"""
+
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from adaptation.errors import redact
+from orchestrator.cli.options import Out, Overrides, SweepFile
+
+
+def run(
+    file: SweepFile,
+    out: Out = None,
+    address: Annotated[
+        str | None, Option(help='A Ray cluster to join, or "auto". Default: start a private Ray.')
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Run a sweep, or what is left of it."""
+    try:
+        from orchestrator.cli.progress import progress_display
+        from orchestrator.driver import run_sweep
+
+        finished = run_sweep(file, overrides or (), out, address, progress_display())
+    except KeyboardInterrupt:
+        command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
+        typer.echo(f"\nStopped. Finished steps are kept. To resume, run: {command}", err=True)
+        raise typer.Exit(130) from None
+    location = finished.location
+    typer.echo(finished.summary)
+    typer.echo(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
+    raise typer.Exit(1 if finished.failed else 0)

@@ -1,0 +1,1 @@
+"""Running steps as trials: their resources, their retries, and Ray."""

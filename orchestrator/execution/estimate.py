@@ -1,0 +1,94 @@
+"""Predicting a sweep's hours and disk, from a few batches timed on this machine."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+
+from adaptation.devices import fastest_precision
+from adaptation.methods.ft import fine_tune
+from adaptation.models.network import Classifier, Encoder, new_head
+from adaptation.models.pretrained import fetch_backbone
+from adaptation.training.loop import Examples
+from orchestrator.execution.resources import choose_share
+from orchestrator.inputs.ingest import Ingest
+from orchestrator.planning import steps
+from orchestrator.planning.graph import build_graph
+from orchestrator.spec.sweep import Sweep
+
+_START_SECONDS, _STEP_SECONDS = 20, 0.3  # Starting Ray and its workers; handing over a step.
+_PREDICTION_BYTES = 20
+
+
+def predict_cost(sweep: Sweep) -> dict[str, Any]:
+    """For the whole sweep from nothing. It fetches and lists the data, to count the images."""
+    inputs = Ingest.prepare(sweep).inputs
+    graph = build_graph(sweep, inputs, {})
+    size = float(os.cpu_count() or 1), float(torch.cuda.device_count())
+    # The sweep may be meant for a cluster. Here it gets what this machine has.
+    asked = sweep.resources.model_copy(update={} if size[1] else {"gpu": 0})
+    share = choose_share(asked, [size])
+    slots = max(share.trials_on(*size), 1)
+    device = torch.device("cuda" if share.gpu else "cpu")
+    torch.set_num_threads(max(int(share.cpu), 1))
+
+    pretrained = fetch_backbone(sweep.backbone, sweep.image_size)
+    precision = fastest_precision(device) if sweep.precision == "auto" else sweep.precision
+    encoder = Encoder(pretrained.backbone, precision).to(device)
+    encoder.body.load_state_dict(load_file(pretrained.weights))
+    inference, training = _seconds_per_image(encoder, sweep, inputs.train.side)
+
+    seconds = disk = 0.0
+    for step in (graph.steps | graph.guesses).values():
+        trains = isinstance(step, steps.FineTune | steps.Attack)
+        seconds += step.cost * (training / steps.TRAINING_COST if trains else inference)
+        disk += _bytes(step, pretrained.weights.stat().st_size)
+    # Trials that share a GPU take turns on it.
+    lanes = size[1] if share.gpu else slots
+    overhead = _START_SECONDS + _STEP_SECONDS * (len(graph.steps) + len(graph.guesses)) / slots
+    return {
+        "hours": (seconds / lanes + overhead) / 3600,
+        "gigabytes": disk / 1e9,
+        "slots": slots,
+        "device": "GPU" if share.gpu else "CPU",
+    }
+
+
+def _seconds_per_image(encoder: Encoder, sweep: Sweep, side: int) -> tuple[float, float]:
+    """For inference, and for fine-tuning."""
+    count = 2 * sweep.ft.batch_size
+    images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
+    examples = Examples(images, torch.randint(2, (count,)), 2)
+    frozen = encoder.frozen()
+    model = Classifier(encoder, new_head(encoder.backbone.features, 2, 0).to(encoder.device))
+    settings = sweep.ft.at(1e-9).model_copy(update={"epochs": 1})
+    return (
+        _timed(lambda: frozen.extract(images).cpu()) / count,
+        _timed(lambda: fine_tune(model, examples, settings, seed=0)) / count,
+    )
+
+
+def _timed(work: Callable[[], object]) -> float:
+    """The mean over at least two seconds, after one call to warm up."""
+    work()
+    began, calls = time.perf_counter(), 0
+    while (spent := time.perf_counter() - began) < 2:
+        work()
+        calls += 1
+    return spent / calls
+
+
+def _bytes(step: steps.Step, weights: int) -> int:
+    match step:
+        case steps.Images() | steps.Noise() | steps.Corrupted():
+            return step.count * 3 * step.side**2
+        case steps.Features():
+            return step.images.count * 4 * step.network.weights.backbone.features
+        case steps.Weights() | steps.FineTune() | steps.Interpolate():
+            return weights
+        case steps.Evaluate():
+            return sum(scored.images.count for scored in step.sets) * _PREDICTION_BYTES
+    return 0

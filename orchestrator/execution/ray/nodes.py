@@ -1,0 +1,90 @@
+"""Asking things of every node: its size, whether it can take part, and to tidy up."""
+
+import shutil
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from adaptation.errors import InputError, redact
+from orchestrator.installation import fingerprint
+from orchestrator.store.location import Location
+from orchestrator.worker.scratch import scratch_folder
+
+_PATIENCE = 60
+
+
+def _live_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def node_sizes() -> list[tuple[float, float]]:
+    """The CPUs and GPUs of each live node."""
+    resources = (node["Resources"] for node in _live_nodes())
+    return [(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
+
+
+def node_name() -> str:
+    """The address and the start of the ID of this node, as several may share an address."""
+    return f"{ray.util.get_node_ip_address()}/{ray.get_runtime_context().get_node_id()[:8]}"
+
+
+def _on_each_node(function: Callable[[], str], patience: float) -> dict[str, str]:
+    """What `function` returns on each node, or what went wrong there."""
+    remote = ray.remote(num_cpus=0, max_retries=0)(function)
+    calls = {
+        f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}": remote.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote()
+        for node in _live_nodes()
+    }
+    ray.wait(list(calls.values()), num_returns=len(calls), timeout=patience)
+    answers = {}
+    for name, call in calls.items():
+        try:
+            answers[name] = ray.get(call, timeout=0)
+        except ray.exceptions.RayError as error:
+            answers[name] = f"did not answer ({str(error).strip().splitlines()[-1]})"
+    return answers
+
+
+def check_nodes(location: Location) -> None:
+    """Each node must have this very package, and must read and write the store."""
+    name, address, expected = f"store/probes/{uuid.uuid4().hex}", location.address, fingerprint()
+
+    def inspect() -> str:
+        # This travels by value, and must work where the package is missing.
+        try:
+            from orchestrator import installation
+        except ImportError as error:
+            return f"lacks adaptsweep ({error}). Install it there."
+        if (found := installation.fingerprint()) != expected:
+            return f"has adaptsweep {found}, and the driver {expected}. Install the same on both."
+        from orchestrator.store.location import Location
+
+        try:
+            there = Location(address)
+            there.write(f"{name}-{uuid.uuid4().hex}", there.read(name))
+        except (OSError, ValueError) as error:
+            return f"cannot read and write the store ({error}). Give --out shared storage."
+        return ""
+
+    location.write(name, b"probe")
+    try:
+        answers = _on_each_node(inspect, _PATIENCE)
+    finally:
+        location.remove_folder("store/probes")
+    if faults := [f"node {node} {fault}" for node, fault in answers.items() if fault]:
+        raise InputError(redact("\n".join(faults)))
+
+
+def clear_scratch(location: Location) -> None:
+    """Remove each node's copies of the store's arrays."""
+
+    def clear() -> str:
+        shutil.rmtree(scratch_folder(location), ignore_errors=True)
+        return ""
+
+    _on_each_node(clear, patience=4)

@@ -1,0 +1,100 @@
+"""One Tuner for the whole graph, fed by a Searcher that only asks the dispatcher what is next."""
+
+import pickle
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.search import Searcher
+
+from orchestrator.execution.ray.nodes import node_sizes
+from orchestrator.execution.ray.trial import StepTrial
+from orchestrator.execution.resources import Share
+from orchestrator.execution.retries import Dispatcher, TrialEnd
+from orchestrator.store.location import Location
+
+_WAITING_SECONDS = 15
+
+
+class _Steps(Searcher):
+    """Tune asks ten times a second, so `suggest` never touches storage."""
+
+    def __init__(self, dispatcher: Dispatcher, share: Share) -> None:
+        super().__init__()
+        self.dispatcher, self.share = dispatcher, share
+        self.keys: dict[str, str] = {}
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        step = self.dispatcher.schedule.start()
+        if step is None:
+            return Searcher.FINISHED if self.dispatcher.schedule.done else None
+        self.keys[trial_id] = step.key
+        gpu = self.dispatcher.gpu_share(step, self.share.gpu)
+        return {"step": pickle.dumps(step), "cpu": self.share.cpu, "gpu": gpu}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Watcher` reports instead, as only a callback learns why a trial died."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """The store is the only state."""
+
+
+class _Watcher(tune.Callback):
+    def __init__(self, steps: _Steps) -> None:
+        self.steps, self.dispatcher = steps, steps.dispatcher
+        self._last_start = time.monotonic()
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self.dispatcher.started.add(self.steps.keys[trial.trial_id])
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._settle(trial, TrialEnd(*trial.last_result["end"]))
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._settle(trial, TrialEnd("lost", f"The worker or its node died. {trial.get_error()}"))
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        waiting = None
+        if self.dispatcher.started or not self.dispatcher.schedule.running:
+            self._last_start = time.monotonic()
+        elif time.monotonic() - self._last_start > _WAITING_SECONDS:
+            free = ray.available_resources()
+            waiting = (
+                f"Waiting for a node with {self.steps.share} free. The cluster has "
+                f"{free.get('CPU', 0):g} CPU and {free.get('GPU', 0):g} GPU free."
+            )
+        self.dispatcher.tick(waiting)
+
+    def _settle(self, trial: Any, end: TrialEnd) -> None:
+        if key := self.steps.keys.pop(trial.trial_id, None):
+            self.dispatcher.settle(key, end, trial.config["gpu"])
+
+
+def run_trials(
+    dispatcher: Dispatcher, location: Location, share: Share, checkpoint_seconds: int, folder: Path
+) -> None:
+    """Run trials until the dispatcher has no more. What they did is in the store, not here."""
+    steps = _Steps(dispatcher, share)
+    tuner = tune.Tuner(
+        tune.with_parameters(StepTrial, location=location, checkpoint_seconds=checkpoint_seconds),
+        tune_config=tune.TuneConfig(
+            search_alg=steps,
+            num_samples=-1,
+            max_concurrent_trials=share.slots(node_sizes()),
+            reuse_actors=True,
+            trial_name_creator=lambda trial: trial.trial_id,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name="adaptsweep",
+            storage_path=str(folder),
+            callbacks=[_Watcher(steps)],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        tuner.fit()

@@ -1,0 +1,51 @@
+"""A contact sheet of what the model will see."""
+
+import io
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+
+from adaptation.augment.augmentations import Augmentations
+from adaptation.seeding import generator
+from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
+from orchestrator.inputs.image_sets import Part, Survey
+from orchestrator.spec.sweep import Sweep
+
+_COLUMNS, _TILE, _GAP, _MARGIN = 10, 96, 4, 170
+
+
+def contact_sheet(sweep: Sweep, survey: Survey) -> bytes:
+    """A PNG file with a row for each set, augmentation and corruption."""
+    return _drawn(_rows(sweep, survey))
+
+
+def _sample(part: Part) -> np.ndarray:
+    return np.concatenate(list(part.limited(_COLUMNS, 0).listing.decoded(part.side)))
+
+
+def _rows(sweep: Sweep, survey: Survey) -> list[tuple[str, np.ndarray]]:
+    rows = [(f"{part.name}, {part.side} px", _sample(part)) for _, part in survey.parts]
+    images = torch.from_numpy(rows[0][1]).permute(0, 3, 1, 2)
+    for name in Augmentations.model_fields:
+        augment = getattr(sweep.augmentations, name)
+        augmented, _ = augment(images, torch.eye(len(images)), generator("contact sheet", name))
+        rows.append((f"train + {name}", augmented.permute(0, 2, 3, 1).numpy()))
+    pair = _sample(survey.test)[:2]
+    for name in CORRUPTIONS if sweep.data.corruptions else ():
+        levels = np.stack([corrupt(pair, name, severity) for severity in SEVERITIES], axis=1)
+        rows.append((f"{name}, 1 to 5", np.concatenate(levels)))
+    return rows
+
+
+def _drawn(rows: list[tuple[str, np.ndarray]]) -> bytes:
+    pitch = _TILE + _GAP
+    sheet = Image.new("RGB", (_MARGIN + _COLUMNS * pitch, len(rows) * pitch), "white")
+    for row, (label, images) in enumerate(rows):
+        at = _GAP, row * pitch + _TILE // 2
+        ImageDraw.Draw(sheet).text(at, label, "black", anchor="lm", font_size=12)
+        for column, pixels in enumerate(images):
+            tile = Image.fromarray(pixels).resize((_TILE, _TILE), Image.Resampling.BILINEAR)
+            sheet.paste(tile, (_MARGIN + column * pitch, row * pitch))
+    sheet.save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()

@@ -1,0 +1,158 @@
+"""Reading a sweep's sources into named sets of images, with every fault found before training."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from adaptation.data.catalogue import CATALOGUE
+from adaptation.data.classes import (
+    apply_class_map,
+    class_names,
+    fold,
+    match_classes,
+    require_labels,
+)
+from adaptation.data.files import list_path
+from adaptation.data.fingerprints import require_readable
+from adaptation.data.listing import Listing
+from adaptation.data.splits import hold_out, subset
+from adaptation.errors import InputError, located
+from evaluation.synthetic_anomalies import SYNTHETIC
+from orchestrator.planning.steps import Images
+from orchestrator.spec.sweep import Data, Source
+
+
+@dataclass(frozen=True)
+class Part:
+    """A named set of images, to be stored at `side` px. `dropped` counts those of no class."""
+
+    name: str
+    listing: Listing
+    side: int
+    classes: tuple[str, ...]
+    dropped: int = 0
+
+    @cached_property
+    def step(self) -> Images:
+        table = self.listing.table
+        rows = (table.digest + "\t" + table.label + "\t" + table.unit).str.cat(sep="\n")
+        content = hashlib.sha256(rows.encode()).hexdigest()
+        return Images(content, len(table), self.side, self.classes)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Class indices; -1 for anomalies."""
+        return pd.Index(self.classes, dtype=str).get_indexer(self.listing.table.label)
+
+    def limited(self, limit: int, seed: int) -> "Part":
+        return replace(self, listing=subset(self.listing, limit, seed))
+
+
+@dataclass(frozen=True)
+class Survey:
+    train: Part
+    validation: Part
+    test: Part
+    ood: list[Part]
+    anomalies: list[Part]
+
+    @property
+    def parts(self) -> list[tuple[str, Part]]:
+        """Every set with its role."""
+        splits = [(part.name, part) for part in (self.train, self.validation, self.test)]
+        return splits + [("ood", p) for p in self.ood] + [("anomaly", p) for p in self.anomalies]
+
+
+def take_survey(data: Data, image_size: int) -> Survey:
+    reader = _Reader(data)
+    sources = {p: source for p, source in data.sources.items() if source.dataset not in SYNTHETIC}
+    read: dict[str, tuple[Listing, int]] = {}
+    for place, source in sources.items():
+        with reader.noting(place):
+            read[place] = reader.read(place, source)
+    if reader.faults:
+        raise InputError("\n".join(reader.faults))
+
+    train = read["data.train"][0]
+    total, splits = len(train), {}
+    for name in ("test", "validation"):
+        if isinstance(share := getattr(data, name), float):
+            with located(f"data.{name}"):
+                train, held = hold_out(train, round(share * total), data.seed, name)
+            splits[name] = held, 0
+        else:
+            splits[name] = read[f"data.{name}"]
+    splits["train"] = train, read["data.train"][1]
+    side = data.stored_size or max(min(image_size, int(train.table.side.median())), 8)
+    parts = {name: Part(name, s[0], side, reader.classes, s[1]) for name, s in splits.items()}
+
+    ood, anomalies = [], []
+    for place, source in sources.items():
+        listing, dropped = read[place]
+        if place.startswith("data.ood"):
+            # A shifted set keeps its own sharpness, up to what the network takes.
+            own_side = min(image_size, int(listing.table.side.max()))
+            ood.append(Part(source.title, listing, own_side, reader.classes, dropped))
+        elif place.startswith("data.anomalies"):
+            anomalies.append(Part(source.title, listing.relabelled(""), side, (), dropped))
+    return Survey(parts["train"], parts["validation"], parts["test"], ood, anomalies)
+
+
+def default_split(dataset: str, place: str) -> str:
+    splits = CATALOGUE[dataset].splits
+    wanted = "train" if place == "data.train" else "test"
+    return wanted if wanted in splits else splits[0]
+
+
+class _Reader:
+    """Reads sources one by one, training set first, and gathers their faults."""
+
+    def __init__(self, data: Data) -> None:
+        self.data = data
+        self.classes: tuple[str, ...] = ()
+        self.faults: list[str] = []
+
+    @contextmanager
+    def noting(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError) as error:
+            self.faults.append(f"{place}: {error}")
+
+    def read(self, place: str, source: Source) -> tuple[Listing, int]:
+        """The source's images, and how many its class map dropped."""
+        if source.dataset:
+            split = source.split or default_split(source.dataset, place)
+            listing = CATALOGUE[source.dataset].listing(split)
+        else:
+            listing = list_path(self.data.locate(source.path or ""), source.split)
+        found, labelled = len(listing), not place.startswith("data.anomalies")
+        listing = apply_class_map(listing, source.class_map)
+        if source.dataset and labelled and self.classes:
+            listing = apply_class_map(listing, self._aliases(source.dataset, listing))
+        listing, dropped = listing.fingerprinted(), found - len(listing)
+        with self.noting(place):
+            require_readable(listing.table.fault.tolist())
+        if place == "data.train":
+            require_labels(listing)
+            listing = match_classes(listing, class_names(listing.table.label))
+            listing = subset(listing, source.limit, self.data.seed)
+            self.classes = class_names(listing.table.label)
+            if len(self.classes) < 2:
+                raise InputError(
+                    f'there is only one class, "{self.classes[0]}". '
+                    "Point at the folder that holds the class folders."
+                )
+            return listing, dropped
+        if labelled and len(self.classes) > 1:
+            listing = match_classes(listing, self.classes)
+        return subset(listing, source.limit, self.data.seed), dropped
+
+    def _aliases(self, dataset: str, listing: Listing) -> dict[str, str | None]:
+        unmatched = set(listing.table.label) - {fold(name) for name in self.classes}
+        return {old: new for old, new in CATALOGUE[dataset].aliases.items() if old in unmatched}

@@ -1,0 +1,1 @@
+"""Which steps a sweep needs, and in what order. Nothing here has effects."""

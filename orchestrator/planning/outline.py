@@ -1,0 +1,53 @@
+"""What a sweep would do, read from its file alone: no Ray, no downloads and no images."""
+
+from typing import Any
+
+from adaptation.data.catalogue import CATALOGUE, CIFAR10C
+from adaptation.data.downloads import Download
+from adaptation.errors import redact
+from orchestrator.spec.sweep import Sweep
+
+
+def describe(sweep: Sweep) -> dict[str, Any]:
+    protocols = sweep.grid.expand()
+    bases = {protocol.base for protocol in protocols}
+    tuning = {"lr": sweep.ft.lr, "batchnorm": sweep.ft.batchnorm}
+    search: dict[str, Any] = {"LP": {"lr": sweep.lp.lr}} if bases - {"FT"} else {}
+    search |= {base: tuning for base in ("FT", "LP+FT") if base in bases}
+    return {
+        "name": sweep.name,
+        "backbone": sweep.backbone.name,
+        "protocols": [str(protocol) for protocol in protocols],
+        "seeds": sweep.grid.seeds,
+        "runs": len(protocols) * len(sweep.grid.seeds),
+        "search": search,
+        "downloads": [
+            {
+                "url": redact(d.url),
+                "path": str(d.path),
+                "cached": d.path.exists() or d.folder.exists(),
+            }
+            for d in _downloads(sweep)
+        ],
+        "notes": _notes(sweep),
+    }
+
+
+def _downloads(sweep: Sweep) -> list[Download]:
+    names = (source.dataset for source in sweep.data.sources.values())
+    wanted = [sweep.backbone.download, *(CATALOGUE[n].download for n in names if n in CATALOGUE)]
+    if sweep.data.corruptions and sweep.data.corruptions.dataset:
+        wanted.append(CIFAR10C)
+    return list(dict.fromkeys(filter(None, wanted)))
+
+
+def _notes(sweep: Sweep) -> list[str]:
+    notes = []
+    if not (sweep.backbone.download or sweep.backbone.weights):
+        notes.append(f"timm fetches {sweep.backbone.name} from the Hugging Face hub, once.")
+    for place, source in sweep.data.sources.items():
+        if source.dataset in CATALOGUE and (by_hand := CATALOGUE[source.dataset].by_hand):
+            notes.append(f"{place}: {by_hand()}")
+        if source.path and not (path := sweep.data.locate(source.path)).exists():
+            notes.append(f"{place}: {path} does not exist.")
+    return notes

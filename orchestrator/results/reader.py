@@ -1,0 +1,40 @@
+"""A sweep's output, as the commands that come after `run` read it."""
+
+import io
+import json
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from adaptation.errors import InputError
+from orchestrator.results.schemas import SCHEMAS
+from orchestrator.store.location import Location
+from orchestrator.store.store import Store
+
+
+class Output:
+    def __init__(self, address: str) -> None:
+        self.location = Location(address)
+        self.store = Store.open(self.location)
+
+    @cached_property
+    def setup(self) -> dict[str, Any]:
+        try:
+            return json.loads(self.location.read("sweep.json"))
+        except (FileNotFoundError, ValueError):
+            raise self._lacks("sweep.json") from None
+
+    def table(self, name: str) -> pd.DataFrame:
+        file = f"{name}.parquet"
+        if name in ("contributions", "reliability") and not self.location.exists(file):
+            return pd.DataFrame(columns=list(SCHEMAS[name]))  # These come when the sweep ends.
+        try:
+            return pd.read_parquet(io.BytesIO(self.location.read(file)))
+        except (FileNotFoundError, ValueError):
+            raise self._lacks(file) from None
+
+    def _lacks(self, file: str) -> InputError:
+        return InputError(
+            f"{self.location.show(file)} is missing or damaged. Run the sweep again to write it."
+        )

@@ -1,0 +1,1 @@
+"""The sweep: what it can say, and how it is read."""

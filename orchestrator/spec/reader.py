@@ -1,0 +1,138 @@
+"""Reading a sweep file: YAML and `--set` overrides in, a checked Sweep with absolute paths out."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from adaptation.errors import InputError, located, redact
+from orchestrator.spec.sweep import Sweep
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000
+_NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
+
+
+def read_sweep(path: Path, overrides: Sequence[str] = ()) -> Sweep:
+    with located(path):
+        try:
+            with path.open("rb") as file:
+                content = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"{error.strerror}. Give the path of a sweep file.") from None
+        if len(content) > MAX_BYTES:
+            raise InputError(f"over the limit of {MAX_BYTES:,} bytes. Is it a sweep file?")
+        given = _parse(content)
+        if not isinstance(given, dict):
+            raise InputError(
+                "expected keys such as backbone and data. `adaptsweep init` writes them."
+            )
+        for override in overrides:
+            with located(f"--set {redact(override)}"):
+                _override(given, override)
+        try:
+            sweep = Sweep.model_validate({"name": path.stem} | given)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0])) from None
+    return _anchored(sweep, path.absolute().parent)
+
+
+def _parse(content: bytes | str) -> Any:
+    """YAML with every scalar but null left as text, for the settings to give a type.
+
+    YAML's own types would make a class called `no` false, `01` one, and `1e-5` no number.
+    """
+    budget = iter(range(MAX_VALUES))
+
+    def value(node: yaml.Node) -> Any:
+        if next(budget, None) is None:
+            raise InputError(f"it expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.tag == _NULL else node.value
+        if isinstance(node, yaml.SequenceNode):
+            return [value(item) for item in node.value]
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, item in node.value:
+            line = f"line {key.start_mark.line + 1}"
+            if key.tag == _MERGE:
+                parents = item.value if isinstance(item, yaml.SequenceNode) else [item]
+                if not all(isinstance(parent, yaml.MappingNode) for parent in parents):
+                    raise InputError(f"{line}: << must be followed by a mapping.")
+                for parent in parents:
+                    merged = value(parent) | merged
+            elif not isinstance(key, yaml.ScalarNode):
+                raise InputError(f"{line}: a key must be plain text.")
+            elif key.value in own:
+                raise InputError(f'{line}: the key "{key.value}" is given twice. Keep one.')
+            else:
+                own[key.value] = value(item)
+        return merged | own
+
+    try:
+        root = yaml.compose(content, yaml.SafeLoader)
+        return root and value(root)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise InputError(f"{line}not valid YAML ({cause}). Check indents and brackets.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
+    except RecursionError:
+        raise InputError("it nests too deeply, or an alias contains itself.") from None
+
+
+def _override(given: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    parts = re.findall(r"[^.\[\]\s]+", key)
+    if not (equals and parts):
+        raise InputError("write KEY=VALUE, as in ft.epochs=10 or 'grid.seeds=[0, 1]'.")
+
+    def put(within: Any, depth: int) -> Any:
+        if depth == len(parts):
+            return _parse(text)
+        part = parts[depth]
+        if isinstance(within, list):
+            if not (part.isdecimal() and int(part) < len(within)):
+                raise InputError(f'"{part}" is no position in a list of {len(within)}.')
+            within[int(part)] = put(within[int(part)], depth + 1)
+            return within
+        if isinstance(within, str):  # The short form of a backbone or a source.
+            within = {"name" if parts[0] == "backbone" else "path": within}
+        within = within or {}
+        within[part] = put(within.get(part), depth + 1)
+        return within
+
+    put(given, 0)
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    steps = (f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"] if str(p)[:1] != "<")
+    place = "".join(steps).removeprefix(".")
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        cause = "this key is required. Add it."
+    elif error["type"] == "too_short":
+        cause = "the list is empty. Give at least one value."
+    else:
+        wanted = "should hold keys" if error["type"] == "model_type" else error["msg"]
+        found = "empty" if error["input"] is None else redact(repr(error["input"]))[:80]
+        cause = f"{wanted.removeprefix('Input ')}, but is {found}."
+    return f"{place}: {cause}" if place else cause
+
+
+def _anchored(sweep: Sweep, folder: Path) -> Sweep:
+    """With `data.root` and a local weights file as absolute paths."""
+    root = os.path.realpath(folder / Path(sweep.data.root).expanduser())
+    data, backbone = sweep.data.model_copy(update={"root": root}), sweep.backbone
+    if backbone.weights and not backbone.download:
+        # Weights may lie beside the sweep file or under the root.
+        beside = folder / Path(backbone.weights).expanduser()
+        weights = beside if beside.exists() else data.locate(backbone.weights)
+        backbone = backbone.model_copy(update={"weights": str(weights)})
+    return sweep.model_copy(update={"data": data, "backbone": backbone})

@@ -1,0 +1,234 @@
+"""What a sweep file can say, and the defaults for what it leaves out."""
+
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    field_validator,
+    model_validator,
+)
+
+from adaptation.augment.augmentations import Augmentations
+from adaptation.data.catalogue import CATALOGUE
+from adaptation.errors import InputError, suggest
+from adaptation.methods.protocols import Protocol, augmentation_name
+from adaptation.models.backbones import BackboneSource
+from adaptation.settings import BatchNorm, BatchSize, Fraction, Optimisation, Settings, Vat
+from evaluation.synthetic_anomalies import SYNTHETIC
+
+VERSION = 1
+MAX_RUNS = 100_000
+
+Item = TypeVar("Item")
+_LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+_DISTINCT = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Many = Annotated[tuple[Item, ...], _LISTED, _DISTINCT]
+AtLeastOne = Annotated[tuple[Item, ...], Field(min_length=1), _LISTED, _DISTINCT]
+Text = Annotated[str, Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Side = Annotated[int, Field(ge=8, le=4096)]
+ProtocolName = Annotated[str, AfterValidator(lambda name: str(Protocol.parse(name)))]
+
+
+class Source(Settings):
+    """Images from a `path`, or a `dataset` of the catalogue."""
+
+    path: Text | None = None
+    dataset: str | None = None
+    split: str | None = None
+    name: Text | None = None
+    limit: PositiveInt | None = None
+    class_map: dict[str, Text | None] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.path is None) == (self.dataset is None):
+            raise InputError("give either a path or a dataset.")
+        known = [*CATALOGUE, *SYNTHETIC]
+        if self.dataset is not None and self.dataset not in known:
+            raise InputError(f'no dataset "{self.dataset}". {suggest(self.dataset, known)}')
+        if self.split and self.dataset in CATALOGUE:
+            splits = CATALOGUE[self.dataset].splits
+            if self.split not in splits:
+                raise InputError(f'no split "{self.split}". {suggest(self.split, splits)}')
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.name or self.dataset or Path(self.path or "").name
+
+
+def _share_or_source(given: Any) -> str:
+    try:
+        float(given)
+    except (TypeError, ValueError):
+        return "<source>"
+    return "<share>"
+
+
+Split = Annotated[
+    Annotated[float, Field(gt=0, lt=1), Tag("<share>")] | Annotated[Source, Tag("<source>")],
+    Discriminator(_share_or_source),
+]
+Views = Annotated[
+    Annotated[PositiveInt, Tag("<count>")] | Annotated[Literal["all"], Tag("<all>")],
+    Discriminator(lambda given: "<all>" if str(given).isalpha() else "<count>"),
+]
+
+
+class Corruptions(Settings):
+    """Generated from `limit` test images (default 200), or the official files (default all)."""
+
+    dataset: Literal["cifar10c"] | None = None
+    limit: PositiveInt | None = None
+
+
+class Data(Settings):
+    root: str = "."
+    train: Source
+    test: Split = 0.2
+    validation: Split = 0.15
+    ood: Annotated[tuple[Source, ...], _LISTED] = ()
+    anomalies: Annotated[tuple[Source, ...], _LISTED] = ()
+    corruptions: Corruptions | None = Field(default_factory=Corruptions)
+    stored_size: Side | None = None
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if sum(share for share in (self.test, self.validation) if isinstance(share, float)) >= 1:
+            raise InputError("test and validation leave no training images. Make them smaller.")
+        for place, source in self.sources.items():
+            if source.dataset in SYNTHETIC and not place.startswith("data.anomalies"):
+                raise InputError(f"{source.dataset} has no classes. List it under anomalies.")
+        for key, sources in (("ood", self.ood), ("anomalies", self.anomalies)):
+            titles = [source.title for source in sources]
+            if twice := next((title for title in titles if titles.count(title) > 1), None):
+                raise InputError(f'two sets under {key} are called "{twice}". Give each a name.')
+        return self
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        """Every source, under its place in the sweep file."""
+        places = {f"data.{key}": getattr(self, key) for key in ("train", "test", "validation")}
+        for key in ("ood", "anomalies"):
+            places |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
+        return {place: source for place, source in places.items() if isinstance(source, Source)}
+
+    def locate(self, path: str) -> Path:
+        return Path(self.root) / Path(path).expanduser()
+
+
+class Grid(Settings):
+    protocols: Many[ProtocolName] = ("LP", "FT", "LP+FT")
+    augmentations: Many[Annotated[str, AfterValidator(augmentation_name)]] = ()
+    insertion: AtLeastOne[Literal["lp", "ft", "both"]] = ("lp", "ft")
+    include: Many[ProtocolName] = ()
+    seeds: AtLeastOne[Seed] = (0, 1, 2)
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        runs = len(self.expand()) * len(self.seeds)
+        if not runs:
+            raise InputError("there is no protocol to run. Name one under protocols or include.")
+        if runs > MAX_RUNS:
+            raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds.")
+        return self
+
+    def expand(self) -> list[Protocol]:
+        plain = [Protocol.parse(name) for name in self.protocols]
+        choices = product(plain, self.insertion, self.augmentations)
+        augmented = (protocol.augmented(name, point) for protocol, point, name in choices)
+        included = map(Protocol.parse, self.include)
+        return list(dict.fromkeys([*plain, *filter(None, augmented), *included]))
+
+
+class Probing(Optimisation):
+    epochs: PositiveInt = 100
+    batch_size: BatchSize = 256
+    lr: AtLeastOne[PositiveFloat] = (0.003, 0.03, 0.3, 3.0, 30.0)
+    views: Views = 20
+
+
+class FineTuning(Optimisation):
+    epochs: PositiveInt = 5
+    batch_size: BatchSize = 64
+    lr: AtLeastOne[PositiveFloat] = (1e-4, 1e-3, 1e-2)
+    batchnorm: AtLeastOne[BatchNorm] = ("train", "frozen")
+
+
+class SearchRule(Settings):
+    seed: Seed = 0
+    metric: Literal["accuracy_then_loss", "accuracy"] = "accuracy_then_loss"
+
+
+class Wise(Settings):
+    """`weight` is the fine-tuned model's share."""
+
+    weight: Fraction = 0.5
+
+
+class Adversarial(Settings):
+    """PGD on `limit` test images. The radius is in pixel values out of 255."""
+
+    radius: NonNegativeFloat = 1.0
+    steps: PositiveInt = 10
+    limit: PositiveInt = 200
+
+
+class Resources(Settings):
+    cpu: PositiveFloat | None = None
+    gpu: NonNegativeFloat | None = None
+    autoscale: bool = False
+    checkpoint_seconds: NonNegativeInt = 60
+
+    @field_validator("gpu")
+    @classmethod
+    def _one_card(cls, gpu: float | None) -> float | None:
+        if gpu and not 0.001 <= gpu <= 1:
+            raise InputError(f"a trial uses one GPU or a share of one, not {gpu:g}. Try 0.25 or 1.")
+        return gpu
+
+
+class Sweep(Settings):
+    version: PositiveInt = VERSION
+    name: Text = "sweep"
+    backbone: BackboneSource
+    image_size: Side | None = None
+    data: Data
+    grid: Grid = Grid()
+    lp: Probing = Probing()
+    ft: FineTuning = FineTuning()
+    augmentations: Augmentations = Augmentations()
+    vat: Vat = Vat()
+    wise: Wise = Wise()
+    search: SearchRule = SearchRule()
+    adversarial: Adversarial | None = None
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    resources: Resources = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _readable_version(cls, given: Any) -> Any:
+        version = str(given.get("version", VERSION))
+        if version.isdecimal() and int(version) > VERSION:
+            raise InputError(
+                f"the file has version {version}, and this adaptsweep reads up to {VERSION}. "
+                "Upgrade adaptsweep."
+            )
+        return given

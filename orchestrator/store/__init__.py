@@ -1,0 +1,1 @@
+"""The output folder, and the store within it: the only record of what is done."""

@@ -1,0 +1,224 @@
+"""The store: the only record of what is done.
+
+store/format.json                  the format's version
+store/steps/<key>.<attempt>/...    the files of one attempt at a step
+store/records/<key>.json           written last; names that folder and its checksums
+store/checkpoints/<key>            the state of a step that is still training
+"""
+
+import hashlib
+import io
+import json
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from adaptation.errors import InputError
+from orchestrator.store.location import Location
+from orchestrator.store.records import File, Record
+
+FORMAT = 1
+_MARKER = "store/format.json"
+
+
+class Damaged(Exception):
+    """The record or the files of the step `key` are missing, or fail their checksums."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
+
+
+class Store:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    @classmethod
+    def open(cls, location: Location) -> "Store":
+        """An existing store, of a format that this version reads."""
+        if not location.exists(_MARKER):
+            raise InputError(f"{location} holds no sweep. Give the --out of `adaptsweep run`.")
+        try:
+            version = int(json.loads(location.read(_MARKER))["format"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f'{location.show(_MARKER)} is damaged. It should hold {{"format": {FORMAT}}}.'
+            ) from None
+        if version > FORMAT:
+            raise InputError(
+                f"{location} has store format {version}, and this adaptsweep reads up to format "
+                f"{FORMAT}. Upgrade adaptsweep."
+            )
+        return cls(location)
+
+    @classmethod
+    def create(cls, location: Location, names: Iterable[str]) -> "Store":
+        """Open the store, or start one if that overwrites none of the files in `names`."""
+        if not location.exists(_MARKER):
+            if taken := next(filter(location.exists, ["store/steps", *names]), None):
+                raise InputError(
+                    f"{location} holds a {taken} that no sweep wrote. Choose another --out."
+                )
+            location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+            # An S3 server that keeps objects as files may turn an emptied folder into a file.
+            for folder in ("steps", "records", "checkpoints"):
+                location.write(f"store/{folder}/.keep", b"")
+        return cls.open(location)
+
+    def record(self, key: str) -> Record | None:
+        try:
+            return Record.model_validate_json(self.location.read(f"store/records/{key}.json"))
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def records(self) -> dict[str, Record]:
+        names = self.location.files("store/records")
+        keys = [name.removesuffix(".json") for name in names if name.endswith(".json")]
+        with ThreadPoolExecutor(1 if self.location.folder else 16) as pool:
+            return {record.key: record for record in pool.map(self.record, keys) if record}
+
+    def put(self, record: Record) -> None:
+        self.location.write(f"store/records/{record.key}.json", record.model_dump_json().encode())
+
+    def void(self, key: str) -> None:
+        self.location.remove(f"store/records/{key}.json")
+
+    def recover(self, thorough: bool = False) -> dict[str, Record]:
+        """The records that stand. Failed and damaged steps, and abandoned attempts, are cleared.
+
+        Every read is verified anyway, so unless `thorough`, only files that are newer than their
+        record are hashed here.
+        """
+        files, stamps = self.location.files("store/steps"), self.location.files("store/records")
+
+        def stands(record: Record) -> bool:
+            written = stamps[f"{record.key}.json"].mtime_ns
+            for name, expected in record.files.items():
+                found = files.get(f"{record.folder}/{name}")
+                if found is None or found.size != expected.size:
+                    return False
+                if (thorough or found.mtime_ns > written) and not self._intact(record, name):
+                    return False
+            return record.status != "failed"
+
+        records = self.records()
+        for key in [key for key, record in records.items() if not stands(record)]:
+            self.void(records.pop(key).key)
+        kept = {record.folder for record in records.values()}
+        for folder in {name.partition("/")[0] for name in files if "/" in name} - kept:
+            self.location.remove_folder(f"store/steps/{folder}")
+        return records
+
+    def chunks(self, record: Record, name: str) -> Iterator[bytes]:
+        """A step's file, piece by piece. Raises Damaged at the end if it was not as recorded."""
+        digest = hashlib.sha256()
+        try:
+            for chunk in self.location.chunks(f"store/steps/{record.folder}/{name}"):
+                digest.update(chunk)
+                yield chunk
+        except FileNotFoundError:
+            raise Damaged(record.key) from None
+        if digest.hexdigest() != record.files[name].sha256:
+            raise Damaged(record.key)
+
+    def read(self, record: Record, name: str) -> bytes:
+        return b"".join(self.chunks(record, name))
+
+    def table(self, record: Record, name: str) -> pd.DataFrame:
+        return pd.read_parquet(io.BytesIO(self.read(record, f"{name}.parquet")))
+
+    def _intact(self, record: Record, name: str) -> bool:
+        try:
+            return sum(map(len, self.chunks(record, name))) == record.files[name].size
+        except Damaged:
+            return False
+
+
+class Attempt:
+    """One try at a step, with a folder of its own. Unless it is committed, it leaves nothing."""
+
+    def __init__(self, store: Store, key: str) -> None:
+        self.store, self.key = store, key
+        self._folder = f"{key}.{uuid.uuid4().hex[:8]}"
+        self._files: dict[str, File] = {}
+        self._started, self._committed = time.monotonic(), False
+
+    def __enter__(self) -> "Attempt":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._committed:
+            self.store.location.remove_folder(f"store/steps/{self._folder}")
+
+    def write(self, name: str, chunks: Iterable[bytes]) -> None:
+        digest, size = hashlib.sha256(), 0
+        with self.store.location.writing(f"store/steps/{self._folder}/{name}") as stream:
+            for chunk in chunks:
+                digest.update(chunk)
+                size += stream.write(chunk)
+        self._files[name] = File(size, digest.hexdigest())
+
+    def write_array(self, name: str, count: int, parts: Iterable[np.ndarray]) -> None:
+        """A .npy file of `count` rows, from parts that need never be in memory together."""
+        parts = iter(parts)
+        first, header = next(parts), io.BytesIO()
+        shape = (count, *first.shape[1:])
+        layout = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(header, layout)
+        rows = (part.tobytes() for part in chain([first], parts))
+        self.write(f"{name}.npy", chain([header.getvalue()], rows))
+
+    def write_images(
+        self, pixels: Iterable[np.ndarray], labels: np.ndarray, units: Sequence[int] | np.ndarray
+    ) -> None:
+        self.write_array("images", len(labels), pixels)
+        self.write_array("labels", len(labels), [np.asarray(labels, np.int64)])
+        self.write_array("units", len(labels), [np.asarray(units, np.uint64)])
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        self.write(f"{name}.parquet", [table.to_parquet(index=False)])
+
+    def commit(self, **outcome: Any) -> Record:
+        seconds = time.monotonic() - self._started
+        record = Record(
+            key=self.key, folder=self._folder, files=self._files, seconds=seconds, **outcome
+        )
+        self.store.put(record)
+        self._committed = True
+        return record
+
+
+class Checkpoint:
+    """A training step's state, saved under its key at most every `seconds`."""
+
+    def __init__(self, store: Store, key: str, seconds: float) -> None:
+        self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
+        self._seconds, self._saved = seconds, time.monotonic()
+
+    def load(self) -> bytes | None:
+        try:
+            content = self._location.read(self._name)
+        except FileNotFoundError:
+            return None
+        digest, state = content[:32], content[32:]
+        return state if hashlib.sha256(state).digest() == digest else None
+
+    def due(self) -> bool:
+        return time.monotonic() - self._saved >= self._seconds
+
+    def save(self, state: bytes) -> None:
+        self._location.write(self._name, hashlib.sha256(state).digest() + state)
+        self._saved = time.monotonic()
+
+    def remove(self) -> None:
+        """Also the drafts of workers that were killed while they saved."""
+        for name in self._location.files("store/checkpoints"):
+            if name.startswith(self._key):
+                self._location.remove(f"store/checkpoints/{name}")

@@ -1,0 +1,1 @@
+"""What each step does in a trial. Nothing here knows of Ray."""

@@ -1,0 +1,89 @@
+"""A worker's view of the store: verified inputs as arrays, tensors and models."""
+
+import os
+import uuid
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load
+from torch import Tensor, nn
+
+from adaptation.models.network import Classifier, Encoder
+from adaptation.training.loop import Diverged, Examples
+from orchestrator.planning.steps import Features, Images, ImageSet, Model, Network, Probe, Step
+from orchestrator.store.records import Record
+from orchestrator.store.store import Damaged, Store
+
+
+class Workspace:
+    """`scratch` is a folder on this node, where arrays are copied once and then mapped."""
+
+    def __init__(self, store: Store, scratch: Path, device: torch.device) -> None:
+        self.store, self.scratch, self.device = store, scratch, device
+        self._encoders: dict[tuple[str, str], Encoder] = {}
+
+    def record(self, step: Step) -> Record:
+        """An input's record. Whatever builds on a diverged step has diverged too."""
+        record = self.store.record(step.key)
+        if record is None or record.status == "failed":
+            raise Damaged(step.key)
+        if record.status == "diverged":
+            raise Diverged
+        return record
+
+    def array(self, step: Step, name: str) -> np.ndarray:
+        record = self.record(step)
+        expected = record.files[f"{name}.npy"]
+        copy = self.scratch / expected.sha256
+        if not (copy.exists() and copy.stat().st_size == expected.size):
+            self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft = self.scratch / uuid.uuid4().hex
+            try:
+                with draft.open("wb") as file:
+                    file.writelines(self.store.chunks(record, f"{name}.npy"))
+                    file.flush()
+                    os.fsync(file.fileno())  # A later run trusts this copy, even after a crash.
+                draft.replace(copy)
+            finally:
+                draft.unlink(missing_ok=True)
+        return np.load(copy, "c")  # Copy-on-write, as torch wants arrays that it could write to.
+
+    def images(self, step: ImageSet) -> Tensor:
+        return torch.from_numpy(self.array(step, "images")).permute(0, 3, 1, 2)
+
+    def features(self, step: Features) -> Tensor:
+        return torch.from_numpy(self.array(step, "features"))
+
+    def examples(self, step: Images, features: Features | None = None) -> Examples:
+        inputs = self.features(features) if features else self.images(step)
+        return Examples(inputs, torch.from_numpy(self.array(step, "labels")), len(step.classes))
+
+    def encoder(self, network: Network) -> Encoder:
+        """The pretrained encoder. It is shared between steps: copy it before training it."""
+        weights, precision = network
+        if (weights.key, precision) not in self._encoders:
+            encoder = Encoder(weights.backbone, precision)
+            encoder.body.load_state_dict(self._tensors(weights, "backbone"))
+            self._encoders[weights.key, precision] = encoder.to(self.device)
+        return self._encoders[weights.key, precision]
+
+    def head(self, step: Probe) -> nn.Linear:
+        head = nn.Linear(step.network.weights.backbone.features, len(step.train.classes))
+        head.load_state_dict(self._tensors(step, "head"))
+        return head.to(self.device)
+
+    def classifier(self, step: Model) -> Classifier:
+        """A trained model, the caller's own to change."""
+        encoder = deepcopy(self.encoder(step.network))
+        if isinstance(step, Probe):
+            return Classifier(encoder, self.head(step))
+        tensors = self._tensors(step, "model")
+        classes, features = tensors["head.weight"].shape
+        model = Classifier(encoder, nn.Linear(features, classes).to(self.device))
+        model.load_state_dict(tensors)
+        return model
+
+    def _tensors(self, step: Step, name: str) -> dict[str, Tensor]:
+        return load(self.store.read(self.record(step), f"{name}.safetensors"))

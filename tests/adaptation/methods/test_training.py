@@ -1,0 +1,211 @@
+from copy import deepcopy
+
+import pytest
+import timm
+import torch
+from torch.nn import functional
+from torch.nn.utils import parameters_to_vector
+
+from adaptation.augment.augmentations import Augmentations, MixUp, RandAugment
+from adaptation.augment.views import ViewBank
+from adaptation.methods.ft import fine_tune
+from adaptation.methods.lp import probe, probe_views
+from adaptation.methods.wise import interpolate
+from adaptation.models.network import Classifier, new_head
+from adaptation.seeding import generator
+from adaptation.settings import Training, Vat
+from adaptation.training.loop import Diverged, Examples
+from adaptation.training.vat import divergence, perturbation
+from tests.support import load_encoder, pictures
+
+IMAGES = Examples(pictures(33), torch.arange(33) % 3, 3)
+SETTINGS = Training(epochs=4, batch_size=12, lr=0.05)
+
+
+@pytest.fixture
+def model(data, device):
+    encoder = load_encoder("test_resnet", data / "test_resnet.safetensors")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0)).to(device)
+
+
+def same(first, second):
+    pairs = zip(first.state_dict().values(), second.state_dict().values(), strict=True)
+    return all(one.equal(other) for one, other in pairs)
+
+
+def bank(model, spool, views, epochs=4):
+    spool.mkdir(exist_ok=True)
+    frozen = model.encoder.frozen()
+    return ViewBank(frozen, IMAGES, RandAugment(), views=views, epochs=epochs, seed=0, spool=spool)
+
+
+def test_cached_probe_equals_a_plain_probe_through_the_backbone(model, device):
+    plain = deepcopy(model).eval()
+    optimizer = torch.optim.SGD(plain.head.parameters(), 0.05, momentum=0.9, nesterov=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 4 * 3)
+    for epoch in range(4):
+        for rows in torch.from_numpy(generator(0, "lp", epoch).permutation(33)).split(12):
+            optimizer.zero_grad()
+            logits = plain(IMAGES.inputs[rows].to(device))
+            functional.cross_entropy(logits, IMAGES.labels[rows].to(device)).backward()
+            optimizer.step()
+            schedule.step()
+
+    before = model.head.weight.clone()
+    features = model.encoder.frozen().extract(IMAGES.inputs)
+    probe(model.head, Examples(features, IMAGES.labels, 3), SETTINGS, seed=0)
+    assert (model.head.weight - before).abs().max() > 1e-2
+    assert torch.allclose(model.head.weight, plain.head.weight, atol=1e-4)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_fine_tuning_equals_a_plain_loop_over_timms_own_model(model, device, optimizer):
+    body = timm.create_model("test_resnet", num_classes=0)
+    body.load_state_dict(model.encoder.body.state_dict())
+    plain = torch.nn.Sequential(body, deepcopy(model.head)).to(device).eval()
+    before = parameters_to_vector(plain.parameters())
+    if optimizer == "sgd":
+        steps = torch.optim.SGD(plain.parameters(), 1e-4, 0.9, weight_decay=0.1, nesterov=True)
+    else:
+        steps = torch.optim.AdamW(plain.parameters(), 1e-4, weight_decay=0.1)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(steps, 3)
+    pixels = (IMAGES.inputs.to(device) - model.encoder.mean) / model.encoder.std
+    for rows in torch.from_numpy(generator(0, "ft", 0).permutation(33)).split(12):
+        steps.zero_grad()
+        functional.cross_entropy(plain(pixels[rows]), IMAGES.labels[rows].to(device)).backward()
+        steps.step()
+        schedule.step()
+
+    settings = Training(epochs=1, batch_size=12, lr=1e-4, optimizer=optimizer, weight_decay=0.1)
+    fine_tune(model, IMAGES, settings, seed=0, batchnorm="frozen")
+    ours, theirs = (torch.cat([p.flatten() for p in m.parameters()]) for m in (model, plain))
+    assert (ours - theirs).norm() < 0.01 * (theirs - before).norm()
+
+
+def test_probe_leaves_every_backbone_parameter_and_buffer_unchanged(model, tmp_path):
+    views = bank(model.train(), tmp_path, views=2)
+    before = deepcopy(model.encoder), deepcopy(views.encoder)
+    probe_views(model.head, views, SETTINGS)
+    assert same(model.encoder, before[0]) and same(views.encoder, before[1])
+
+
+def test_a_view_depends_on_its_index_alone_and_all_keeps_none(model, tmp_path):
+    rows = generator("rows").permutation(33)
+    cycled, fresh = bank(model, tmp_path / "two", 2), bank(model, tmp_path / "all", 4)
+    seen = [cycled.batch(epoch, rows)[0] for epoch in range(4)]
+    assert seen[0].equal(seen[2]) and not seen[0].equal(seen[1])
+    assert fresh.batch(1, rows)[0].equal(seen[3])
+    assert not any((tmp_path / "all").iterdir())
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_frozen_encoder_gives_the_features_of_the_original(data, precision, device):
+    weights = data / "test_resnet.safetensors"
+    plain, fast = (
+        load_encoder("test_resnet", weights, 48, p).to(device) for p in ("fp32", precision)
+    )
+    plain.train()(IMAGES.inputs.to(device))  # Moves the statistics that are to be folded.
+    fast.load_state_dict(plain.state_dict())
+    expected = plain.eval()(IMAGES.inputs.to(device))
+    error = (fast.frozen().extract(IMAGES.inputs) - expected).norm() / expected.norm()
+    assert error < (2e-3 if precision == "fp32" else 2e-2)
+
+
+def test_a_lone_last_image_trains_with_mixup_and_batchnorm(model):
+    settings = Training(epochs=1, batch_size=32, lr=0.01)
+    history = fine_tune(model, IMAGES, settings, seed=0, batchnorm="train", augmentation=MixUp())
+    assert 0 < history[0]["loss"] < 5
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("mode", ["train", "frozen"])
+def test_batchnorm_statistics_move_only_in_train_mode(model, mode, optimizer):
+    norm, before = model.encoder.body.bn1, deepcopy(model.encoder.body.bn1)
+    settings = Training(epochs=3, batch_size=33, lr=1e-3, optimizer=optimizer)
+    history = fine_tune(model, IMAGES, settings, seed=0, batchnorm=mode)
+    assert norm.running_mean.equal(before.running_mean) == (mode == "frozen")
+    assert not norm.weight.equal(before.weight) and history[-1]["loss"] < history[0]["loss"]
+
+
+class Tape:
+    """A checkpoint in memory, which starts with `state` and keeps all that is saved."""
+
+    def __init__(self, state=None):
+        self.load, self.due, self.saved = lambda: state, lambda: True, []
+        self.save = self.saved.append
+
+
+def test_resumed_fine_tuning_equals_unbroken_and_repeats_no_epoch(model):
+    model, resumed, tape = model.cpu(), deepcopy(model).cpu(), Tape()
+    options = {"seed": 1, "batchnorm": "train", "augmentation": RandAugment()}
+    history = fine_tune(model, IMAGES, SETTINGS, checkpoint=tape, **options)
+    later = Tape(tape.saved[1])
+    assert fine_tune(resumed, IMAGES, SETTINGS, checkpoint=later, **options) == history
+    assert same(model, resumed) and len(later.saved) == 1
+
+
+def test_a_huge_learning_rate_diverges(model):
+    with pytest.raises(Diverged):
+        fine_tune(model, IMAGES, SETTINGS.at(1e12), seed=0, batchnorm="frozen")
+
+
+def test_vat_raises_the_divergence_more_than_a_random_step_of_equal_norm(device):
+    torch.manual_seed(0)
+    head, features = new_head(64, 5, 0).to(device), torch.randn(200, 64, device=device)
+    step = perturbation(head, features, radius=0.5, iterations=1)
+    random = 0.5 * functional.normalize(torch.randn_like(features), dim=1)
+    assert torch.allclose(step.norm(dim=1), random.norm(dim=1))
+    assert divergence(head, features, step) > 5 * divergence(head, features, random)
+
+
+def test_vat_converges_on_the_top_eigenvector_of_autograds_hessian():
+    torch.manual_seed(0)
+    head, features = new_head(6, 4, 0), 3 * torch.randn(1, 6)
+    hessian = torch.autograd.functional.hessian(
+        lambda step: divergence(head, features, step), torch.zeros(6)
+    )
+    top = torch.linalg.eigh(hessian).eigenvectors[:, -1]
+    assert abs(perturbation(head, features, 1, iterations=200)[0] @ top) > 0.999
+
+
+def test_vat_gives_a_zero_step_for_a_zero_gradient():
+    head = new_head(8, 3, 0).requires_grad_(False)
+    head.weight.zero_()
+    assert not perturbation(head, torch.ones(4, 8), radius=1, iterations=2).any()
+
+
+def test_vat_smooths_the_probe():
+    torch.manual_seed(0)
+    examples = Examples(torch.randn(60, 16), torch.arange(60) % 3, 3)
+    plain, smooth = new_head(16, 3, 0), new_head(16, 3, 0)
+    probe(plain, examples, SETTINGS.at(0.3), seed=0)
+    probe(smooth, examples, SETTINGS.at(0.3), seed=0, vat=Vat(radius=0.3))
+    assert smooth.weight.norm() < plain.weight.norm()
+
+
+def test_interpolation_runs_from_one_model_to_the_other_with_batchnorm_statistics(model):
+    tuned = deepcopy(model)
+    fine_tune(tuned, IMAGES, SETTINGS, seed=0, batchnorm="train")
+    for weight in (0, 0.25, 1):
+        interpolate(blend := deepcopy(model), tuned, weight)
+        for name in ("head.weight", "encoder.body.bn1.running_var"):
+            start, end = model.state_dict()[name], tuned.state_dict()[name]
+            expected = (1 - weight) * start + weight * end
+            assert torch.allclose(blend.state_dict()[name], expected, atol=1e-6)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("name", Augmentations.model_fields)
+def test_fine_tuning_waits_for_the_gpu_once_an_epoch(data, name):
+    encoder = load_encoder("test_resnet", data / "test_resnet.safetensors")
+    model = Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0)).cuda()
+    images, augmentation = IMAGES.resident(encoder.device), getattr(Augmentations(), name)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="called a synchronizing") as warned:
+            fine_tune(model, images, SETTINGS, seed=0, augmentation=augmentation)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    waits = [(each.filename, each.lineno) for each in warned if "called a" in str(each.message)]
+    assert len(waits) == SETTINGS.epochs, waits

@@ -1,0 +1,105 @@
+from collections import Counter
+from functools import partial
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from adaptation.models.backbones import Backbone
+from orchestrator.planning.graph import Inputs, build_graph
+from orchestrator.planning.schedule import Schedule
+from orchestrator.planning.search import choose
+from orchestrator.planning.steps import Corrupted, FineTune, Images, Weights
+from orchestrator.spec.reader import read_sweep
+from orchestrator.store.records import Record
+from tests.support import SWEEPS
+
+BACKBONE = Backbone(
+    architecture="resnet50",
+    arguments={},
+    image_size=224,
+    mean=(0.5,) * 3,
+    std=(0.25,) * 3,
+    features=2048,
+    has_batchnorm=True,
+    digest="0",
+)
+TRAIN, VALIDATION, TEST = (Images(name, 100, 32, ("a", "b")) for name in "xyz")
+SETS = (
+    ("validation", "v", VALIDATION),
+    ("id", "t", TEST),
+    ("corruption", "c", Corrupted(TEST, "fog")),
+)
+INPUTS = Inputs(Weights(BACKBONE), TRAIN, VALIDATION, SETS, None)
+
+
+def record(step, accuracy=0.8, loss=None, status="complete"):
+    """By default, the higher the learning rate, the lower the loss."""
+    loss = loss or -getattr(getattr(step, "training", None), "lr", 0)
+    result = {"precision": "bf16", "val_accuracy": accuracy, "val_loss": loss, "val_count": 100}
+    return Record(key=step.key, status=status, result=result)
+
+
+def drain(*overrides, records=(), pick=lambda running: 0, fails=lambda step: False):
+    """Finish the paper's sweep, three steps at a time. Returns its schedule and the steps done."""
+    sweep = read_sweep(SWEEPS / "paper.yaml", overrides)
+    schedule, running, done = Schedule(partial(build_graph, sweep, INPUTS), dict(records)), [], []
+    while not schedule.done:
+        while len(running) < 3 and (step := schedule.start()):
+            assert all(schedule.status(needed.key) == "complete" for needed in step.inputs)
+            running.append(step)
+        done.append(step := running.pop(pick(running)))
+        schedule.finish(record(step, status="failed" if fails(step) else "complete"))
+    return schedule, done
+
+
+def test_the_papers_26_probing_protocols_share_9_probes_a_seed():
+    schedule, done = drain()
+    probing = [run for run in schedule.graph.runs if run.probe and run.seed == 1]
+    assert (len(probing), len({run.probe.key for run in probing})) == (26, 9)
+    # The winners of the searches are not trained again.
+    kinds = Counter(step.kind for step in done)
+    assert (kinds["probe"], kinds["finetune"]) == (3 * 9 + 4, 3 * 26 + 2 * 5)
+    assert (kinds["features"], kinds["evaluate"]) == (4, 102)
+
+
+@given(st.randoms())
+def test_in_any_order_each_step_runs_once_and_after_its_inputs(random):
+    small = "grid.augmentations=[mixup]", "grid.seeds=[1, 2]"
+    schedule, done = drain(*small, pick=lambda running: random.randrange(len(running)))
+    assert sorted(step.key for step in done) == sorted(schedule.graph.steps)
+    assert {schedule.run_status(run) for run in schedule.graph.runs} == {"complete"}
+
+
+def test_an_edit_runs_only_the_new_keys():
+    records = drain("grid.seeds=[0]")[0].records
+    again = partial(drain, "grid.seeds=[0]", records=records)
+    assert not again("name=other", "resources.gpu=1", "precision=bf16")[1]
+    assert {getattr(s, "model", s).seed for s in again("grid.seeds=[0, 5]")[1]} == {5}
+    assert [step.training.lr for step in again("lp.lr=[0.1, 1, 3, 10, 30, 100]")[1]] == [0.1]
+    assert len(again("augmentations.cutout.size=0.3")[1]) == 8
+    assert len(again("vat.radius=0.2")[1]) == 7
+
+
+def test_keys_are_those_that_stored_sweeps_have():
+    keys = {str(run.protocol): run.evaluation.key for run in drain("grid.seeds=[0]")[0].graph.runs}
+    assert keys["(LP+vat)+(FT+augmix)"] == "evaluate-50dd341894f5be5758c6"
+
+
+def test_a_failure_marks_its_dependants_and_all_else_finishes():
+    def fails(step):
+        return isinstance(step, FineTune) and not step.probe and step.training.lr == 1e-5
+
+    schedule, _ = drain("grid.seeds=[0]", fails=fails)
+    states = {(run.protocol.base, schedule.run_status(run)) for run in schedule.graph.runs}
+    assert states == {("LP", "complete"), ("FT", "failed"), ("LP+FT", "complete")}
+
+
+@pytest.mark.parametrize(("metric", "winner"), [("accuracy_then_loss", 1), ("accuracy", 0)])
+def test_loss_decides_within_one_standard_error_of_the_best_accuracy(metric, winner):
+    candidates = drain("grid.seeds=[0]")[0].graph.searches[0].candidates[:4]
+    scores = [(0.80, 2.0), (0.77, 0.9), (0.75, 0.1), (0.99, 0.01, "diverged")]
+    records = {
+        step.key: record(step, *score) for step, score in zip(candidates, scores, strict=True)
+    }
+    assert choose(candidates, records, metric) is candidates[winner]

@@ -1,0 +1,76 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+import torch
+from PIL import Image
+from scipy.special import expit
+
+from adaptation import InputError, load_model
+from orchestrator.results.reader import Output
+from tests.support import cli, run_here, table, write_sweep
+
+
+def stored_test_predictions(out, protocol):
+    """(paths, predictions), in the same order."""
+    store = Output(str(out)).store
+    key = table(out, "results").set_index("protocol").evaluation_key[protocol]
+    predictions = store.table(store.record(key), "predictions").query("suite == 'id'")
+    return list(table(out, "splits").query("split == 'test'").path), predictions
+
+
+@pytest.fixture
+def exported(swept, tmp_path):
+    assert cli("export", swept[1], "lp + ft", "--to", tmp_path / "model").exit_code == 0
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("protocol", ["LP+mixup", "FT", "WiSE(LP+FT)"])
+def test_an_exported_model_reproduces_its_runs_test_predictions(swept, tmp_path, protocol):
+    cli("export", swept[1], protocol, "--to", tmp_path)
+    paths, stored = stored_test_predictions(swept[1], protocol)
+    model = load_model(tmp_path)
+    found = model.predict(paths)
+    assert list(found.label) == [model.classes[index] for index in stored.prediction]
+    assert np.array_equal(found.confidence, expit(stored.scaled_log_odds.to_numpy(float)))
+    assert model.metrics["id_accuracy"] == np.mean(stored.label == stored.prediction)
+
+
+@pytest.mark.parametrize("backbone", ["test_resnet", "test_vit"])
+def test_plain_timm_loads_it_and_agrees(data, tmp_path, backbone):
+    changes = {"precision": "fp32", "image_size": 48, "grid": {"protocols": ["FT"]}}
+    run_here(write_sweep(tmp_path / "s.yaml", data, backbone, **changes), tmp_path / "out")
+    cli("export", tmp_path / "out", "FT", "--to", tmp_path / "model")
+    paths, stored = stored_test_predictions(tmp_path / "out", "FT")
+    model = timm.create_model(f"local-dir:{tmp_path / 'model'}", pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    with torch.no_grad():
+        chances = model(torch.stack([transform(Image.open(path)) for path in paths])).softmax(1)
+    assert chances.amax(1).numpy() == pytest.approx(expit(stored.log_odds.to_numpy()), abs=0.02)
+
+
+def test_predict_writes_csv_and_flags_few_validation_images(swept, exported, data):
+    validation = table(swept[1], "splits").query("split == 'validation'").path
+    found = pd.read_csv(io.StringIO(cli("predict", exported, *validation, data / "odd").stdout))
+    assert list(found) == ["path", "label", "confidence", "anomaly"] and len(found) == 9 + 10
+    assert found.anomaly[:9].mean() <= 0.05 and found.confidence.between(1 / 3, 1).all()
+
+
+def test_mistakes_are_refused_with_their_cause(swept, exported, tmp_path):
+    def refusal(*arguments):
+        result = cli(*arguments)
+        assert result.exit_code == 2
+        return result.stderr
+
+    assert "already holds a model" in refusal("export", swept[1], "LP", "--to", exported)
+    assert "no LP+cutout" in refusal("export", swept[1], "LP+cutout", "--to", tmp_path)
+    assert "seed 0 is complete" in refusal("export", swept[1], "LP", "--to", tmp_path, "--seed", 3)
+    assert "not a JPEG" in refusal("predict", exported, swept[0])
+    assert "not a whole exported model" in refusal("predict", swept[1], swept[0])
+    config = json.loads((exported / "config.json").read_text())
+    (exported / "config.json").write_text(json.dumps(config | {"format_version": 2}))
+    with pytest.raises(InputError, match="model format 2"):
+        load_model(exported)

@@ -1,0 +1,86 @@
+import json
+import os
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+from adaptation import InputError
+from orchestrator.store.lease import leased
+from orchestrator.store.location import Location
+from orchestrator.store.store import Attempt, Checkpoint, Damaged, Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store.create(Location(str(tmp_path / "out")), ["results.parquet"])
+
+
+def stored(store):
+    with Attempt(store, "step-1") as attempt:
+        attempt.write_array("rows", 5, [np.ones((2, 3)), np.zeros((3, 3))])
+        record = attempt.commit(status="complete")
+    return record, store.location.folder / "store/steps" / record.folder / "rows.npy"
+
+
+def test_a_record_stands_with_its_files(store):
+    record, file = stored(store)
+    assert np.load(file).sum(axis=1).tolist() == [3, 3, 0, 0, 0]
+    assert store.recover() == {"step-1": record}
+
+
+@pytest.mark.parametrize("spoil", [lambda old: old[:-8], lambda old: old[:-1] + b"?"])
+def test_a_truncated_or_altered_file_is_never_read_and_voids_its_record(store, spoil):
+    record, file = stored(store)
+    file.write_bytes(spoil(file.read_bytes()))
+    os.utime(file, (time.time() + 5,) * 2)
+    with pytest.raises(Damaged):
+        store.read(record, "rows.npy")
+    assert store.recover() == {} and not file.exists()
+
+
+def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
+    with pytest.raises(OSError, match="No space"), Attempt(store, "step-1") as attempt:
+        attempt.write("first", [b"fits"])
+        (folder,) = (store.location.folder / "store/steps").glob("step-*")
+        (folder / "second").symlink_to("/dev/full")
+        attempt.write("second", [b"does not"])
+    assert not store.records() and not folder.exists()
+
+
+def test_a_damaged_checkpoint_is_ignored(store):
+    checkpoint = Checkpoint(store, "step-1", seconds=60)
+    checkpoint.save(b"state")
+    assert checkpoint.load() == b"state" and not checkpoint.due()
+    file = store.location.folder / "store/checkpoints/step-1"
+    file.write_bytes(file.read_bytes()[:-1])
+    assert checkpoint.load() is None
+
+
+def test_a_newer_format_is_refused_by_name(store):
+    store.location.write("store/format.json", b'{"format": 2}')
+    with pytest.raises(InputError, match="store format 2"):
+        Store.create(store.location, [])
+
+
+def test_someone_elses_files_are_not_overwritten(tmp_path):
+    (tmp_path / "results.parquet").touch()
+    with pytest.raises(InputError, match="no sweep wrote"):
+        Store.create(Location(str(tmp_path)), ["results.parquet"])
+
+
+def test_a_second_driver_is_refused_until_the_first_has_died(store):
+    with leased(store.location, list):
+        lease = json.loads(store.location.read("store/lease.json"))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as first:
+        store.location.write("store/lease.json", json.dumps(lease | {"pid": first.pid}).encode())
+        with pytest.raises(InputError, match="another sweep"), leased(store.location, list):
+            pass
+    with leased(store.location, list):
+        assert json.loads(store.location.read("store/lease.json"))["pid"] == os.getpid()
+
+
+def test_a_location_prints_without_credentials():
+    location = Location("s3://key:hunter2@bucket/x?endpoint_override=127.0.0.1:1&region=us-east-1")
+    assert "hunter2" not in str(location) and location.show("a") == "s3://***@bucket/x/a"
