@@ -1,9 +1,12 @@
 """Settings of the training stages. Importing them does not import torch."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -19,11 +22,21 @@ BatchNorm = Literal["train", "frozen"]
 BatchSize = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
+# Lists, for which a lone item will do too.
+Item = TypeVar("Item")
+_LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+_DISTINCT = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
+Listed = Annotated[tuple[Item, ...], _LISTED]
+Many = Annotated[tuple[Item, ...], _LISTED, _DISTINCT]
+AtLeastOne = Annotated[tuple[Item, ...], Field(min_length=1), _LISTED, _DISTINCT]
+Rates = Annotated[AtLeastOne[PositiveFloat], Field(title="learning rate")]
+
 
 class Settings(BaseModel):
     """An immutable group of settings that refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    implied: ClassVar[Mapping[str, object]] = {}  # Added fields: see `adaptation.keys`.
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from adaptation.errors import located
@@ -16,13 +15,13 @@ from orchestrator.execution.retries import Dispatcher
 from orchestrator.inputs.audit import audit, splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
-from orchestrator.planning.graph import build_graph
 from orchestrator.planning.progress import ProgressMeter
-from orchestrator.planning.schedule import Schedule
 from orchestrator.results.manifest import manifest
 from orchestrator.results.reader import Output
-from orchestrator.results.schemas import SCHEMAS, to_parquet
+from orchestrator.results.schemas import schemas, to_parquet
+from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.results.tables import Tables
+from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.destination import output_location
@@ -30,7 +29,7 @@ from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
 
-_OUTPUTS = [*(f"{name}.parquet" for name in SCHEMAS), "sweep.json", "report.html"]
+_OUTPUTS = [*(f"{name}.parquet" for name in schemas()), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
 _PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 
@@ -69,7 +68,7 @@ class Driver:
         self, sweep: Sweep, ingest: Ingest, location: Location, observer: Observer
     ) -> None:
         self.sweep, self.ingest, self.location = sweep, ingest, location
-        self.observer = observer
+        self.plan, self.observer = Plan(sweep, ingest.inputs), observer
         self.store = Store.create(location, [*_OUTPUTS, "report"])
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
@@ -80,8 +79,9 @@ class Driver:
         for warning in self.warnings:
             self.observer.warn(warning)
         with leased(self.location, lambda: sorted(self._started)):
-            build = partial(build_graph, self.sweep, self.ingest.inputs)
-            self.schedule = Schedule(build, self.store.recover())
+            records = self.store.recover()
+            reuse_predictions(self.store, records, self.plan.inputs)
+            self.schedule = self.plan.schedule(records)
             self.tables = Tables(self.sweep, self.ingest.inputs, self.schedule, self.store)
             for last_try in (False, True):
                 if not self.schedule.done:
@@ -91,7 +91,8 @@ class Driver:
                 except Damaged:
                     if last_try:
                         break
-                    self.schedule = self.tables.schedule = Schedule(build, self.store.recover(True))
+                    records = self.store.recover(thorough=True)
+                    self.schedule = self.tables.schedule = self.plan.schedule(records)
         raise OSError(f"files in {self.location} keep failing their checksums")
 
     @property
@@ -140,15 +141,16 @@ class Driver:
     def _write_tables(self) -> None:
         began = time.monotonic()
         with suppress(Damaged, OSError):  # The last writing repairs or reports these.
+            self.location.write("sweep.json", self._manifest())
             self.tables.write(final=False)
         # A large sweep writes less often, so that tables take a fixed share of the driver's time.
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 
     def _manifest(self) -> bytes:
-        content = manifest(self.sweep, self.ingest, self.schedule, self.warnings)
-        return json.dumps(content, indent=2, ensure_ascii=False).encode()
+        return manifest(self.plan, self.schedule, self.warnings)
 
     def _write_setup(self) -> None:
+        write_plan(self.store, self.plan)
         self.location.write("sweep.json", self._manifest())
         self.location.write(
             "splits.parquet", to_parquet("splits", splits_table(self.ingest.survey))
@@ -160,7 +162,7 @@ class Driver:
         for key in self.schedule.graph.steps:
             digest.update(f"{key} {key in records and records[key].finished_at}".encode())
         digest.update(splits_table(self.ingest.survey).path.str.cat().encode())
-        for warning in filter(None, (s.warning(records) for s in self.schedule.graph.searches)):
+        for warning in self.schedule.warnings():
             self.observer.warn(warning)
 
         def state() -> list[object]:

@@ -1,1 +1,11 @@
-"""The ways to adapt a model, one to a file, and the protocols that chain them."""
+"""The ways to adapt a model, one to a file, and the protocols that chain them.
+
+Planning imports these files, so each imports torch only inside the functions that train.
+"""
+
+from adaptation.methods.ft import FineTuning
+from adaptation.methods.lp import LinearProbing
+from adaptation.methods.method import Method
+
+# The notation, the sweep's sections, the searches and the tables' columns all follow from this.
+METHODS: dict[str, type[Method]] = {method.name: method for method in (LinearProbing, FineTuning)}

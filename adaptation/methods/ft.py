@@ -1,13 +1,95 @@
 """Fine-tuning: training the encoder and the head together."""
 
-import numpy as np
-from torch import Tensor
-from torch.nn.functional import cross_entropy
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import PositiveInt
 
 from adaptation.augment.augmentations import Augmentation
-from adaptation.models.network import Classifier, batchnorms
-from adaptation.settings import BatchNorm, Training
-from adaptation.training.loop import Checkpoint, Examples, History, train
+from adaptation.methods.method import Choice, Method, Setup
+from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.models.backbones import Backbone
+from adaptation.settings import AtLeastOne, BatchNorm, BatchSize, Optimisation, Rates, Training
+from adaptation.steps import TRAINING_COST, Images, Network
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+    from adaptation.models.network import Classifier
+    from adaptation.training.loop import Checkpoint, Examples, History
+
+
+class FineTuning(Method, Optimisation):
+    name = "FT"
+    follows = (None, "LP")
+    insertion = "ft"
+    searched: ClassVar = {"lr": float, "batchnorm": str}
+
+    epochs: PositiveInt = 5
+    batch_size: BatchSize = 64
+    lr: Rates = (1e-4, 1e-3, 1e-2)
+    batchnorm: AtLeastOne[BatchNorm] = ("train", "frozen")
+
+    def search_space(self, backbone: Backbone | None) -> dict[str, tuple[Any, ...]]:
+        has_none = backbone is not None and not backbone.has_batchnorm
+        return {"lr": self.lr, "batchnorm": (None,) if has_none else self.batchnorm}
+
+    def step(self, setup: Setup, choice: Choice) -> FineTune:
+        return FineTune(
+            network=setup.network,
+            train=setup.train,
+            validation=setup.validation,
+            training=self.at(choice["lr"]),
+            seed=setup.seed,
+            batchnorm=choice["batchnorm"],
+            probe=setup.previous,
+            augmentation=setup.augmentation,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FineTune(Model):
+    """Train everything, from `probe` or from a random head."""
+
+    kind = "finetune"
+    changes_backbone = True
+    backpropagates = True
+
+    network: Network
+    train: Images
+    validation: Images
+    training: Training
+    seed: int
+    batchnorm: BatchNorm | None
+    probe: Model | None = None
+    augmentation: Augmentation | None = None
+
+    @property
+    def cost(self) -> float:
+        return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
+
+    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
+        from adaptation.models.network import Classifier
+
+        if self.probe:
+            model = self.probe.whole(space)
+        else:
+            encoder = deepcopy(space.encoder(self.network))
+            model = Classifier(encoder, self.random_head(space, self.seed))
+        history = fine_tune(
+            model,
+            space.examples(self.train),
+            self.training,
+            seed=self.seed,
+            batchnorm=self.batchnorm,
+            augmentation=self.augmentation,
+            checkpoint=checkpoint,
+        )
+        return Adapted(model.head, model.encoder), history
 
 
 def fine_tune(
@@ -21,6 +103,11 @@ def fine_tune(
     checkpoint: Checkpoint | None = None,
 ) -> History:
     """Train `model` in place. Frozen BatchNorm keeps its statistics but learns scale and shift."""
+    from torch.nn.functional import cross_entropy
+
+    from adaptation.models.network import batchnorms
+    from adaptation.training.loop import train
+
     device = model.encoder.device
     images = images.resident(device)
     model.train()

@@ -1,13 +1,97 @@
 """Linear probing: training a head on the features of a frozen encoder."""
 
-import numpy as np
-from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from __future__ import annotations
 
-from adaptation.augment.views import ViewBank
-from adaptation.settings import Training, Vat
-from adaptation.training.loop import Checkpoint, Examples, History, train
-from adaptation.training.vat import divergence, perturbation
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Discriminator, PositiveInt, Tag
+
+from adaptation.augment.augmentations import Augmentation
+from adaptation.methods.method import Choice, Method, Setup
+from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.settings import BatchSize, Optimisation, Rates, Training, Vat
+from adaptation.steps import Features, Images, Network
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor, nn
+
+    from adaptation.augment.views import ViewBank
+    from adaptation.training.loop import Checkpoint, Examples, History
+
+Views = Annotated[
+    Annotated[PositiveInt, Tag("<count>")] | Annotated[Literal["all"], Tag("<all>")],
+    Discriminator(lambda given: "<all>" if str(given).isalpha() else "<count>"),
+]
+
+
+class LinearProbing(Method, Optimisation):
+    name = "LP"
+    follows = (None,)
+    insertion = "lp"
+    modifiers = ("vat",)
+    searched: ClassVar = {"lr": float}
+
+    epochs: PositiveInt = 100
+    batch_size: BatchSize = 256
+    lr: Rates = (0.003, 0.03, 0.3, 3.0, 30.0)
+    views: Views = 20
+
+    def step(self, setup: Setup, choice: Choice) -> Probe:
+        network, train = setup.network, setup.train
+        validation = Features(network, setup.validation)
+        shared = network, train, validation, self.at(choice["lr"]), setup.seed
+        if setup.augmentation is None:
+            return Probe(*shared, features=Features(network, train), vat=setup.modifier)
+        views = self.epochs if self.views == "all" else min(self.views, self.epochs)
+        return Probe(*shared, augmentation=setup.augmentation, views=views)
+
+
+@dataclass(frozen=True, eq=False)
+class Probe(Model):
+    """Train a head: on `features` if plain or with VAT, and on `views` if augmented."""
+
+    kind = "probe"
+    changes_backbone = False
+
+    network: Network
+    train: Images
+    validation: Features
+    training: Training
+    seed: int
+    features: Features | None = None
+    vat: Vat | None = None
+    augmentation: Augmentation | None = None
+    views: int = 0
+
+    @property
+    def cost(self) -> float:
+        return self.train.count * (self.views + self.training.epochs / 400)
+
+    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
+        from adaptation.augment.views import ViewBank
+
+        head, settings = self.random_head(space, self.seed), self.training
+        examples = space.examples(self.features or self.train)
+        if self.augmentation is None:
+            history = probe(
+                head, examples, settings, seed=self.seed, vat=self.vat, checkpoint=checkpoint
+            )
+            return Adapted(head), history
+        with tempfile.TemporaryDirectory(dir=space.scratch) as spool:
+            bank = ViewBank(
+                space.encoder(self.network).frozen(),
+                examples,
+                self.augmentation,
+                views=self.views,
+                epochs=settings.epochs,
+                seed=self.seed,
+                spool=Path(spool),
+            )
+            return Adapted(head), probe_views(head, bank, settings, checkpoint)
 
 
 def probe(
@@ -20,6 +104,11 @@ def probe(
     checkpoint: Checkpoint | None = None,
 ) -> History:
     """Train `head` in place on cached features."""
+    from torch.nn.functional import cross_entropy
+
+    from adaptation.training.loop import train
+    from adaptation.training.vat import divergence, perturbation
+
     device = head.weight.device
     mean_norm = features.inputs.norm(dim=1).mean().item()
     features = features.resident(device)
@@ -39,6 +128,9 @@ def probe_views(
     head: nn.Linear, bank: ViewBank, settings: Training, checkpoint: Checkpoint | None = None
 ) -> History:
     """Train `head` in place on augmented views."""
+    from torch.nn.functional import cross_entropy
+
+    from adaptation.training.loop import train
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = bank.batch(epoch, rows)

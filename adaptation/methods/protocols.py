@@ -1,27 +1,50 @@
-"""Adaptation protocols, and the notation of Trivedi et al. (2022) for them."""
+"""Protocols as tuples of stages, and the notation of Trivedi et al. (2022) for them."""
 
 import re
 from dataclasses import dataclass, replace
 
 from adaptation.augment.augmentations import Augmentations
 from adaptation.errors import InputError, suggest
+from adaptation.methods import METHODS
 
 VAT = "vat"
-_GRAMMAR = re.compile(
-    r"lp(?:\+(?!ft$)(?P<lp>\w+))?"
-    r"|ft(?:\+(?P<ft>\w+))?"
-    r"|(?:lp|\(lp\+(?P<first>\w+)\))\+(?:ft|\(ft\+(?P<second>\w+)\))"
-)
+MODIFIERS = (VAT,)  # They change a method's loss, where an augmentation changes its images.
+_STAGE = r"\w+|\(\w+\+\w+\)"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A method by name, with at most one addition: an augmentation or a modifier."""
+
+    method: str
+    addition: str | None = None
+
+    @property
+    def augmentation(self) -> str | None:
+        return None if self.addition in MODIFIERS else self.addition
+
+    @property
+    def modifier(self) -> str | None:
+        return self.addition if self.addition in MODIFIERS else None
+
+    @property
+    def insertion(self) -> str | None:
+        return METHODS[self.method].insertion
+
+    def takes(self, addition: str) -> bool:
+        if addition in MODIFIERS:
+            return addition in METHODS[self.method].modifiers
+        return self.insertion is not None
+
+    def __str__(self) -> str:
+        return f"{self.method}+{self.addition}" if self.addition else self.method
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """A probe, fine-tuning, or both, each stage with its own augmentation."""
+    """Stages, each of which starts from the one before. WiSE `interpolates` the last two."""
 
-    probes: bool
-    fine_tunes: bool
-    lp_augmentation: str | None = None
-    ft_augmentation: str | None = None
+    stages: tuple[Stage, ...]
     interpolates: bool = False
 
     @classmethod
@@ -29,62 +52,87 @@ class Protocol:
         """Read a name such as "(LP+vat)+(FT+randaug)", ignoring case and spaces."""
         name = "".join(text.lower().split())
         wise = re.fullmatch(r"wise\((.*)\)", name)
-        name = wise[1] if wise else name
-        match = _GRAMMAR.fullmatch(name)
-        if not match:
+        stages = _stages(wise[1] if wise else name)
+        if not stages:
             raise InputError(
                 f'"{text}" is not a protocol. Write one like LP, FT, LP+FT, FT+mixup, '
                 "(LP+mixup)+FT, (LP+vat)+(FT+randaug) or WiSE(LP+FT)."
             )
-        protocol = cls(
-            probes=not name.startswith("ft"),
-            fine_tunes=bool(re.search(r"\bft\b", name)),
-            lp_augmentation=match["lp"] or match["first"],
-            ft_augmentation=match["ft"] or match["second"],
-            interpolates=bool(wise),
-        )
-        if protocol.ft_augmentation == VAT:
-            raise InputError(f'"{text}": VAT acts in the probe only. Write (LP+vat)+FT.')
-        if wise and protocol.base != "LP+FT":
+        for stage in stages:
+            if not stage.addition or stage.takes(addition_name(stage.addition)):
+                continue
+            if stage.modifier:
+                raise InputError(f'"{text}": VAT acts in the probe only. Write (LP+vat)+FT.')
+            raise InputError(f'"{text}": {stage.method} takes no augmentation. Leave it out.')
+        if wise and len(stages) < 2:
             raise InputError(f'"{text}": WiSE needs both stages, as in WiSE(LP+FT).')
-        for augmentation in filter(None, (protocol.lp_augmentation, protocol.ft_augmentation)):
-            augmentation_name(augmentation)
-        return protocol
+        return cls(stages, interpolates=bool(wise))
 
     def __str__(self) -> str:
-        stages = [("LP", self.lp_augmentation)] * self.probes
-        stages += [("FT", self.ft_augmentation)] * self.fine_tunes
-        form = "({}+{})" if len(stages) == 2 else "{}+{}"
-        name = "+".join(form.format(stage, added) if added else stage for stage, added in stages)
+        several = len(self.stages) > 1
+        name = "+".join(f"({s})" if several and s.addition else str(s) for s in self.stages)
         return f"WiSE({name})" if self.interpolates else name
 
     @property
+    def methods(self) -> tuple[str, ...]:
+        return tuple(stage.method for stage in self.stages)
+
+    @property
     def base(self) -> str:
-        """The plain protocol: LP, FT or LP+FT."""
-        return str(Protocol(self.probes, self.fine_tunes))
+        """The plain protocol, such as LP+FT."""
+        return "+".join(self.methods)
+
+    @property
+    def additions(self) -> tuple[str, ...]:
+        return tuple(stage.addition for stage in self.stages if stage.addition)
 
     @property
     def insertion(self) -> str:
-        """Where it augments: none, lp, ft or both."""
-        if self.lp_augmentation:
-            return "both" if self.ft_augmentation else "lp"
-        return "ft" if self.ft_augmentation else "none"
+        """Where it has additions: none, lp, ft or both."""
+        points = {stage.insertion for stage in self.stages if stage.addition}
+        return "both" if len(points) > 1 else next(iter(points), None) or "none"
 
     def augmented(self, name: str, insertion: str) -> "Protocol | None":
-        """This protocol with an augmentation inserted, or None if it has no such point."""
-        in_probe, in_tuning = insertion != "ft", insertion != "lp"
-        if (in_probe and not self.probes) or (in_tuning and (name == VAT or not self.fine_tunes)):
+        """This protocol with an addition inserted, or None if it has no such point."""
+        points = {"lp", "ft"} if insertion == "both" else {insertion}
+        takers = [s for s in self.stages if s.insertion in points and s.takes(name)]
+        if {stage.insertion for stage in takers} != points:
             return None
-        return replace(
-            self,
-            lp_augmentation=name if in_probe else self.lp_augmentation,
-            ft_augmentation=name if in_tuning else self.ft_augmentation,
-        )
+        stages = (replace(s, addition=name) if s in takers else s for s in self.stages)
+        return replace(self, stages=tuple(stages))
 
 
-def augmentation_name(text: str) -> str:
-    """The name of an augmentation, or of VAT, as protocols print it."""
-    name, known = text.strip().lower(), [*Augmentations.model_fields, VAT]
+def _stages(name: str) -> tuple[Stage, ...]:
+    """The stages of a name in lower case; none unless they are methods in a possible order."""
+    if not re.fullmatch(rf"({_STAGE})(\+({_STAGE}))*", name):
+        return ()
+    known = {method.lower(): method for method in METHODS}
+    terms = re.findall(_STAGE, name)
+    if len(terms) == 2 and "(" not in name and terms[1] not in known:
+        terms = [name]  # A lone stage with its addition goes without brackets.
+    stages: list[Stage] = []
+    for term in terms:
+        method, _, addition = term.strip("()").partition("+")
+        before = stages[-1].method if stages else None
+        if method not in known or before not in METHODS[known[method]].follows:
+            return ()
+        stages.append(Stage(known[method], addition or None))
+    return tuple(stages)
+
+
+def addition_name(text: str) -> str:
+    """The name of an augmentation or a modifier, as protocols print it."""
+    name, known = text.strip().lower(), [*Augmentations.model_fields, *MODIFIERS]
     if name not in known:
         raise InputError(f'"{text}" is not an augmentation. {suggest(name, known)}')
     return name
+
+
+def searched_bases(protocols: list[Protocol]) -> list[tuple[str, ...]]:
+    """The methods of each protocol up to each of its stages, shorter ones first."""
+    bases = {p.methods[: count + 1] for p in protocols for count in range(len(p.stages))}
+    return sorted(bases, key=base_order)
+
+
+def base_order(methods: tuple[str, ...]) -> tuple[int, list[int]]:
+    return len(methods), [list(METHODS).index(method) for method in methods]

@@ -117,8 +117,8 @@ class Evidence:
         for protocol, name in known.items():
             plain = known.get(Protocol.parse(protocol.base))
             if plain and protocol.insertion != "none" and not protocol.interpolates:
-                added = filter(None, (protocol.lp_augmentation, protocol.ft_augmentation))
-                what = name, protocol.base, ", ".join(dict.fromkeys(added)), protocol.insertion
+                added = ", ".join(dict.fromkeys(protocol.additions))
+                what = name, protocol.base, added, protocol.insertion
                 rows += [(*what, m, *self.interval(m, name, plain)) for m in self.metrics]
         columns = ["protocol", "base", "augmentation", "insertion", "metric", "effect"]
         return pd.DataFrame(rows, columns=[*columns, *Interval._fields[1:]])

@@ -8,8 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from adaptation.methods import METHODS
+from adaptation.methods.protocols import Protocol, searched_bases
 from evaluation.corruptions import CORRUPTIONS
-from evaluation.report.style import COLOURS, GREY, WIDTH, colour, panels, styled
+from evaluation.report.style import GREY, WIDTH, colour, panels, styled
 
 
 @styled()
@@ -72,13 +74,15 @@ def plot_reliability(bins: pd.DataFrame, protocols: Sequence[str]) -> Figure | N
 
 @styled()
 def plot_search(search: pd.DataFrame) -> Figure | None:
+    """The searches over learning rates."""
+    search = search[search.lr.notna()]
     if search.empty:
         return None
     figure, axes = panels(search.base.nunique(), 3, 3.1, sharey=True)
     for each, (base, rows) in zip(axes, search.groupby("base", sort=False), strict=True):
         for mode, line in rows.sort_values("lr").groupby("batchnorm", dropna=False):
             dashes = "--" if mode == "frozen" else "-"
-            each.plot(line.lr, line.val_accuracy, dashes, color=COLOURS[base], marker=".")
+            each.plot(line.lr, line.val_accuracy, dashes, color=colour(base), marker=".")
         chosen, lost = rows[rows.chosen], rows[rows.status == "diverged"]
         each.scatter(chosen.lr, chosen.val_accuracy, 140, facecolors="none", edgecolors="black")
         each.scatter(lost.lr, np.zeros(len(lost)), marker="x", color="black")
@@ -99,23 +103,18 @@ def plot_search(search: pd.DataFrame) -> Figure | None:
 
 @styled()
 def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None) -> Figure | None:
-    """Loss by epoch for every run: a panel for the probes, and one for each kind of fine-tuning."""
-    stages = {
-        "probes": (results, "lp_key"),
-        "FT": (results[results.base == "FT"], "ft_key"),
-        "fine-tuning in LP+FT": (results[results.base == "LP+FT"], "ft_key"),
-    }
-    curves = dict(iter(history.groupby("key")))
-    drawn = {
-        name: (runs[runs[column].isin(curves)], column)
-        for name, (runs, column) in stages.items()
-        if runs[column].isin(curves).any()
-    }
+    """Loss by epoch for every run, with a panel for each stage and what came before it."""
+    curves, drawn = dict(iter(history.groupby("key"))), {}
+    for methods in searched_bases([Protocol.parse(base) for base in results.base.unique()]):
+        base, column = "+".join(methods), f"{METHODS[methods[-1]].section()}_key"
+        runs = results[(results.base + "+").str.startswith(f"{base}+")]
+        if len(runs := runs[runs[column].isin(curves)]):
+            name = base if len(methods) == 1 else f"{methods[-1]} in {base}"
+            drawn[name] = runs, column, colour(base)
     if not drawn:
         return None
     figure, axes = panels(len(drawn), 3, 3)
-    for each, (name, (runs, column)) in zip(axes, drawn.items(), strict=True):
-        shade = colour("LP" if column == "lp_key" else runs.base.iloc[0])
+    for each, (name, (runs, column, shade)) in zip(axes, drawn.items(), strict=True):
         for key, users in runs.groupby(column):
             look: dict[str, Any] = {"color": shade, "alpha": 0.35}
             if best in set(users.protocol):

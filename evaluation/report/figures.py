@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from adaptation.errors import InputError
-from adaptation.methods.protocols import VAT
+from adaptation.methods.protocols import VAT, base_order
 from evaluation.analysis.intervals import parsed
 from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
@@ -37,9 +37,8 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
     if not metrics:
         raise InputError("there is no effect to draw: no augmented protocol has a plain base.")
     effects = effects.assign(faint=(effects.low <= 0) & (effects.high >= 0))
-    effects = effects.sort_values(
-        "base", key=lambda bases: bases.map(list(COLOURS).index), kind="stable"
-    )
+    bases = sorted(set(effects.base), key=lambda base: base_order(tuple(base.split("+"))))
+    effects = effects.sort_values("base", key=lambda each: each.map(bases.index), kind="stable")
     figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.protocol.nunique(), sharey=True)
     for each, metric in zip(axes, metrics, strict=True):
         rows = effects[effects.metric == metric]
@@ -119,7 +118,7 @@ def plot_augmentations(intervals: pd.DataFrame) -> Figure | None:
     for name in intervals.protocol.unique():
         protocol = parsed(name)
         if protocol and protocol.insertion in ("lp", "ft") and not protocol.interpolates:
-            added = protocol.lp_augmentation or protocol.ft_augmentation or ""
+            added = protocol.additions[0]
             if added != VAT:
                 families.setdefault((name.replace(added, "aug"), protocol.base), {})[name] = added
     metrics = [name for name in ("id_accuracy", "ood_accuracy") if name in set(intervals.metric)]

@@ -53,7 +53,7 @@ def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figu
 
 def colour(protocol: str) -> str:
     known = parsed(protocol)
-    return COLOURS[known.base] if known else GREY
+    return COLOURS.get(known.base, GREY) if known else GREY
 
 
 def title(metric: str) -> str:

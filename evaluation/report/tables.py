@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from adaptation.methods.protocols import VAT, Protocol
+from adaptation.methods.protocols import VAT, Protocol, Stage, base_order
 from evaluation.analysis.intervals import parsed
 from evaluation.metrics import METRICS
 from evaluation.report.style import title
@@ -106,16 +106,16 @@ def leaderboard(
 def paper_rows(names: Sequence[str]) -> list[list[str]]:
     """The protocols that belong in the paper's Tables 1, 2 and 3."""
     known = {p: name for name in names if (p := parsed(name)) and not p.interpolates}
-    with_vat = [protocol for protocol in known if protocol.lp_augmentation == VAT]
+    with_vat = [protocol for protocol in known if VAT in protocol.additions]
     rivals = [
-        Protocol(probes, True, None, protocol.ft_augmentation)
-        for probes in (False, True)
+        Protocol((*start, *protocol.stages[1:]))
+        for start in ((), (Stage("LP"),))
         for protocol in with_vat
-        if protocol.fine_tunes
+        if len(protocol.stages) > 1
     ]
     plain = [protocol for protocol in known if protocol.insertion == "none"]
     augmented = [protocol for protocol in known if protocol not in (*plain, *with_vat)]
-    by_base = sorted(plain + augmented, key=lambda p: (p.fine_tunes, p.probes)) if augmented else []
+    by_base = sorted(plain + augmented, key=lambda p: base_order(p.methods)) if augmented else []
     tables = plain, by_base, dict.fromkeys([*rivals, *with_vat])
     return [[known[protocol] for protocol in table if protocol in known] for table in tables]
 

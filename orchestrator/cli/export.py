@@ -19,4 +19,5 @@ def export(
     from orchestrator.results.export import export_run
     from orchestrator.results.reader import Output
 
-    typer.echo(f"Wrote {export_run(Output(out), protocol, seed, to)} to {to}")
+    run = export_run(Output(out).store, protocol, seed, to)
+    typer.echo(f"Wrote {run.protocol}, seed {run.seed}, to {to}")

@@ -3,20 +3,23 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from safetensors.torch import load_file
 
 from adaptation.devices import fastest_precision
-from adaptation.methods.ft import fine_tune
+from adaptation.keys import Step
+from adaptation.methods.ft import FineTuning, fine_tune
+from adaptation.methods.model_step import Model
 from adaptation.models.network import Classifier, Encoder, new_head
 from adaptation.models.pretrained import fetch_backbone
+from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
 from orchestrator.execution.resources import choose_share
 from orchestrator.inputs.ingest import Ingest
-from orchestrator.planning import steps
 from orchestrator.planning.graph import build_graph
+from orchestrator.planning.steps import Score
 from orchestrator.spec.sweep import Sweep
 
 _START_SECONDS, _STEP_SECONDS = 20, 0.3  # Starting Ray and its workers; handing over a step.
@@ -43,8 +46,7 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
 
     seconds = disk = 0.0
     for step in (graph.steps | graph.guesses).values():
-        trains = isinstance(step, steps.FineTune | steps.Attack)
-        seconds += step.cost * (training / steps.TRAINING_COST if trains else inference)
+        seconds += step.cost * (training / TRAINING_COST if step.backpropagates else inference)
         disk += _bytes(step, pretrained.weights.stat().st_size)
     # Trials that share a GPU take turns on it.
     lanes = size[1] if share.gpu else slots
@@ -59,12 +61,13 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
 
 def _seconds_per_image(encoder: Encoder, sweep: Sweep, side: int) -> tuple[float, float]:
     """For inference, and for fine-tuning."""
-    count = 2 * sweep.ft.batch_size
+    tuning = cast(FineTuning, sweep.method("FT"))
+    count = 2 * tuning.batch_size
     images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
     examples = Examples(images, torch.randint(2, (count,)), 2)
     frozen = encoder.frozen()
     model = Classifier(encoder, new_head(encoder.backbone.features, 2, 0).to(encoder.device))
-    settings = sweep.ft.at(1e-9).model_copy(update={"epochs": 1})
+    settings = tuning.at(1e-9).model_copy(update={"epochs": 1})
     return (
         _timed(lambda: frozen.extract(images).cpu()) / count,
         _timed(lambda: fine_tune(model, examples, settings, seed=0)) / count,
@@ -81,14 +84,14 @@ def _timed(work: Callable[[], object]) -> float:
     return spent / calls
 
 
-def _bytes(step: steps.Step, weights: int) -> int:
+def _bytes(step: Step, weights: int) -> int:
     match step:
-        case steps.Images() | steps.Noise() | steps.Corrupted():
+        case ImageSet():
             return step.count * 3 * step.side**2
-        case steps.Features():
+        case Features():
             return step.images.count * 4 * step.network.weights.backbone.features
-        case steps.Weights() | steps.FineTune() | steps.Interpolate():
+        case Weights() | Model(changes_backbone=True):
             return weights
-        case steps.Evaluate():
+        case Score():
             return sum(scored.images.count for scored in step.sets) * _PREDICTION_BYTES
     return 0

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from adaptation.errors import redact
+from adaptation.keys import Step
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.steps import Step
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
@@ -64,14 +64,18 @@ class Dispatcher:
         if self._faults[key, kind] < _TRIES[kind] and not hopeless:
             self.schedule.retry(key)
             return
-        record = Record(key=key, status="failed", error=redact(detail).strip(), node=node)
+        step, error_text = self.schedule.graph.steps.get(key), redact(detail).strip()
+        description = step.description if step else None
+        record = Record(key=key, step=description, status="failed", error=error_text, node=node)
         with suppress(OSError):  # The store itself may be what failed.
             self.store.put(record)
         self.schedule.finish(record)
 
     def _repair(self, key: str) -> None:
-        if key in self.schedule.records:
+        step = self.schedule.graph.steps.get(key)
+        if step is None:  # A part, which its step's next trial makes again.
             self.store.void(key)
-            step = self.schedule.graph.steps[key]
+        elif key in self.schedule.records:
+            self.store.void(key)
             record = self.ingest.write(step, self.store) if step.on_driver else None
             self.schedule.revise({key: record})

@@ -22,8 +22,8 @@ from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import hold_out, subset
 from adaptation.errors import InputError, located
+from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
-from orchestrator.planning.steps import Images
 from orchestrator.spec.sweep import Data, Source
 
 

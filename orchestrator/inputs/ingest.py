@@ -11,15 +11,18 @@ from adaptation.data.catalogue import cifar10c
 from adaptation.data.classes import match_classes
 from adaptation.data.listing import Listing
 from adaptation.errors import located
+from adaptation.keys import Step
 from adaptation.models.pretrained import fetch_backbone
+from adaptation.steps import Images, ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
 from orchestrator.planning.graph import Inputs
-from orchestrator.planning.steps import Corrupted, Images, ImageSet, Noise, Step, Suite, Weights
+from orchestrator.planning.steps import Corrupted, Noise, Suite
 from orchestrator.spec.sweep import Sweep
+from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
-from orchestrator.store.store import Attempt, Store
+from orchestrator.store.store import Store
 
 GENERATED_CORRUPTIONS = 200
 SYNTHETIC_ANOMALIES = 1000
@@ -60,7 +63,7 @@ class Ingest:
         return ingest
 
     def write(self, step: Step, store: Store) -> Record:
-        with Attempt(store, step.key) as attempt:
+        with Attempt(store, step) as attempt:
             self._writers[step.key](attempt)
             return attempt.commit(status="complete")
 

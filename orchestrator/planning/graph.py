@@ -1,33 +1,21 @@
-"""From a sweep and the steps finished so far to its graph of steps. Nothing here has effects."""
+"""From a sweep and the steps finished so far to its graph of steps."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import product
+from typing import Any, NamedTuple
 
-from adaptation.methods.protocols import VAT, Protocol
-from adaptation.settings import BatchNorm
-from orchestrator.planning.search import Candidate, Search, choose
-from orchestrator.planning.steps import (
-    Attack,
-    Corrupted,
-    Evaluate,
-    Features,
-    FineTune,
-    Hardware,
-    Images,
-    ImageSet,
-    Interpolate,
-    Model,
-    Network,
-    Probe,
-    Scored,
-    Step,
-    Suite,
-    Weights,
-    closure,
-)
+from adaptation.keys import Step, closure
+from adaptation.methods.method import Choice, Setup
+from adaptation.methods.model_step import Model
+from adaptation.methods.protocols import Protocol, Stage, searched_bases
+from adaptation.settings import Precision
+from adaptation.steps import Features, Images, ImageSet, Network, Weights
+from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
+from orchestrator.planning.search import Candidate, Search
+from orchestrator.planning.steps import Attack, Hardware, Score, Scored, Suite
 from orchestrator.spec.sweep import Sweep
-from orchestrator.store.records import Record
+
+Awaits = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
@@ -41,147 +29,152 @@ class Inputs:
     attacked: Images | None
 
 
+class Trained(NamedTuple):
+    """A stage of a run, the settings that the search gave it, and its step."""
+
+    stage: Stage
+    choice: Choice
+    step: Model
+
+
 @dataclass(frozen=True)
 class Run:
     """One protocol with one seed. Until the steps in `awaits` finish, its own are a guess."""
 
     protocol: Protocol
     seed: int
-    probe: Probe | None
-    tuned: FineTune | None
-    evaluation: Evaluate
+    stages: tuple[Trained, ...]
+    score: Score
     attack: Attack | None
-    awaits: tuple[Step, ...]
+    awaits: Awaits
+
+    @property
+    def model(self) -> Model:
+        return self.score.model
 
     @property
     def ends(self) -> tuple[Step, ...]:
-        return (self.evaluation, self.attack) if self.attack else (self.evaluation,)
+        return (self.score, self.attack) if self.attack else (self.score,)
+
+    def metrics(self, records: Records) -> dict[str, float]:
+        """Once it is complete."""
+        found = (records[end.key].result["metrics"] for end in self.ends)
+        return {name: value for metrics in found for name, value in metrics.items()}
 
 
 @dataclass(frozen=True)
 class Graph:
-    """`steps` are settled. `guesses` stand in for the rest, to count the work that is left."""
+    """`steps` are settled. `guesses` stand in for the rest, to count the work that is left.
+
+    The `open` decisions await steps that are settled. Those that await guesses are not listed.
+    """
 
     runs: list[Run]
-    searches: list[Search]
     steps: dict[str, Step]
     guesses: dict[str, Step]
-    awaited: dict[str, Step]
+    decided: list[Decision[Any]]
+    open: list[Decision[Any]]
+    precision: Precision | None
 
 
-def build_graph(sweep: Sweep, inputs: Inputs, records: Mapping[str, Record]) -> Graph:
+def build_graph(sweep: Sweep, inputs: Inputs, records: Records) -> Graph:
     return _Builder(sweep, inputs, records).graph()
 
 
-@dataclass(frozen=True)
-class _Choice:
-    """A base protocol's settings: those of `step`, which is a guess while anything is awaited."""
-
-    step: Candidate
-    awaits: tuple[Step, ...]
-
-
 class _Builder:
-    def __init__(self, sweep: Sweep, inputs: Inputs, records: Mapping[str, Record]) -> None:
+    def __init__(self, sweep: Sweep, inputs: Inputs, records: Records) -> None:
         self.sweep, self.inputs, self.records = sweep, inputs, records
-        self.searches: list[Search] = []
-        self.settled: list[Step] = [Hardware()]
-        self.settled += [images for *_, images in inputs.sets if isinstance(images, Corrupted)]
+        self.decided: list[Decision[Any]] = []
+        self.open: list[Decision[Any]] = []
+        self.settled: list[Step] = [Hardware(), *(images for *_, images in inputs.sets)]
         self.guessed: list[Step] = []
+        # By plain protocol: its last stage's settings, and what they await. () is the network.
+        self.choices: dict[tuple[str, ...], Choice] = {}
+        self.awaits: dict[tuple[str, ...], Awaits] = {(): ()}
 
-        found = records[Hardware().key].result if Hardware().key in records else {}
-        precision = found.get("precision") if sweep.precision == "auto" else sweep.precision
-        self.awaits: tuple[Step, ...] = () if precision else (Hardware(),)
-        self.network = Network(inputs.weights, precision or "fp32")
-        self.train_features = Features(self.network, inputs.train)
-        self.validation_features = Features(self.network, inputs.validation)
-        self.probed_sets = tuple(
+        if sweep.precision == "auto":
+            precision, self.awaits[()] = self._settle(FastestPrecision(), after=())
+        else:
+            precision = sweep.precision
+        self.network = Network(inputs.weights, precision)
+        self.sets_with_features = tuple(
             Scored(suite, images, Features(self.network, images))
             for suite, _, images in inputs.sets
         )
-        # A fine-tuned model needs pretrained features only to measure its distortion.
-        self.tuned_sets = tuple(
-            scored if scored.suite in ("id", "ood") else scored._replace(features=None)
-            for scored in self.probed_sets
+        # A model with a backbone of its own needs pretrained features only to measure distortion.
+        self.sets_of_images = tuple(
+            scored if scored.suite in ("id", "ood") else Scored(scored.suite, scored.images, None)
+            for scored in self.sets_with_features
         )
 
     def graph(self) -> Graph:
         protocols = self.sweep.grid.expand()
-        choices = self._choices(protocols)
+        for base in searched_bases(protocols):
+            self.choices[base], self.awaits[base] = self._search(base)
         runs = [
-            self._run(protocol, seed, choices)
+            self._run(protocol, seed)
             for seed, protocol in product(self.sweep.grid.seeds, protocols)
         ]
         steps = closure(self.settled)
         guesses = {key: step for key, step in closure(self.guessed).items() if key not in steps}
-        awaited = {step.key: step for choice in choices.values() for step in choice.awaits}
-        return Graph(runs, self.searches, steps, guesses, awaited)
+        precision = None if self.awaits[()] else self.network.precision
+        return Graph(runs, steps, guesses, self.decided, self.open, precision)
 
-    def _choices(self, protocols: list[Protocol]) -> dict[str, _Choice]:
-        sweep, seed, choices = self.sweep, self.sweep.search.seed, {}
-        bases = {protocol.base for protocol in protocols}
-        modes = sweep.ft.batchnorm if self.inputs.weights.backbone.has_batchnorm else (None,)
-        settings = list(product(sweep.ft.lr, modes))
-        if bases - {"FT"}:
-            probes = (self._probe(lr, seed) for lr in sweep.lp.lr)
-            choices["LP"] = self._search("LP", probes, self.awaits)
-        if "FT" in bases:
-            tuned = (self._fine_tune(lr, mode, seed) for lr, mode in settings)
-            choices["FT"] = self._search("FT", tuned, self.awaits)
-        if "LP+FT" in bases:
-            probe = self._probe(choices["LP"].step.training.lr, seed)
-            tuned = (self._fine_tune(lr, mode, seed, probe) for lr, mode in settings)
-            choices["LP+FT"] = self._search("LP+FT", tuned, choices["LP"].awaits)
-        return choices
+    def _settle(self, decision: Decision[Value], after: Awaits) -> tuple[Value, Awaits]:
+        """Its value, which is a guess while anything is awaited. It was built on those `after`."""
+        if after:
+            self.guessed += decision.awaits
+            return decision.guess, after
+        self.settled += decision.awaits
+        if not decision.due(self.records):
+            self.open.append(decision)
+            return decision.guess, decision.awaits
+        self.decided.append(decision)
+        return decision.decide(self.records), ()
 
-    def _search(self, base: str, steps: Iterable[Candidate], awaits: tuple[Step, ...]) -> _Choice:
-        candidates = tuple(steps)
-        if len(candidates) == 1:
-            return _Choice(candidates[0], awaits)
-        if awaits:
-            self.guessed += candidates
-            return _Choice(candidates[0], awaits)
-        self.settled += candidates
-        chosen = choose(candidates, self.records, self.sweep.search.metric)
-        self.searches.append(Search(base, candidates, chosen))
-        return _Choice(chosen, ()) if chosen else _Choice(candidates[0], candidates)
+    def _search(self, base: tuple[str, ...]) -> tuple[Choice, Awaits]:
+        """Choose the settings of the last stage of `base`, on top of the earlier ones' winners."""
+        rule, method, after = self.sweep.search, self.sweep.method(base[-1]), self.awaits[base[:-1]]
+        space = method.search_space(self.inputs.weights.backbone)
+        choices = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
+        if len(choices) == 1:
+            return choices[0], after
+        earlier = self._stages(tuple(map(Stage, base[:-1])), rule.seed)
+        setup = self._setup(Stage(base[-1]), rule.seed, earlier)
+        candidates = [Candidate(choice, method.step(setup, choice)) for choice in choices]
+        return self._settle(Search("+".join(base), method, candidates, rule.metric), after)
 
-    def _run(self, protocol: Protocol, seed: int, choices: dict[str, _Choice]) -> Run:
-        choice, probe, tuned = choices[protocol.base], None, None
-        model: Model
-        if protocol.probes:
-            lr = choices["LP"].step.training.lr
-            model = probe = self._probe(lr, seed, protocol.lp_augmentation)
-        if isinstance(choice.step, FineTune):
-            lr, mode = choice.step.training.lr, choice.step.batchnorm
-            model = tuned = self._fine_tune(lr, mode, seed, probe, protocol.ft_augmentation)
-        if protocol.interpolates and probe and tuned:
-            model = Interpolate(self.network, probe, tuned, self.sweep.wise.weight)
-        evaluation = Evaluate(model, self.tuned_sets if tuned else self.probed_sets)
+    def _run(self, protocol: Protocol, seed: int) -> Run:
+        stages = self._stages(protocol.stages, seed)
+        model = stages[-1].step
+        if protocol.interpolates:
+            model = self.sweep.wise.step(stages[-2].step, model)
+        sets = self.sets_of_images if model.changes_backbone else self.sets_with_features
         attack, settings = None, self.sweep.adversarial
         if settings and self.inputs.attacked:
             attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)
-        run = Run(protocol, seed, probe, tuned, evaluation, attack, choice.awaits)
+        run = Run(protocol, seed, stages, Score(model, sets), attack, self.awaits[protocol.methods])
         (self.guessed if run.awaits else self.settled).extend(run.ends)
         return run
 
-    def _probe(self, lr: float, seed: int, name: str | None = None) -> Probe:
-        lp = self.sweep.lp
-        shared = (self.network, self.inputs.train, self.validation_features, lp.at(lr), seed)
-        if name is None or name == VAT:
-            return Probe(*shared, self.train_features, self.sweep.vat if name else None)
-        views = lp.epochs if lp.views == "all" else min(lp.views, lp.epochs)
-        return Probe(*shared, augmentation=getattr(self.sweep.augmentations, name), views=views)
+    def _stages(self, stages: tuple[Stage, ...], seed: int) -> tuple[Trained, ...]:
+        trained: tuple[Trained, ...] = ()
+        base: tuple[str, ...] = ()
+        for stage in stages:
+            base += (stage.method,)
+            method, choice = self.sweep.method(stage.method), self.choices[base]
+            step = method.step(self._setup(stage, seed, trained), choice)
+            trained += (Trained(stage, choice, step),)
+        return trained
 
-    def _fine_tune(
-        self,
-        lr: float,
-        batchnorm: BatchNorm | None,
-        seed: int,
-        probe: Probe | None = None,
-        name: str | None = None,
-    ) -> FineTune:
-        augmentation = getattr(self.sweep.augmentations, name) if name else None
-        data = (self.inputs.train, self.inputs.validation)
-        training = self.sweep.ft.at(lr)
-        return FineTune(self.network, *data, training, seed, batchnorm, probe, augmentation)
+    def _setup(self, stage: Stage, seed: int, earlier: tuple[Trained, ...]) -> Setup:
+        augmentation, modifier = stage.augmentation, stage.modifier
+        return Setup(
+            network=self.network,
+            train=self.inputs.train,
+            validation=self.inputs.validation,
+            seed=seed,
+            previous=earlier[-1].step if earlier else None,
+            augmentation=getattr(self.sweep.augmentations, augmentation) if augmentation else None,
+            modifier=getattr(self.sweep, modifier) if modifier else None,
+        )

@@ -5,22 +5,23 @@ from typing import Any
 from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.data.downloads import Download
 from adaptation.errors import redact
+from adaptation.methods.protocols import searched_bases
 from orchestrator.spec.sweep import Sweep
 
 
 def describe(sweep: Sweep) -> dict[str, Any]:
     protocols = sweep.grid.expand()
-    bases = {protocol.base for protocol in protocols}
-    tuning = {"lr": sweep.ft.lr, "batchnorm": sweep.ft.batchnorm}
-    search: dict[str, Any] = {"LP": {"lr": sweep.lp.lr}} if bases - {"FT"} else {}
-    search |= {base: tuning for base in ("FT", "LP+FT") if base in bases}
+    search = {
+        "+".join(base): sweep.method(base[-1]).search_space(None)
+        for base in searched_bases(protocols)
+    }
     return {
         "name": sweep.name,
         "backbone": sweep.backbone.name,
         "protocols": [str(protocol) for protocol in protocols],
         "seeds": sweep.grid.seeds,
         "runs": len(protocols) * len(sweep.grid.seeds),
-        "search": search,
+        "search": {base: space for base, space in search.items() if space},
         "downloads": [
             {
                 "url": redact(d.url),

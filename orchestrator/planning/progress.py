@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from adaptation.keys import Step
 from orchestrator.planning.schedule import Schedule
 
 _OVERHEAD = 100  # What any step costs, in the units of `Step.cost`.
@@ -31,7 +32,7 @@ class ProgressMeter:
     def read(self, running: int, waiting: str | None) -> Progress:
         schedule = self._schedule
         steps = schedule.graph.steps | schedule.graph.guesses
-        costs = {key: step.cost + _OVERHEAD for key, step in steps.items()}
+        costs = {key: self._cost(step) for key, step in steps.items()}
         left = [key for key in steps if schedule.status(key) in ("pending", "running")]
         work_left = sum(costs[key] for key in left)
         fresh = [schedule.records[key] for key in (schedule.records.keys() & costs) - self._earlier]
@@ -49,3 +50,7 @@ class ProgressMeter:
             seconds_left=seconds_left,
             waiting=waiting,
         )
+
+    def _cost(self, step: Step) -> float:
+        saved = sum(part.cost for part in step.parts if part.key in self._earlier)
+        return step.cost - saved + _OVERHEAD

@@ -1,16 +1,18 @@
 """Which step starts next. Finishing a step costs only a look at its dependants."""
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
+from adaptation.keys import Step, closure
+from orchestrator.planning.decisions import usable
 from orchestrator.planning.graph import Graph, Run
-from orchestrator.planning.steps import Probe, Step, closure
 from orchestrator.store.records import Record
 
 
 class Schedule:
-    """Hands out steps whose inputs are done, and rebuilds the graph when a search ends."""
+    """Hands out steps whose inputs are done, and rebuilds the graph when a decision is due."""
 
     def __init__(
         self, build: Callable[[Mapping[str, Record]], Graph], records: Mapping[str, Record]
@@ -39,11 +41,8 @@ class Schedule:
             return
         for dependant in self._dependants[key]:
             self._offer(dependant)
-        searches = [[step.key for step in search.candidates] for search in self.graph.searches]
-        if key in self.graph.awaited:
-            rivals = next((keys for keys in searches if key in keys), [key])
-            if all(map(self._usable, rivals)):
-                self._rebuild()
+        if any(decision.due(self.records) for decision in self.graph.open):
+            self._rebuild()
 
     def retry(self, key: str) -> None:
         self.running.discard(key)
@@ -55,6 +54,10 @@ class Schedule:
         revised = {**self.records, **changes}
         self.records = {key: record for key, record in revised.items() if record}
         self._rebuild()
+
+    def warnings(self) -> list[str]:
+        """What the decisions so far have to say."""
+        return list(filter(None, (each.warning(self.records) for each in self.graph.decided)))
 
     def status(self, key: str) -> str:
         if key in self.records:
@@ -71,12 +74,9 @@ class Schedule:
             return "pending"
         return "diverged" if "diverged" in states else "complete"
 
-    def _usable(self, key: str) -> bool:
-        return key in self.records and self.records[key].status != "failed"
-
     def _offer(self, key: str) -> None:
         inputs = self.graph.steps[key].inputs
-        if self.status(key) == "pending" and all(self._usable(step.key) for step in inputs):
+        if self.status(key) == "pending" and all(usable(self.records, step.key) for step in inputs):
             heapq.heappush(self._ready, (self._order[key], key))
 
     def _block(self, key: str) -> None:
@@ -100,15 +100,16 @@ class Schedule:
             self._offer(key)
 
     def _priorities(self) -> dict[str, tuple[float, ...]]:
-        """Searches first, as all else waits for them, and the probe's before the others.
+        """What decisions await goes first, as all else waits for them: the cheapest one's first.
 
         Then seed by seed, so that an unfinished sweep compares every protocol; and within a
         seed the longest chain of work first, so that no slot idles at the end.
         """
-        steps, awaited = self.graph.steps, self.graph.awaited.values()
-        stage = dict.fromkeys(steps, 0)
-        stage |= dict.fromkeys(closure(awaited), -1)
-        stage |= dict.fromkeys(closure(step for step in awaited if isinstance(step, Probe)), -2)
+        steps = self.graph.steps
+        stage = dict.fromkeys(steps, math.inf)
+        for decision in self.graph.open:
+            cost = sum(step.cost for step in decision.awaits)
+            stage |= {key: min(stage[key], cost) for key in closure(decision.awaits)}
         seeds = {seed: turn for turn, seed in enumerate({run.seed: 0 for run in self.graph.runs})}
         turn: dict[str, int] = {}
         for run in self.graph.runs:

@@ -1,54 +1,56 @@
-"""The search: choosing a learning rate and a BatchNorm mode on validation data."""
+"""The search: choosing a method's settings on validation data."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from orchestrator.planning.steps import FineTune, Probe
-from orchestrator.store.records import Record
+from adaptation.methods.method import Choice, Method
+from adaptation.methods.model_step import Model
+from orchestrator.planning.decisions import Decision, Records
 
-Candidate = Probe | FineTune
+
+class Candidate(NamedTuple):
+    choice: Choice
+    step: Model
 
 
-@dataclass(frozen=True)
-class Search:
-    """The candidates for one base protocol. `chosen` is None until all have finished."""
+class Search(Decision[Choice]):
+    """Among the candidates for `method`, which is the last stage of the plain protocol `base`."""
 
-    base: str
-    candidates: tuple[Candidate, ...]
-    chosen: Candidate | None
+    def __init__(
+        self, base: str, method: Method, candidates: Sequence[Candidate], metric: str
+    ) -> None:
+        self.base, self.method, self.candidates, self.metric = base, method, candidates, metric
+        self.awaits = tuple(candidate.step for candidate in candidates)
+        self.guess = candidates[0].choice
+        self._scale = next(iter(method.searched))
 
-    def warning(self, records: Mapping[str, Record]) -> str | None:
-        if self.chosen is None:
-            return None
-        key = "lp.lr" if self.base == "LP" else "ft.lr"
-        if records[self.chosen.key].status == "diverged":
-            return f"{self.base} diverged at every learning rate. Give {key} smaller ones."
-        rates, lr = {step.training.lr for step in self.candidates}, self.chosen.training.lr
-        if len(rates) > 1 and lr in (min(rates), max(rates)):
-            edge = "smallest" if lr == min(rates) else "largest"
-            return f"{self.base} chose {lr:g}, the {edge} learning rate tried. Widen {key}."
+    def decide(self, records: Records) -> Choice:
+        """The lowest validation loss among those within one standard error of the best accuracy.
+
+        With the metric "accuracy" the margin is zero, and the loss only breaks ties.
+        """
+        results = [
+            (choice, records[step.key].result)
+            for choice, step in self.candidates
+            if records[step.key].status == "complete"
+        ]
+        if not results:
+            return min((choice for choice, _ in self.candidates), key=lambda c: c[self._scale])
+        best = max((result for _, result in results), key=lambda result: result["val_accuracy"])
+        top = best["val_accuracy"]
+        margin = 0 if self.metric == "accuracy" else math.sqrt(top * (1 - top) / best["val_count"])
+        near = [pair for pair in results if pair[1]["val_accuracy"] >= top - margin]
+        return min(near, key=lambda pair: (pair[1]["val_loss"], pair[0][self._scale]))[0]
+
+    def warning(self, records: Records) -> str | None:
+        key = f"{self.method.section()}.{self._scale}"
+        title = type(self.method).model_fields[self._scale].title or self._scale
+        if all(records[step.key].status == "diverged" for step in self.awaits):
+            return f"{self.base} diverged at every {title}. Give {key} smaller ones."
+        values = {choice[self._scale] for choice, _ in self.candidates}
+        chosen = self.decide(records)[self._scale]
+        if len(values) > 1 and chosen in (min(values), max(values)):
+            edge = "smallest" if chosen == min(values) else "largest"
+            return f"{self.base} chose {chosen:g}, the {edge} {title} tried. Widen {key}."
         return None
-
-
-def choose(
-    candidates: Sequence[Candidate], records: Mapping[str, Record], metric: str
-) -> Candidate | None:
-    """The lowest validation loss among those within one standard error of the best accuracy.
-
-    With the metric "accuracy" the margin is zero, and the loss only breaks ties.
-    """
-    if any(step.key not in records or records[step.key].status == "failed" for step in candidates):
-        return None
-    results = {
-        step: records[step.key].result
-        for step in candidates
-        if records[step.key].status == "complete"
-    }
-    if not results:
-        return min(candidates, key=lambda step: step.training.lr)
-    best = max(results.values(), key=lambda result: result["val_accuracy"])
-    top = best["val_accuracy"]
-    margin = 0 if metric == "accuracy" else math.sqrt(top * (1 - top) / best["val_count"])
-    near = [step for step, result in results.items() if result["val_accuracy"] >= top - margin]
-    return min(near, key=lambda step: (results[step]["val_loss"], step.training.lr))

@@ -1,108 +1,29 @@
-"""The steps of a sweep, as frozen values. Equal work has equal keys, so it runs once.
+"""The steps that measure models, and those that make the sets to measure them on."""
 
-A key hashes the step's kind, its `version` and every field. Nothing that merely names or places
-a thing is a field. Raise a kind's `version` whenever its results change.
-"""
-
-import hashlib
-import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Literal
 
-from adaptation.augment.augmentations import Augmentation
-from adaptation.models.backbones import Backbone
-from adaptation.settings import BatchNorm, Precision, Settings, Training, Vat
+from adaptation.keys import Bundle, Step
+from adaptation.methods.model_step import Model
+from adaptation.steps import TRAINING_COST, Features, Images, ImageSet
 from evaluation.corruptions import SEVERITIES
 
 Suite = Literal["validation", "id", "ood", "corruption", "anomaly"]
-TRAINING_COST = 4  # A training pass over an image, in inference passes.
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    version: ClassVar[int] = 1
-    on_driver: ClassVar[bool] = False
-    wants_gpu: ClassVar[bool] = True
-
-    @property
-    def kind(self) -> str:
-        return type(self).__name__.lower()
-
-    @cached_property
-    def key(self) -> str:
-        content = json.dumps([self.version, self._fields()], default=_identity, sort_keys=True)
-        return f"{self.kind}-{hashlib.sha256(content.encode()).hexdigest()[:20]}"
-
-    @cached_property
-    def inputs(self) -> tuple["Step", ...]:
-        return tuple({step.key: step for step in _steps_in(self._fields().values())}.values())
-
-    @property
-    def cost(self) -> float:
-        """Rough work, in images through the backbone. It orders steps and predicts time."""
-        return 0
-
-    def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-
-def _identity(value: Step | Settings) -> object:
-    return value.key if isinstance(value, Step) else [type(value).__name__, value.model_dump()]
-
-
-def _steps_in(values: Iterable[object]) -> Iterator[Step]:
-    for value in values:
-        if isinstance(value, Step):
-            yield value
-        elif isinstance(value, tuple):
-            yield from _steps_in(value)
-
-
-def closure(roots: Iterable[Step]) -> dict[str, Step]:
-    """The roots and all that they need, by key, each after its inputs."""
-    found: dict[str, Step] = {}
-
-    def visit(step: Step) -> None:
-        if step.key not in found:
-            for needed in step.inputs:
-                visit(needed)
-            found[step.key] = step
-
-    for root in roots:
-        visit(root)
-    return found
 
 
 @dataclass(frozen=True, eq=False)
 class Hardware(Step):
     """Describe a worker, and so resolve `precision: auto` once for each output folder."""
 
-
-@dataclass(frozen=True, eq=False)
-class Weights(Step):
-    on_driver = True
-
-    backbone: Backbone
+    kind = "hardware"
 
 
 @dataclass(frozen=True, eq=False)
-class Images(Step):
-    """Decode images. `content` hashes their bytes, labels and units. Anomalies have no classes."""
-
-    on_driver = True
-
-    content: str
-    count: int
-    side: int
-    classes: tuple[str, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Noise(Step):
+class Noise(ImageSet):
     """Synthesise anomalies."""
 
+    kind = "noise"
     on_driver = True
 
     name: str
@@ -111,9 +32,10 @@ class Noise(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Corrupted(Step):
+class Corrupted(ImageSet):
     """One corruption of a set, at each severity in turn."""
 
+    kind = "corrupted"
     wants_gpu = False
 
     clean: Images
@@ -132,83 +54,37 @@ class Corrupted(Step):
         return self.count / 4
 
 
-ImageSet = Images | Noise | Corrupted
-
-
-class Network(NamedTuple):
-    """The pretrained backbone, and the precision that it runs in."""
-
-    weights: Weights
-    precision: Precision
-
-
 @dataclass(frozen=True, eq=False)
-class Features(Step):
-    """The pretrained backbone's features of a set."""
+class Pass(Step):
+    """A model's pass over a set, with the set's pretrained `features` where those are needed."""
 
-    network: Network
+    model: Model
     images: ImageSet
+    features: Features | None
 
     @property
     def cost(self) -> float:
-        return self.images.count
+        return self.images.count if self.model.changes_backbone else self.images.count / 40
 
 
 @dataclass(frozen=True, eq=False)
-class Probe(Step):
-    """Train a head: on `features` if plain or with VAT, and on `views` if augmented."""
+class Calibrate(Pass):
+    """Fit the temperature and the anomaly threshold, on the validation set."""
 
-    network: Network
-    train: Images
-    validation: Features
-    training: Training
-    seed: int
-    features: Features | None = None
-    vat: Vat | None = None
-    augmentation: Augmentation | None = None
-    views: int = 0
-
-    @property
-    def cost(self) -> float:
-        return self.train.count * (self.views + self.training.epochs / 400)
+    kind = "calibrate"
 
 
 @dataclass(frozen=True, eq=False)
-class FineTune(Step):
-    """Train everything, from the head of `probe` or from a random one."""
+class Predict(Pass):
+    """Keep a few figures for each image, and how far the set's features have moved."""
 
-    network: Network
-    train: Images
-    validation: Images
-    training: Training
-    seed: int
-    batchnorm: BatchNorm | None
-    probe: Probe | None = None
-    augmentation: Augmentation | None = None
+    kind = "predict"
 
-    @property
-    def cost(self) -> float:
-        return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
+    calibration: Calibrate
 
 
-@dataclass(frozen=True, eq=False)
-class Interpolate(Step):
-    """Blend a probed model with its fine-tuned successor, which gets the share `weight`."""
-
-    network: Network
-    probe: Probe
-    tuned: FineTune
-    weight: float
-
-    @property
-    def cost(self) -> float:
-        return self.tuned.validation.count
-
-
-Model = Probe | FineTune | Interpolate
-
-
-class Scored(NamedTuple):
+@dataclass(frozen=True)
+class Scored(Bundle):
     """A set to score on, with its pretrained features where those are needed."""
 
     suite: Suite
@@ -217,21 +93,45 @@ class Scored(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluate(Step):
-    """Score a model. The first set is the validation set."""
+class Score(Step):
+    """Turn a model's predictions into metrics. The first set is the validation set.
+
+    The passes are its parts: one trial loads the model once, and does those that no other score
+    of that model has needed yet.
+    """
+
+    kind = "evaluate"
 
     model: Model
     sets: tuple[Scored, ...]
 
+    @cached_property
+    def calibration(self) -> Calibrate:
+        return Calibrate(self.model, self.sets[0].images, self.sets[0].features)
+
+    @cached_property
+    def predictions(self) -> tuple[Predict, ...]:
+        """One for each set after the first."""
+        return tuple(
+            Predict(self.model, scored.images, scored.features, self.calibration)
+            for scored in self.sets[1:]
+        )
+
+    @property
+    def parts(self) -> tuple[Step, ...]:
+        return self.calibration, *self.predictions
+
     @property
     def cost(self) -> float:
-        count = sum(scored.images.count for scored in self.sets)
-        return count / 40 if isinstance(self.model, Probe) else count
+        return sum(part.cost for part in self.parts)
 
 
 @dataclass(frozen=True, eq=False)
 class Attack(Step):
     """Measure adversarial accuracy."""
+
+    kind = "attack"
+    backpropagates = True
 
     model: Model
     images: Images

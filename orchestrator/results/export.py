@@ -1,73 +1,61 @@
-"""Exporting one run's model."""
+"""Exporting one run's model. It reads the store alone, so it works at any moment."""
 
 from pathlib import Path
 
-import pandas as pd
-from safetensors.torch import load
-from torch import Tensor, nn
+import torch
 
 from adaptation.errors import InputError, suggest
 from adaptation.methods.protocols import Protocol
-from adaptation.models.backbones import Backbone
 from adaptation.models.exported import FILES, Card, save_model
-from adaptation.models.network import Classifier, Encoder
 from evaluation.metrics import METRICS
-from orchestrator.results.reader import Output
-from orchestrator.store.records import Record
-from orchestrator.store.store import Damaged
+from orchestrator.planning.graph import Run
+from orchestrator.planning.schedule import Schedule
+from orchestrator.results.stored_plan import read_plan
+from orchestrator.store.store import Damaged, Store
+from orchestrator.worker.scratch import scratch_folder
+from orchestrator.worker.workspace import Workspace
 
 
-def export_run(output: Output, protocol: str, seed: int | None, folder: Path) -> str:
-    """Returns the name of the run that it wrote."""
-    run, setup = _find_run(output.table("results"), protocol, seed), output.setup
+def export_run(store: Store, protocol: str, seed: int | None, folder: Path) -> Run:
+    """Returns the run that it wrote."""
+    records = store.records()
+    run = _find_run(read_plan(store, records).schedule(records), protocol, seed)
     if folder.is_file() or any((folder / name).exists() for name in FILES):
-        raise InputError(f"{folder} already holds a model or is a file. Choose another --to.")
-
-    def record(key: str) -> Record:
-        if found := output.store.record(key):
-            return found
-        raise Damaged(key)
-
-    def tensors(key: str, name: str) -> dict[str, Tensor]:
-        return load(output.store.read(record(key), f"{name}.safetensors"))
-
-    backbone = Backbone.model_validate(setup["backbone"])
-    head = nn.Linear(backbone.features, len(setup["classes"]))
-    model = Classifier(Encoder(backbone, setup["precision"]), head)
+        raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
     try:
-        if run.base == "LP":
-            model.encoder.body.load_state_dict(tensors(setup["weights_key"], "backbone"))
-            model.head.load_state_dict(tensors(run.model_key, "head"))
-        else:
-            model.load_state_dict(tensors(run.model_key, "model"))
-        evaluation = record(run.evaluation_key).result
+        space = Workspace(store, scratch_folder(store.location), torch.device("cpu"))
+        model = run.model.whole(space)
     except Damaged as damaged:
-        output.store.void(damaged.key)
+        if damaged.key in records:
+            store.void(damaged.key)
         raise InputError(f"{damaged.key} is damaged. Run the sweep again to remake it.") from None
+    network, train = run.model.network, run.model.train
+    calibration, metrics = records[run.score.key].result, run.metrics(records)
     card = Card(
-        protocol=run.protocol,
+        protocol=str(run.protocol),
         seed=run.seed,
-        classes=setup["classes"],
-        stored_size=setup["stored_size"],
-        image_size=backbone.image_size,
-        precision=setup["precision"],
-        temperature=evaluation["temperature"],
-        anomaly_threshold=evaluation["anomaly_threshold"],
-        metrics=run[list(METRICS)].dropna().to_dict(),
-        backbone=backbone,
+        classes=list(train.classes),
+        stored_size=train.side,
+        image_size=network.weights.backbone.image_size,
+        precision=network.precision,
+        temperature=calibration["temperature"],
+        anomaly_threshold=calibration["anomaly_threshold"],
+        metrics={name: metrics[name] for name in METRICS if name in metrics},
+        backbone=network.weights.backbone,
     )
     save_model(model, card, folder)
-    return f"{run.protocol}, seed {run.seed},"
+    return run
 
 
-def _find_run(results: pd.DataFrame, protocol: str, seed: int | None) -> pd.Series:
-    name = str(Protocol.parse(protocol))
-    runs = results[results.protocol == name].sort_values("seed")
-    if runs.empty:
-        raise InputError(f"this sweep has no {name}. {suggest(name, results.protocol.unique())}")
-    usable = runs[(runs.status == "complete") & ((runs.seed == seed) | (seed is None))]
-    if usable.empty:
-        states = ", ".join(f"seed {run.seed} is {run.status}" for run in runs.itertuples())
-        which = "" if seed is None else f" with seed {seed}"
-        raise InputError(f"{name} has no complete run{which}: {states}.")
-    return usable.iloc[0]
+def _find_run(schedule: Schedule, text: str, seed: int | None) -> Run:
+    protocol, everything = Protocol.parse(text), schedule.graph.runs
+    runs = sorted((run for run in everything if run.protocol == protocol), key=lambda r: r.seed)
+    if not runs:
+        known = dict.fromkeys(str(run.protocol) for run in everything)
+        raise InputError(f"this sweep has no {protocol}. {suggest(str(protocol), known)}")
+    for run in runs:
+        if schedule.run_status(run) == "complete" and seed in (None, run.seed):
+            return run
+    states = ", ".join(f"seed {run.seed} is {schedule.run_status(run)}" for run in runs)
+    which = "" if seed is None else f" with seed {seed}"
+    raise InputError(f"{protocol} has no complete run{which}: {states}.")

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from adaptation.errors import InputError
-from orchestrator.results.schemas import SCHEMAS
+from orchestrator.results.schemas import schemas
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
 
@@ -28,7 +28,7 @@ class Output:
     def table(self, name: str) -> pd.DataFrame:
         file = f"{name}.parquet"
         if name in ("contributions", "reliability") and not self.location.exists(file):
-            return pd.DataFrame(columns=list(SCHEMAS[name]))  # These come when the sweep ends.
+            return pd.DataFrame(columns=list(schemas()[name]))  # These come when the sweep ends.
         try:
             return pd.read_parquet(io.BytesIO(self.location.read(file)))
         except (FileNotFoundError, ValueError):

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from adaptation.keys import Step, closure
+from adaptation.methods import METHODS
 from evaluation.analysis.pareto import summarise
 from orchestrator.planning.graph import Inputs, Run
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.steps import Step
-from orchestrator.results.schemas import SCHEMAS, to_parquet
+from orchestrator.planning.search import Search
+from orchestrator.results.schemas import schemas, to_parquet
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.store import Store
 
@@ -40,7 +42,7 @@ class Tables:
 
     def results(self) -> pd.DataFrame:
         rows = [self._result(run) for run in self.schedule.graph.runs]
-        return pd.DataFrame(rows, columns=list(SCHEMAS["results"]))
+        return pd.DataFrame(rows, columns=list(schemas()["results"]))
 
     def _found(self, step: Step) -> dict[str, Any]:
         record = self.schedule.records.get(step.key)
@@ -51,53 +53,56 @@ class Tables:
         return [run for run in runs if self.schedule.run_status(run) == "complete"]
 
     def _result(self, run: Run) -> dict[str, Any]:
-        protocol, model = run.protocol, run.evaluation.model
         row: dict[str, Any] = {
             "sweep": self.sweep.name,
             "backbone": self.sweep.backbone.name,
-            "protocol": str(protocol),
-            "base": protocol.base,
-            "lp_augmentation": protocol.lp_augmentation,
-            "ft_augmentation": protocol.ft_augmentation,
-            "insertion": protocol.insertion,
+            "protocol": str(run.protocol),
+            "base": run.protocol.base,
+            "insertion": run.protocol.insertion,
             "seed": run.seed,
             "status": self.schedule.run_status(run),
         }
-        if run.awaits:
-            return row
-        row |= {"model_key": model.key, "evaluation_key": run.evaluation.key}
-        if run.probe:
-            row |= {"lp_key": run.probe.key, "lp_lr": run.probe.training.lr}
-        if run.tuned:
-            row |= {"ft_key": run.tuned.key, "ft_lr": run.tuned.training.lr}
-            row["ft_batchnorm"] = run.tuned.batchnorm
+        for stage, choice, step in run.stages:
+            own = {"augmentation": stage.addition}
+            if not run.awaits:
+                own |= {"key": step.key, **choice}
+            row |= {f"{METHODS[stage.method].section()}_{name}": own[name] for name in own}
+        if not run.awaits:
+            row |= {"model_key": run.model.key, "evaluation_key": run.score.key}
         if row["status"] == "complete":
-            for end in run.ends:
-                row |= self._found(end)["metrics"]
-            row["val_accuracy"] = self._found(model).get("val_accuracy")
-            stages = filter(None, [run.probe and run.probe.features, run.probe, run.tuned])
-            records = filter(None, (self.schedule.records.get(stage.key) for stage in stages))
-            row["train_seconds"] = sum(record.seconds or 0 for record in records)
+            row |= run.metrics(self.schedule.records)
+            row["val_accuracy"] = self._found(run.model).get("val_accuracy")
+            row["train_seconds"] = self._train_seconds(run)
         return row
 
+    def _train_seconds(self, run: Run) -> float:
+        """Every step from the stored images to this model, whoever else shares it."""
+        needed = (key for key, step in closure([run.model]).items() if not step.on_driver)
+        records = filter(None, map(self.schedule.records.get, needed))
+        return sum(record.seconds or 0 for record in records)
+
     def _steps(self) -> pd.DataFrame:
+        columns = set(schemas()["steps"])
+
         def row(step: Step) -> dict[str, Any]:
             record = self.schedule.records.get(step.key)
-            known = record.model_dump(include=set(SCHEMAS["steps"])) if record else {}
+            known = record.model_dump(include=columns) if record else {}
             state = {"key": step.key, "kind": step.kind, "status": self.schedule.status(step.key)}
             return known | state
 
         return pd.DataFrame(map(row, self.schedule.graph.steps.values()))
 
     def _search(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            self._found(step)
-            | {"key": step.key, "base": search.base, "lr": step.training.lr}
-            | {"batchnorm": getattr(step, "batchnorm", None), "chosen": step is search.chosen}
-            | {"status": self.schedule.status(step.key)}
-            for search in self.schedule.graph.searches
-            for step in search.candidates
-        )
+        graph, records, rows = self.schedule.graph, self.schedule.records, []
+        for search in (*graph.decided, *graph.open):
+            if isinstance(search, Search):
+                chosen = search.decide(records) if search.due(records) else None
+                rows += [
+                    {**self._found(step), **choice, "key": step.key, "base": search.base}
+                    | {"status": self.schedule.status(step.key), "chosen": choice is chosen}
+                    for choice, step in search.candidates
+                ]
+        return pd.DataFrame(rows)
 
     def _history(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -111,7 +116,7 @@ class Tables:
 
     def _run_details(self, run: Run) -> pd.DataFrame:
         if (name := f"{run.protocol} {run.seed}") not in self._details:
-            table = self._stored(run.evaluation, "details")
+            table = self._stored(run.score, "details")
             datasets = np.array([name for _, name, _ in self.inputs.sets])
             self._details[name] = table.assign(
                 protocol=str(run.protocol),
@@ -124,7 +129,7 @@ class Tables:
     def _reliability(self) -> pd.DataFrame:
         return _joined(
             [
-                self._stored(run.evaluation, "reliability").assign(
+                self._stored(run.score, "reliability").assign(
                     protocol=str(run.protocol), seed=run.seed
                 )
                 for run in self._complete_runs()

@@ -35,7 +35,7 @@ def read_sweep(path: Path, overrides: Sequence[str] = ()) -> Sweep:
             with located(f"--set {redact(override)}"):
                 _override(given, override)
         try:
-            sweep = Sweep.model_validate({"name": path.stem} | given)
+            sweep = Sweep.parse({"name": path.stem} | given)
         except ValidationError as error:
             raise InputError(_explain(error.errors()[0])) from None
     return _anchored(sweep, path.absolute().parent)

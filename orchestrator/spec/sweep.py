@@ -1,12 +1,13 @@
 """What a sweep file can say, and the defaults for what it leaves out."""
 
+from collections.abc import Mapping
+from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Discriminator,
     Field,
     NonNegativeFloat,
@@ -14,6 +15,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     Tag,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -21,19 +23,23 @@ from pydantic import (
 from adaptation.augment.augmentations import Augmentations
 from adaptation.data.catalogue import CATALOGUE
 from adaptation.errors import InputError, suggest
-from adaptation.methods.protocols import Protocol, augmentation_name
+from adaptation.methods import METHODS
+from adaptation.methods.method import Method
+from adaptation.methods.protocols import Protocol, addition_name
+from adaptation.methods.wise import Wise
 from adaptation.models.backbones import BackboneSource
-from adaptation.settings import BatchNorm, BatchSize, Fraction, Optimisation, Settings, Vat
+from adaptation.settings import (
+    AtLeastOne,
+    Listed,
+    Many,
+    Settings,
+    Vat,
+)
 from evaluation.synthetic_anomalies import SYNTHETIC
 
 VERSION = 1
 MAX_RUNS = 100_000
 
-Item = TypeVar("Item")
-_LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-_DISTINCT = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
-Many = Annotated[tuple[Item, ...], _LISTED, _DISTINCT]
-AtLeastOne = Annotated[tuple[Item, ...], Field(min_length=1), _LISTED, _DISTINCT]
 Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Side = Annotated[int, Field(ge=8, le=4096)]
@@ -85,10 +91,6 @@ Split = Annotated[
     Annotated[float, Field(gt=0, lt=1), Tag("<share>")] | Annotated[Source, Tag("<source>")],
     Discriminator(_share_or_source),
 ]
-Views = Annotated[
-    Annotated[PositiveInt, Tag("<count>")] | Annotated[Literal["all"], Tag("<all>")],
-    Discriminator(lambda given: "<all>" if str(given).isalpha() else "<count>"),
-]
 
 
 class Corruptions(Settings):
@@ -103,8 +105,8 @@ class Data(Settings):
     train: Source
     test: Split = 0.2
     validation: Split = 0.15
-    ood: Annotated[tuple[Source, ...], _LISTED] = ()
-    anomalies: Annotated[tuple[Source, ...], _LISTED] = ()
+    ood: Listed[Source] = ()
+    anomalies: Listed[Source] = ()
     corruptions: Corruptions | None = Field(default_factory=Corruptions)
     stored_size: Side | None = None
     seed: Seed = 0
@@ -136,7 +138,7 @@ class Data(Settings):
 
 class Grid(Settings):
     protocols: Many[ProtocolName] = ("LP", "FT", "LP+FT")
-    augmentations: Many[Annotated[str, AfterValidator(augmentation_name)]] = ()
+    augmentations: Many[Annotated[str, AfterValidator(addition_name)]] = ()
     insertion: AtLeastOne[Literal["lp", "ft", "both"]] = ("lp", "ft")
     include: Many[ProtocolName] = ()
     seeds: AtLeastOne[Seed] = (0, 1, 2)
@@ -158,29 +160,9 @@ class Grid(Settings):
         return list(dict.fromkeys([*plain, *filter(None, augmented), *included]))
 
 
-class Probing(Optimisation):
-    epochs: PositiveInt = 100
-    batch_size: BatchSize = 256
-    lr: AtLeastOne[PositiveFloat] = (0.003, 0.03, 0.3, 3.0, 30.0)
-    views: Views = 20
-
-
-class FineTuning(Optimisation):
-    epochs: PositiveInt = 5
-    batch_size: BatchSize = 64
-    lr: AtLeastOne[PositiveFloat] = (1e-4, 1e-3, 1e-2)
-    batchnorm: AtLeastOne[BatchNorm] = ("train", "frozen")
-
-
 class SearchRule(Settings):
     seed: Seed = 0
     metric: Literal["accuracy_then_loss", "accuracy"] = "accuracy_then_loss"
-
-
-class Wise(Settings):
-    """`weight` is the fine-tuned model's share."""
-
-    weight: Fraction = 0.5
 
 
 class Adversarial(Settings):
@@ -206,14 +188,14 @@ class Resources(Settings):
 
 
 class Sweep(Settings):
+    """Make one with `parse`, which also gives it a section for each method, such as `lp`."""
+
     version: PositiveInt = VERSION
     name: Text = "sweep"
     backbone: BackboneSource
     image_size: Side | None = None
     data: Data
     grid: Grid = Grid()
-    lp: Probing = Probing()
-    ft: FineTuning = FineTuning()
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
     wise: Wise = Wise()
@@ -221,6 +203,13 @@ class Sweep(Settings):
     adversarial: Adversarial | None = None
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     resources: Resources = Resources()
+
+    @staticmethod
+    def parse(given: Mapping[str, Any]) -> "Sweep":
+        return _with_sections(tuple(METHODS.values())).model_validate(given)
+
+    def method(self, name: str) -> Method:
+        return getattr(self, METHODS[name].section())
 
     @model_validator(mode="before")
     @classmethod
@@ -232,3 +221,9 @@ class Sweep(Settings):
                 "Upgrade adaptsweep."
             )
         return given
+
+
+@cache
+def _with_sections(methods: tuple[type[Method], ...]) -> type[Sweep]:
+    sections: dict[str, Any] = {method.section(): (method, method()) for method in methods}
+    return create_model("Sweep", __base__=Sweep, **sections)

@@ -1,4 +1,4 @@
-"""The record of a finished step: how it ended, what it found, and which files it left."""
+"""The record of a finished step: what it was, how it ended, and what it left."""
 
 import socket
 from datetime import UTC, datetime
@@ -13,7 +13,10 @@ class File(NamedTuple):
 
 
 class Record(BaseModel):
+    """`step` is the step's description. Records of release 0.1.0 have none."""
+
     key: str
+    step: dict[str, Any] | None = None
     status: Literal["complete", "diverged", "failed"]
     folder: str = ""
     files: dict[str, File] = {}

@@ -9,20 +9,15 @@ store/checkpoints/<key>            the state of a step that is still training
 import hashlib
 import io
 import json
-import time
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from adaptation.errors import InputError
 from orchestrator.store.location import Location
-from orchestrator.store.records import File, Record
+from orchestrator.store.records import Record
 
 FORMAT = 1
 _MARKER = "store/format.json"
@@ -139,86 +134,3 @@ class Store:
             return sum(map(len, self.chunks(record, name))) == record.files[name].size
         except Damaged:
             return False
-
-
-class Attempt:
-    """One try at a step, with a folder of its own. Unless it is committed, it leaves nothing."""
-
-    def __init__(self, store: Store, key: str) -> None:
-        self.store, self.key = store, key
-        self._folder = f"{key}.{uuid.uuid4().hex[:8]}"
-        self._files: dict[str, File] = {}
-        self._started, self._committed = time.monotonic(), False
-
-    def __enter__(self) -> "Attempt":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if not self._committed:
-            self.store.location.remove_folder(f"store/steps/{self._folder}")
-
-    def write(self, name: str, chunks: Iterable[bytes]) -> None:
-        digest, size = hashlib.sha256(), 0
-        with self.store.location.writing(f"store/steps/{self._folder}/{name}") as stream:
-            for chunk in chunks:
-                digest.update(chunk)
-                size += stream.write(chunk)
-        self._files[name] = File(size, digest.hexdigest())
-
-    def write_array(self, name: str, count: int, parts: Iterable[np.ndarray]) -> None:
-        """A .npy file of `count` rows, from parts that need never be in memory together."""
-        parts = iter(parts)
-        first, header = next(parts), io.BytesIO()
-        shape = (count, *first.shape[1:])
-        layout = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(header, layout)
-        rows = (part.tobytes() for part in chain([first], parts))
-        self.write(f"{name}.npy", chain([header.getvalue()], rows))
-
-    def write_images(
-        self, pixels: Iterable[np.ndarray], labels: np.ndarray, units: Sequence[int] | np.ndarray
-    ) -> None:
-        self.write_array("images", len(labels), pixels)
-        self.write_array("labels", len(labels), [np.asarray(labels, np.int64)])
-        self.write_array("units", len(labels), [np.asarray(units, np.uint64)])
-
-    def write_table(self, name: str, table: pd.DataFrame) -> None:
-        self.write(f"{name}.parquet", [table.to_parquet(index=False)])
-
-    def commit(self, **outcome: Any) -> Record:
-        seconds = time.monotonic() - self._started
-        record = Record(
-            key=self.key, folder=self._folder, files=self._files, seconds=seconds, **outcome
-        )
-        self.store.put(record)
-        self._committed = True
-        return record
-
-
-class Checkpoint:
-    """A training step's state, saved under its key at most every `seconds`."""
-
-    def __init__(self, store: Store, key: str, seconds: float) -> None:
-        self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
-        self._seconds, self._saved = seconds, time.monotonic()
-
-    def load(self) -> bytes | None:
-        try:
-            content = self._location.read(self._name)
-        except FileNotFoundError:
-            return None
-        digest, state = content[:32], content[32:]
-        return state if hashlib.sha256(state).digest() == digest else None
-
-    def due(self) -> bool:
-        return time.monotonic() - self._saved >= self._seconds
-
-    def save(self, state: bytes) -> None:
-        self._location.write(self._name, hashlib.sha256(state).digest() + state)
-        self._saved = time.monotonic()
-
-    def remove(self) -> None:
-        """Also the drafts of workers that were killed while they saved."""
-        for name in self._location.files("store/checkpoints"):
-            if name.startswith(self._key):
-                self._location.remove(f"store/checkpoints/{name}")

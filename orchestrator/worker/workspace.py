@@ -2,19 +2,26 @@
 
 import os
 import uuid
-from copy import deepcopy
 from pathlib import Path
+from typing import cast
 
 import numpy as np
+import pandas as pd
 import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 
-from adaptation.models.network import Classifier, Encoder
+from adaptation.keys import Step
+from adaptation.methods.model_step import Model
+from adaptation.models.network import Encoder
+from adaptation.steps import Features, Images, ImageSet, Network
 from adaptation.training.loop import Diverged, Examples
-from orchestrator.planning.steps import Features, Images, ImageSet, Model, Network, Probe, Step
 from orchestrator.store.records import Record
 from orchestrator.store.store import Damaged, Store
+
+
+def model_file(step: Model) -> str:
+    return "model.safetensors" if step.changes_backbone else "head.safetensors"
 
 
 class Workspace:
@@ -56,34 +63,25 @@ class Workspace:
     def features(self, step: Features) -> Tensor:
         return torch.from_numpy(self.array(step, "features"))
 
-    def examples(self, step: Images, features: Features | None = None) -> Examples:
-        inputs = self.features(features) if features else self.images(step)
-        return Examples(inputs, torch.from_numpy(self.array(step, "labels")), len(step.classes))
+    def examples(self, step: Images | Features) -> Examples:
+        images = cast(Images, step.images) if isinstance(step, Features) else step
+        inputs = self.features(step) if isinstance(step, Features) else self.images(step)
+        return Examples(inputs, torch.from_numpy(self.array(images, "labels")), len(images.classes))
 
     def encoder(self, network: Network) -> Encoder:
         """The pretrained encoder. It is shared between steps: copy it before training it."""
-        weights, precision = network
+        weights, precision = network.weights, network.precision
         if (weights.key, precision) not in self._encoders:
             encoder = Encoder(weights.backbone, precision)
-            encoder.body.load_state_dict(self._tensors(weights, "backbone"))
+            encoder.body.load_state_dict(self._tensors(weights, "backbone.safetensors"))
             self._encoders[weights.key, precision] = encoder.to(self.device)
         return self._encoders[weights.key, precision]
 
-    def head(self, step: Probe) -> nn.Linear:
-        head = nn.Linear(step.network.weights.backbone.features, len(step.train.classes))
-        head.load_state_dict(self._tensors(step, "head"))
-        return head.to(self.device)
+    def load(self, step: Model, into: nn.Module) -> None:
+        into.load_state_dict(self._tensors(step, model_file(step)))
 
-    def classifier(self, step: Model) -> Classifier:
-        """A trained model, the caller's own to change."""
-        encoder = deepcopy(self.encoder(step.network))
-        if isinstance(step, Probe):
-            return Classifier(encoder, self.head(step))
-        tensors = self._tensors(step, "model")
-        classes, features = tensors["head.weight"].shape
-        model = Classifier(encoder, nn.Linear(features, classes).to(self.device))
-        model.load_state_dict(tensors)
-        return model
+    def table(self, step: Step, name: str) -> pd.DataFrame:
+        return self.store.table(self.record(step), name)
 
     def _tensors(self, step: Step, name: str) -> dict[str, Tensor]:
-        return load(self.store.read(self.record(step), f"{name}.safetensors"))
+        return load(self.store.read(self.record(step), name))

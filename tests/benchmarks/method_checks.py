@@ -32,11 +32,9 @@ graph = build_graph(sweep, inputs, store.records())
 runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
 
 with tempfile.TemporaryDirectory() as scratch:
-    space, step = Workspace(store, Path(scratch), torch.device("cpu")), runs["LP"].probe
-    held = space.examples(inputs.validation, step.validation)
-    train = partial(
-        probe, features=space.examples(step.train, step.features), settings=step.training
-    )
+    space, step = Workspace(store, Path(scratch), torch.device("cpu")), runs["LP"].model
+    held = space.examples(step.validation)
+    train = partial(probe, features=space.examples(step.features), settings=step.training)
     for radius in (0, 0.01, 0.03, 0.1, 0.3):
         head = new_head(held.inputs.shape[1], held.classes, 0)
         train(head, seed=0, vat=Vat(radius=radius))
@@ -50,7 +48,7 @@ with tempfile.TemporaryDirectory() as scratch:
 
     images, size = space.images(inputs.sets[1][2]), inputs.weights.backbone.image_size
     for name in ("FT", "LP+FT", "LP"):
-        model, scores = space.classifier(runs[name].evaluation.model), []
+        model, scores = runs[name].model.whole(space), []
         for side in (size, round(size / 7)):
             encoder = model.encoder.frozen()
             encoder.backbone = encoder.backbone.model_copy(update={"image_size": side})

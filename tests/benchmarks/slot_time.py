@@ -24,7 +24,7 @@ PARTS = {
     "backbone backward": ("torch/autograd/",),
     "optimiser": ("torch/optim/",),
     "augmentation": ("adaptation/augment/augmentations.py",),
-    "store": ("orchestrator/store/store.py", "serialise"),
+    "store": ("orchestrator/store/", "serialise"),
     "other work in steps": ("orchestrator/worker/perform.py",),
 }
 spy = [

@@ -13,7 +13,8 @@ def test_notation_prints_as_it_parses_whatever_the_case_and_spaces(name):
 
 def test_each_stage_gets_its_own_augmentation():
     protocol = Protocol.parse("(LP+vat)+(FT+randaug)")
-    assert (protocol.lp_augmentation, protocol.ft_augmentation) == ("vat", "randaug")
+    stages = [(stage.method, stage.augmentation, stage.modifier) for stage in protocol.stages]
+    assert stages == [("LP", None, "vat"), ("FT", "randaug", None)]
     assert (protocol.base, protocol.insertion) == ("LP+FT", "both")
 
 
@@ -21,6 +22,9 @@ def test_each_stage_gets_its_own_augmentation():
     ("name", "cause"),
     [
         ("LP+FT+mixup", "not a protocol"),
+        ("FT+LP", "not a protocol"),
+        ("LP+LP", "not a protocol"),
+        ("(LP)+FT", "not a protocol"),
         ("FT+vat", "probe only"),
         ("LP+mixpu", 'Did you mean "mixup"'),
         ("WiSE(FT)", "both stages"),

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from adaptation.methods.ft import FineTune
 from adaptation.models.backbones import Backbone
+from adaptation.steps import Images, Weights
 from orchestrator.planning.graph import Inputs, build_graph
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.search import choose
-from orchestrator.planning.steps import Corrupted, FineTune, Images, Weights
+from orchestrator.planning.search import Search
+from orchestrator.planning.steps import Corrupted
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.records import Record
 from tests.support import SWEEPS
@@ -55,8 +57,9 @@ def drain(*overrides, records=(), pick=lambda running: 0, fails=lambda step: Fal
 
 def test_the_papers_26_probing_protocols_share_9_probes_a_seed():
     schedule, done = drain()
-    probing = [run for run in schedule.graph.runs if run.probe and run.seed == 1]
-    assert (len(probing), len({run.probe.key for run in probing})) == (26, 9)
+    firsts = [run.stages[0].step for run in schedule.graph.runs if run.seed == 1]
+    probes = [step.key for step in firsts if step.kind == "probe"]
+    assert (len(probes), len(set(probes))) == (26, 9)
     # The winners of the searches are not trained again.
     kinds = Counter(step.kind for step in done)
     assert (kinds["probe"], kinds["finetune"]) == (3 * 9 + 4, 3 * 26 + 2 * 5)
@@ -82,7 +85,7 @@ def test_an_edit_runs_only_the_new_keys():
 
 
 def test_keys_are_those_that_stored_sweeps_have():
-    keys = {str(run.protocol): run.evaluation.key for run in drain("grid.seeds=[0]")[0].graph.runs}
+    keys = {str(run.protocol): run.score.key for run in drain("grid.seeds=[0]")[0].graph.runs}
     assert keys["(LP+vat)+(FT+augmix)"] == "evaluate-50dd341894f5be5758c6"
 
 
@@ -97,9 +100,19 @@ def test_a_failure_marks_its_dependants_and_all_else_finishes():
 
 @pytest.mark.parametrize(("metric", "winner"), [("accuracy_then_loss", 1), ("accuracy", 0)])
 def test_loss_decides_within_one_standard_error_of_the_best_accuracy(metric, winner):
-    candidates = drain("grid.seeds=[0]")[0].graph.searches[0].candidates[:4]
+    probing = drain("grid.seeds=[0]", "precision=bf16")[0].graph.decided[0]
+    search = Search("LP", probing.method, probing.candidates[:4], metric)
     scores = [(0.80, 2.0), (0.77, 0.9), (0.75, 0.1), (0.99, 0.01, "diverged")]
     records = {
-        step.key: record(step, *score) for step, score in zip(candidates, scores, strict=True)
+        step.key: record(step, *score) for step, score in zip(search.awaits, scores, strict=True)
     }
-    assert choose(candidates, records, metric) is candidates[winner]
+    assert search.decide(records) is search.candidates[winner].choice
+
+
+def test_the_cheapest_decision_goes_first_and_no_run_starts_before_its_own():
+    done = drain("grid.seeds=[1]")[1]
+    trained = [step for step in done if step.kind in ("probe", "finetune")]
+    assert done[0].kind == "hardware"
+    assert [step.kind for step in trained if step.seed == 0].count("probe") == 5
+    last_probe_tried = max(i for i, s in enumerate(trained) if s.seed == 0 and s.kind == "probe")
+    assert all(step.seed == 0 for step in trained[:last_probe_tried])

@@ -11,14 +11,17 @@ from scipy.special import expit
 
 from adaptation import InputError, load_model
 from orchestrator.results.reader import Output
+from orchestrator.results.stored_plan import read_plan
 from tests.support import cli, run_here, table, write_sweep
 
 
 def stored_test_predictions(out, protocol):
     """(paths, predictions), in the same order."""
     store = Output(str(out)).store
-    key = table(out, "results").set_index("protocol").evaluation_key[protocol]
-    predictions = store.table(store.record(key), "predictions").query("suite == 'id'")
+    records = store.records()
+    runs = read_plan(store, records).schedule(records).graph.runs
+    (score,) = (run.score for run in runs if str(run.protocol) == protocol)
+    predictions = store.table(records[score.predictions[0].key], "predictions")
     return list(table(out, "splits").query("split == 'test'").path), predictions
 
 

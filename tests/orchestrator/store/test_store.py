@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 
 from adaptation import InputError
+from orchestrator.planning.steps import Noise
+from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
-from orchestrator.store.store import Attempt, Checkpoint, Damaged, Store
+from orchestrator.store.store import Damaged, Store
+
+STEP = Noise("gaussian", 5, 8)
 
 
 @pytest.fixture
@@ -18,7 +22,7 @@ def store(tmp_path):
 
 
 def stored(store):
-    with Attempt(store, "step-1") as attempt:
+    with Attempt(store, STEP) as attempt:
         attempt.write_array("rows", 5, [np.ones((2, 3)), np.zeros((3, 3))])
         record = attempt.commit(status="complete")
     return record, store.location.folder / "store/steps" / record.folder / "rows.npy"
@@ -27,7 +31,7 @@ def stored(store):
 def test_a_record_stands_with_its_files(store):
     record, file = stored(store)
     assert np.load(file).sum(axis=1).tolist() == [3, 3, 0, 0, 0]
-    assert store.recover() == {"step-1": record}
+    assert store.recover() == {STEP.key: record}
 
 
 @pytest.mark.parametrize("spoil", [lambda old: old[:-8], lambda old: old[:-1] + b"?"])
@@ -41,9 +45,9 @@ def test_a_truncated_or_altered_file_is_never_read_and_voids_its_record(store, s
 
 
 def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
-    with pytest.raises(OSError, match="No space"), Attempt(store, "step-1") as attempt:
+    with pytest.raises(OSError, match="No space"), Attempt(store, STEP) as attempt:
         attempt.write("first", [b"fits"])
-        (folder,) = (store.location.folder / "store/steps").glob("step-*")
+        (folder,) = (store.location.folder / "store/steps").glob("noise-*")
         (folder / "second").symlink_to("/dev/full")
         attempt.write("second", [b"does not"])
     assert not store.records() and not folder.exists()

@@ -1,0 +1,68 @@
+"""Reusing the predictions of release 0.1.0, which kept all of a run's in the record of its score.
+
+Such a record stands for as long as the sets are the same. When they change, it is split into the
+records of its parts, so that only new sets go through the models.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from adaptation.errors import InputError
+from orchestrator.planning.graph import Inputs
+from orchestrator.planning.steps import Score
+from orchestrator.results.stored_plan import read_plan
+from orchestrator.store.attempt import Attempt
+from orchestrator.store.records import Record
+from orchestrator.store.store import Damaged, Store
+
+_PER_IMAGE = ["label", "prediction", "log_odds", "scaled_log_odds", "nll", "unit"]
+
+
+def reuse_predictions(store: Store, records: dict[str, Record], inputs: Inputs) -> None:
+    """Bring the store and `records` up to date for these inputs, before the plan is replaced."""
+    for score in _outgoing_scores(store, records, inputs):
+        with suppress(Damaged):  # Its sets are predicted again.
+            records |= {part.key: part for part in _split(store, score, records[score.key])}
+    # Only the mean CKA of the OOD sets was kept, so their records hold together or not at all.
+    shifted = {images.key for suite, _, images in inputs.sets if suite == "ood"}
+    for key, record in list(records.items()):
+        if not shifted.issuperset(record.result.get("cka_mean_of", ())):
+            store.void(records.pop(key).key)
+
+
+def _outgoing_scores(store: Store, records: dict[str, Record], inputs: Inputs) -> list[Score]:
+    whole = {
+        key
+        for key, record in records.items()
+        if key.startswith(f"{Score.kind}-") and "predictions.parquet" in record.files
+    }
+    if not whole:
+        return []
+    try:
+        plan = read_plan(store, records)
+    except InputError:  # Nothing says which sets they hold.
+        return []
+    old, new = ([(suite, images.key) for suite, _, images in i.sets] for i in (plan.inputs, inputs))
+    # A set that is listed twice has one part, which could not hold both of its figures.
+    if old == new or len({key for _, key in old}) < len(old):
+        return []
+    return [run.score for run in plan.schedule(records).graph.runs if run.score.key in whole]
+
+
+def _split(store: Store, score: Score, record: Record) -> Iterator[Record]:
+    table, result = store.table(record, "predictions"), record.result
+    with Attempt(store, score.calibration) as attempt:
+        fitted = {name: result[name] for name in ("temperature", "anomaly_threshold")}
+        yield attempt.commit(status="complete", result=fitted, node=record.node)
+
+    shifted = [scored.images.key for scored in score.sets if scored.suite == "ood"]
+    averaged = score.model.changes_backbone and len(shifted) > 1
+    for index, prediction in enumerate(score.predictions, start=1):
+        suite, found = score.sets[index].suite, {}
+        if suite in ("id", "ood"):
+            found["cka"] = result["metrics"][f"cka_{suite}"]
+        if suite == "ood" and averaged:
+            found["cka_mean_of"] = shifted
+        with Attempt(store, prediction) as attempt:
+            attempt.write_table("predictions", table.loc[table.dataset == index, _PER_IMAGE])
+            yield attempt.commit(status="complete", result=found, node=record.node)

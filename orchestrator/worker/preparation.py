@@ -1,0 +1,40 @@
+"""The steps that come before any training: the hardware, corrupted sets and features."""
+
+import os
+import platform
+from importlib.metadata import version
+
+import numpy as np
+import torch
+
+from adaptation.devices import fastest_precision
+from adaptation.steps import Features
+from evaluation.corruptions import SEVERITIES, corrupt
+from orchestrator.planning.steps import Corrupted, Hardware
+from orchestrator.worker.job import CHUNK, Job, Result
+
+
+def describe_hardware(step: Hardware, job: Job) -> Result:
+    device = job.space.device
+    cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
+    return {
+        "precision": fastest_precision(device),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu,
+        "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "torch": version("torch"),
+    }
+
+
+def corrupt_images(step: Corrupted, job: Job) -> Result:
+    images, labels, units = (job.space.array(step.clean, n) for n in ("images", "labels", "units"))
+    pixels = (corrupt(images, step.name, severity) for severity in SEVERITIES)
+    job.attempt.write_images(pixels, *(np.tile(each, len(SEVERITIES)) for each in (labels, units)))
+    return {}
+
+
+def extract_features(step: Features, job: Job) -> Result:
+    encoder, images = job.space.encoder(step.network).frozen(), job.space.images(step.images)
+    parts = (encoder.extract(chunk).cpu().numpy() for chunk in images.split(CHUNK))
+    job.attempt.write_array("features", len(images), parts)
+    return {}
