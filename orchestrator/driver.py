@@ -69,7 +69,7 @@ class Driver:
     ) -> None:
         self.sweep, self.ingest, self.location = sweep, ingest, location
         self.plan, self.observer = Plan(sweep, ingest.inputs), observer
-        self.store = Store.create(location, [*_OUTPUTS, "report"])
+        self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0

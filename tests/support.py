@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,8 @@ from orchestrator.cli import app
 from orchestrator.driver import Driver
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
-from orchestrator.planning.graph import build_graph
-from orchestrator.planning.schedule import Schedule
+from orchestrator.results.stored_plan import Plan
+from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
@@ -122,7 +122,8 @@ def planned(file, out, overrides=()):
     """(ingest, store, schedule) for a sweep file, with its inputs stored."""
     sweep = read_sweep(file, overrides)
     ingest, store = Ingest.prepare(sweep), Store.create(Location(str(out)), [])
-    schedule = Schedule(partial(build_graph, sweep, ingest.inputs), store.recover())
+    reuse_predictions(store, records := store.recover(), ingest.inputs)
+    schedule = Plan(sweep, ingest.inputs).schedule(records)
     steps = (schedule.graph.steps | schedule.graph.guesses).values()
     missing = [step for step in steps if step.on_driver and step.key not in schedule.records]
     schedule.revise({step.key: ingest.write(step, store) for step in missing})
@@ -139,6 +140,19 @@ def run_here(file, out, overrides=(), publish=True):
     if publish:
         Driver(read_sweep(file, overrides), ingest, store.location, Observer()).run(None)
     return done
+
+
+@contextmanager
+def counting_images():
+    """Gives a list that gains the size of each batch that a test ResNet takes, by torch's hook."""
+    batches = []
+
+    def count(module, inputs):
+        if isinstance(module, timm.models.ResNet):
+            batches.append(len(inputs[0]))
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        yield batches
 
 
 def table(out, name):

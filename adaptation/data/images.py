@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -60,10 +61,36 @@ def to_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
+def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
+    """One picture, or several. An array is one unless its first axis counts pictures."""
+    if isinstance(given, str | os.PathLike | Image.Image):
+        return [given]
+    if isinstance(given, np.ndarray) and given.ndim in (2, 3):
+        if given.ndim == 2 or given.shape[2] <= 4:
+            return [given]
+        if len(given) == 3:
+            raise InputError(
+                f"an array of shape {given.shape} may be one image with its channels first, or "
+                "three grey ones. Give it as (height, width, 3), or as a list."
+            )
+    return list(given)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    grey = array[:, :, 0] if array.shape[2:] == (1,) else array
+    if array.ndim in (2, 3):
+        with suppress(TypeError):
+            return Image.fromarray(grey)
+    raise InputError(
+        f"a {array.dtype} array of shape {array.shape} is not an image. "
+        "Give uint8 values from 0 to 255, as (height, width, 3)."
+    )
+
+
 def square(picture: Picture, side: int) -> np.ndarray:
     """Pixels (side, side, 3): the centre square, resized with antialiased bilinear filtering."""
     if isinstance(picture, np.ndarray):
-        picture = Image.fromarray(picture)
+        picture = _from_array(picture)
     if isinstance(picture, Image.Image):
         image = to_rgb(picture)
     else:

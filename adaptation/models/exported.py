@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from scipy.special import expit
 from torch import Tensor, nn
 
-from adaptation.data.images import Picture, in_parallel, square
+from adaptation.data.images import Picture, as_pictures, in_parallel, square
 from adaptation.devices import fastest_precision
 from adaptation.errors import InputError
 from adaptation.models.backbones import Backbone
@@ -96,12 +96,12 @@ class AdaptedModel:
         self._model, self._card = model, card
         self.classes, self.metrics = card.classes, card.metrics
 
-    def predict(self, images: Iterable[Picture]) -> pd.DataFrame:
+    def predict(self, images: Picture | Iterable[Picture]) -> pd.DataFrame:
         """A `label`, a calibrated `confidence` and an `anomaly` flag for each image.
 
-        An image is a path, a PIL image, or a uint8 array (height, width, 3).
+        An image is a path, a PIL image, or a uint8 array (height, width, 3). Give one, or several.
         """
-        pictures = [images] if isinstance(images, str | os.PathLike) else list(images)
+        pictures = as_pictures(images)
         card, parts = self._card, [np.empty((0, len(self.classes)), np.float32)]
         # Whole batches at a time, as in the run, whose figures these then equal bit for bit.
         size = 8 * self._model.encoder.batch_size

@@ -76,6 +76,11 @@ class Location:
             if self.folder:
                 self.remove(draft)
 
+    def move(self, name: str, to: str) -> None:
+        if self.folder:
+            (self.folder / to).parent.mkdir(parents=True, exist_ok=True)
+        self._delete(lambda path: self._fs.move(path, self._path(to)), name)
+
     def remove(self, name: str) -> None:
         self._delete(self._fs.delete_file, name)
 

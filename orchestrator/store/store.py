@@ -1,26 +1,31 @@
 """The store: the only record of what is done.
 
 store/format.json                  the format's version
+store/plan.json                    the sweep last run here, and the keys of its inputs
 store/steps/<key>.<attempt>/...    the files of one attempt at a step
 store/records/<key>.json           written last; names that folder and its checksums
 store/checkpoints/<key>            the state of a step that is still training
+store/set-aside/<time>/...         records that could not be understood, with their steps' files
 """
 
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pandas as pd
 from pydantic import ValidationError
 
-from adaptation.errors import InputError
+from adaptation.errors import InputError, some
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
 
 FORMAT = 1
 _MARKER = "store/format.json"
+Warn = Callable[[str], None]
 
 
 class Damaged(Exception):
@@ -32,11 +37,13 @@ class Damaged(Exception):
 
 
 class Store:
-    def __init__(self, location: Location) -> None:
-        self.location = location
+    """`warn` is told of whatever is set aside."""
+
+    def __init__(self, location: Location, warn: Warn = warnings.warn) -> None:
+        self.location, self.warn = location, warn
 
     @classmethod
-    def open(cls, location: Location) -> "Store":
+    def open(cls, location: Location, warn: Warn = warnings.warn) -> "Store":
         """An existing store, of a format that this version reads."""
         if not location.exists(_MARKER):
             raise InputError(f"{location} holds no sweep. Give the --out of `adaptsweep run`.")
@@ -51,10 +58,12 @@ class Store:
                 f"{location} has store format {version}, and this adaptsweep reads up to format "
                 f"{FORMAT}. Upgrade adaptsweep."
             )
-        return cls(location)
+        return cls(location, warn)
 
     @classmethod
-    def create(cls, location: Location, names: Iterable[str]) -> "Store":
+    def create(
+        cls, location: Location, names: Iterable[str], warn: Warn = warnings.warn
+    ) -> "Store":
         """Open the store, or start one if that overwrites none of the files in `names`."""
         if not location.exists(_MARKER):
             if taken := next(filter(location.exists, ["store/steps", *names]), None):
@@ -65,25 +74,49 @@ class Store:
             # An S3 server that keeps objects as files may turn an emptied folder into a file.
             for folder in ("steps", "records", "checkpoints"):
                 location.write(f"store/{folder}/.keep", b"")
-        return cls.open(location)
+        return cls.open(location, warn)
 
     def record(self, key: str) -> Record | None:
+        """None if there is none, or none that can be understood."""
         try:
-            return Record.model_validate_json(self.location.read(f"store/records/{key}.json"))
+            record = Record.model_validate_json(self.location.read(f"store/records/{key}.json"))
         except (FileNotFoundError, ValidationError):
             return None
+        names_its_files = record.status == "failed" or record.folder.startswith(f"{key}.")
+        return record if record.key == key and names_its_files else None
 
     def records(self) -> dict[str, Record]:
-        names = self.location.files("store/records")
-        keys = [name.removesuffix(".json") for name in names if name.endswith(".json")]
         with ThreadPoolExecutor(1 if self.location.folder else 16) as pool:
-            return {record.key: record for record in pool.map(self.record, keys) if record}
+            return {record.key: record for record in pool.map(self.record, self._keys()) if record}
+
+    def _keys(self) -> list[str]:
+        names = self.location.files("store/records")
+        return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
     def put(self, record: Record) -> None:
         self.location.write(f"store/records/{record.key}.json", record.model_dump_json().encode())
 
     def void(self, key: str) -> None:
-        self.location.remove(f"store/records/{key}.json")
+        """Have a step done again. Unless its record is understood, its work is kept aside."""
+        if self.record(key):
+            self.location.remove(f"store/records/{key}.json")
+        elif self.location.exists(f"store/records/{key}.json"):
+            self._set_aside([key])
+
+    def _set_aside(self, keys: list[str]) -> None:
+        """The files move first, so that a kill leaves none that looks abandoned."""
+        place = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+        names = [name for name in self.location.files("store/steps") if name.split(".")[0] in keys]
+        for name in names:
+            self.location.move(f"store/steps/{name}", f"{place}/steps/{name}")
+        for emptied in {name.partition("/")[0] for name in names if "/" in name}:
+            self.location.remove_folder(f"store/steps/{emptied}")
+        for key in keys:
+            self.location.move(f"store/records/{key}.json", f"{place}/records/{key}.json")
+        self.warn(
+            f"the record of {some(keys)} cannot be understood. It was set aside with its step's "
+            f"files in {self.location.show(place)}, and the step is done again if it is needed."
+        )
 
     def recover(self, thorough: bool = False) -> dict[str, Record]:
         """The records that stand. Failed and damaged steps, and abandoned attempts, are cleared.
@@ -91,6 +124,9 @@ class Store:
         Every read is verified anyway, so unless `thorough`, only files that are newer than their
         record are hashed here.
         """
+        records = self.records()
+        if unread := [key for key in self._keys() if key not in records and not self.record(key)]:
+            self._set_aside(unread)
         files, stamps = self.location.files("store/steps"), self.location.files("store/records")
 
         def stands(record: Record) -> bool:
@@ -103,7 +139,6 @@ class Store:
                     return False
             return record.status != "failed"
 
-        records = self.records()
         for key in [key for key, record in records.items() if not stands(record)]:
             self.void(records.pop(key).key)
         kept = {record.folder for record in records.values()}

@@ -1,5 +1,6 @@
 """What each release stored opens whole, and nothing in it is trained again."""
 
+import json
 import tarfile
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from adaptation import load_model
 from evaluation.metrics import METRICS
-from tests.support import cli, planned, run_here, table
+from tests.support import cli, counting_images, planned, run_here, table
 
 HERE = Path(__file__).parent
 TABLES = ("results", "summary", "details", "search", "history", "contributions", "reliability")
@@ -60,3 +61,36 @@ def test_exporting_again_gives_the_same_model(release):
     assert_predicts_as_released(release / "again", release)
     metrics = load_model(release / "again").metrics
     assert metrics == load_model(release / "model").metrics and set(metrics) <= set(METRICS)
+
+
+def test_an_output_that_was_killed_in_its_first_run_can_be_exported(release):
+    setup = json.loads((release / "out/sweep.json").read_bytes())
+    (release / "out/sweep.json").write_text(json.dumps(setup | {"precision": None, "hardware": {}}))
+    for file in release.glob("out/*.parquet"):
+        file.unlink()
+    assert cli("export", release / "out", "LP+FT", "--to", release / "again").exit_code == 0
+    assert_predicts_as_released(release / "again", release)
+
+
+def test_a_new_anomaly_set_is_all_that_goes_through_the_stored_models(release):
+    file, out = release / "sweep.yaml", release / "out"
+    results, details = table(out, "results"), table(out, "details")
+    added = "data.anomalies=[odd, {dataset: blobs, limit: 6}, {dataset: gaussian, limit: 7}]"
+    with counting_images() as batches:
+        run_here(file, out, [added])
+    assert batches == [7] * (results.query("base != 'LP'").model_key.nunique() + 1)
+    same = [name for name in METRICS if name in results and name != "anomaly_auroc"]
+    pd.testing.assert_frame_equal(table(out, "results")[same], results[same], rtol=1e-12)
+    kept = table(out, "details").query("dataset != 'gaussian'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(kept[list(details)], details, check_exact=True)
+
+
+def test_without_one_of_its_ood_sets_a_runs_distortion_is_that_of_the_other(release):
+    file, out = release / "sweep.yaml", release / "out"
+    both = table(out, "results").query("base != 'LP'").cka_ood
+    alone = {}
+    for name in ("shift", "larger"):
+        run_here(file, out, [f"data.ood=[{name}]"])
+        alone[name] = table(out, "results").query("base != 'LP'").cka_ood
+    assert (alone["shift"] - alone["larger"]).abs().max() > 0.01
+    assert list((alone["shift"] + alone["larger"]) / 2) == pytest.approx(list(both), abs=1e-4)

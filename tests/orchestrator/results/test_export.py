@@ -11,8 +11,11 @@ from scipy.special import expit
 
 from adaptation import InputError, load_model
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import read_plan
-from tests.support import cli, run_here, table, write_sweep
+from orchestrator.results.stored_plan import Plan, read_plan, write_plan
+from orchestrator.spec.reader import read_sweep
+from orchestrator.worker.perform import perform
+from orchestrator.worker.workspace import Workspace
+from tests.support import cli, planned, run_here, table, write_sweep
 
 
 def stored_test_predictions(out, protocol):
@@ -60,6 +63,42 @@ def test_predict_writes_csv_and_flags_few_validation_images(swept, exported, dat
     found = pd.read_csv(io.StringIO(cli("predict", exported, *validation, data / "odd").stdout))
     assert list(found) == ["path", "label", "confidence", "anomaly"] and len(found) == 9 + 10
     assert found.anomaly[:9].mean() <= 0.05 and found.confidence.between(1 / 3, 1).all()
+
+
+def test_one_image_in_any_form_is_one_row_and_a_stack_is_a_row_each(exported, data):
+    model, path = load_model(exported), data / "test/a/0.png"
+    image, expected = Image.open(path), model.predict([path])
+    pixels = np.asarray(image)
+    for one in (path, str(path), image, pixels, pixels[None], np.array([str(path)])):
+        assert model.predict(one).equals(expected)
+    grey = np.asarray(image.convert("L"))
+    assert model.predict(grey).equals(model.predict(grey[..., None]))
+    counts = [len(model.predict(a)) for a in (grey, np.stack([pixels] * 3), np.stack([grey] * 5))]
+    assert counts == [1, 3, 5]
+    with pytest.raises(InputError, match="channels first"):
+        model.predict(pixels.transpose(2, 0, 1))
+    with pytest.raises(InputError, match="Give uint8 values"):
+        model.predict(pixels / 255)
+
+
+def test_export_needs_nothing_but_the_store(out, exported, tmp_path):
+    for file in [*out.glob("*.parquet"), out / "sweep.json"]:
+        file.unlink()
+    assert cli("export", out, "LP+FT", "--to", tmp_path / "again").exit_code == 0
+    for name in ("config.json", "model.safetensors"):
+        assert (tmp_path / "again" / name).read_bytes() == (exported / name).read_bytes()
+
+
+def test_a_run_can_be_exported_as_soon_as_it_is_done_in_a_first_sweep(data, tmp_path):
+    file, out = write_sweep(tmp_path / "s.yaml", data, lp={"lr": [0.01, 0.1]}), tmp_path / "out"
+    ingest, store, schedule = planned(file, out)
+    write_plan(store, Plan(read_sweep(file), ingest.inputs))
+    assert "seed 0 is pending" in cli("export", out, "LP", "--to", tmp_path / "model").stderr
+    space = Workspace(store, tmp_path / "scratch", torch.device("cpu"))
+    while schedule.run_status(schedule.graph.runs[0]) != "complete":
+        schedule.finish(perform(schedule.start(), space, "here", 60))
+    assert cli("export", out, "LP", "--to", tmp_path / "model").exit_code == 0
+    assert len(load_model(tmp_path / "model").predict(data / "test/a/0.png")) == 1
 
 
 def test_mistakes_are_refused_with_their_cause(swept, exported, tmp_path):

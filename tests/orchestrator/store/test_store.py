@@ -88,3 +88,44 @@ def test_a_second_driver_is_refused_until_the_first_has_died(store):
 def test_a_location_prints_without_credentials():
     location = Location("s3://key:hunter2@bucket/x?endpoint_override=127.0.0.1:1&region=us-east-1")
     assert "hunter2" not in str(location) and location.show("a") == "s3://***@bucket/x/a"
+
+
+@pytest.mark.parametrize("notice", [Store.recover, lambda store: store.void(STEP.key)])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda old: old[:40],
+        lambda old: b"",
+        lambda old: b"\xff" + old,
+        lambda old: old.replace(b'"complete"', b'"archived"'),
+        lambda old: old.replace(b'"folder"', b'"directory"'),
+    ],
+)
+def test_work_whose_record_cannot_be_understood_is_set_aside_and_named(store, spoil, notice):
+    _, file = stored(store)
+    rows, record = file.read_bytes(), store.location.folder / f"store/records/{STEP.key}.json"
+    record.write_bytes(spoilt := spoil(record.read_bytes()))
+    with pytest.warns(UserWarning, match=f"{STEP.key} cannot be understood.*set-aside"):
+        notice(store)
+    redone, _ = stored(store)
+    assert store.recover() == {STEP.key: redone}
+    aside = [file for file in store.location.folder.glob("store/set-aside/**/*") if file.is_file()]
+    assert {file.read_bytes() for file in aside} == {rows, spoilt}
+
+
+def test_a_record_counts_the_time_before_each_checkpoint_that_it_resumed_from(store):
+    Checkpoint(store, STEP.key, 0).save(b"first")
+    store.location.write(f"store/checkpoints/{STEP.key}.seconds", b"1000")
+    second = Checkpoint(store, STEP.key, 0)
+    second.load()
+    second.save(b"second")
+    third = Checkpoint(store, STEP.key, 0)
+    assert third.load() == b"second" and third.earlier_seconds > 1000
+    third.remove()
+    assert list(store.location.files("store/checkpoints")) == [".keep"]
+
+
+def test_a_checkpoint_without_its_time_still_resumes(store):
+    Checkpoint(store, STEP.key, 0).save(b"state")
+    store.location.remove(f"store/checkpoints/{STEP.key}.seconds")
+    assert Checkpoint(store, STEP.key, 0).load() == b"state"
