@@ -12,10 +12,12 @@ class InputError(ValueError):
 
 @contextmanager
 def located(place: object) -> Iterator[None]:
-    """Put `place` in front of any InputError raised inside."""
+    """Put `place`, unless it is None, in front of any InputError raised inside."""
     try:
         yield
     except InputError as error:
+        if place is None:
+            raise
         raise InputError(f"{place}: {error}") from None
 
 

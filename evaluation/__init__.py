@@ -6,12 +6,12 @@ The names below are public; all else is free to change.
 from adaptation.lazy import exports
 
 _MODULES = {
-    "aggregate": "analysis.intervals",
-    "augmentation_effects": "analysis.intervals",
-    "pareto_front": "analysis.pareto",
-    "recommend": "analysis.recommendation",
-    "plot_effects": "report.figures",
-    "plot_pareto": "report.figures",
+    "aggregate": ".analysis.intervals",
+    "augmentation_effects": ".analysis.intervals",
+    "pareto_front": ".analysis.pareto",
+    "recommend": ".analysis.recommendation",
+    "plot_effects": ".report.figures",
+    "plot_pareto": ".report.figures",
 }
 __all__ = list(_MODULES)
 __getattr__ = exports(__name__, _MODULES)

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from adaptation.errors import located
 from orchestrator.execution.resources import choose_share
@@ -44,12 +45,16 @@ class Finished:
 
 
 def run_sweep(
-    file: Path, overrides: Sequence[str], out: str | None, address: str | None, observer: Observer
+    given: Path | Mapping[str, Any],
+    overrides: Sequence[str],
+    out: str | None,
+    address: str | None,
+    observer: Observer,
 ) -> Finished:
     """Do what is left of a sweep."""
-    sweep, address = read_sweep(file, overrides), _cluster_address(address)
+    sweep, address = read_sweep(given, overrides), _cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
-    with located(file):
+    with located(given if isinstance(given, Path) else None):
         ingest = Ingest.prepare(sweep)
     driver = Driver(sweep, ingest, location, observer)
     summary = driver.run(address)
@@ -57,7 +62,7 @@ def run_sweep(
 
 
 def _cluster_address(given: str | None) -> str | None:
-    """The cluster given, or the one whose job this is. None means a private Ray."""
+    """The cluster given, or the one whose job this is. None is the caller's Ray, or a new one."""
     if given is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
         return "auto"
     return None if given == "local" else given
@@ -104,11 +109,11 @@ class Driver:
         from orchestrator.execution.ray.connection import connected
 
         with ExitStack() as stack:
-            folder = stack.enter_context(connected(address))
+            folder, private = stack.enter_context(connected(address))
             from orchestrator.execution.ray import nodes, tuner
 
             share = choose_share(self.sweep.resources, sizes := nodes.node_sizes())
-            if address:
+            if not private:
                 nodes.check_nodes(self.location)
             self.observer.started(share, share.slots(sizes))
             stack.callback(self.observer.stopped)
@@ -131,6 +136,7 @@ class Driver:
             self._started = dispatcher.started
             seconds = self.sweep.resources.checkpoint_seconds
             tuner.run_trials(dispatcher, self.location, share, seconds, folder)
+            self.observer.progressed(meter.read(0, None))
 
     def _store_inputs(self) -> None:
         graph = self.schedule.graph
@@ -173,11 +179,11 @@ class Driver:
             if published["state"] == state():
                 return published["summary"]
         from orchestrator.results.report import write_report
-        from orchestrator.results.summary import closing_summary
+        from orchestrator.results.summary import sweep_summary
 
         self._write_setup()
         self.tables.write(final=True)
         write_report(output := Output(self.location.address))
-        summary = closing_summary(output)
+        summary = sweep_summary(*map(output.table, ("results", "contributions", "steps"))).text()
         self.location.write(_PUBLISHED, json.dumps({"state": state(), "summary": summary}).encode())
         return summary

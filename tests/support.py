@@ -51,6 +51,12 @@ def picture(rng, side=32, tint=(0, 0, 0)):
     return np.array(Image.fromarray(coarse).resize((side, side), Image.Resampling.BICUBIC))
 
 
+def frame_of(folder):
+    """Class folders as a DataFrame."""
+    paths = sorted(folder.glob("*/*.png"))
+    return pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths]})
+
+
 def pictures(count, side=32, seed=0):
     """A uint8 batch (count, 3, side, side)."""
     rng = np.random.default_rng(seed)
@@ -92,7 +98,7 @@ def load_encoder(name, weights, size=32, precision="fp32"):
     return encoder
 
 
-def write_sweep(path, root, backbone="test_resnet", **changes):
+def tiny_sweep(root, backbone="test_resnet", **changes):
     """A tiny sweep on the `data` fixture. A mapping in `changes` is merged into its section."""
     sweep = {
         "backbone": {"name": backbone, "weights": f"{backbone}.safetensors"},
@@ -104,7 +110,11 @@ def write_sweep(path, root, backbone="test_resnet", **changes):
     }
     for key, value in changes.items():
         sweep[key] = sweep.get(key, {}) | value if isinstance(value, dict) else value
-    path.write_text(yaml.safe_dump(sweep))
+    return sweep
+
+
+def write_sweep(path, root, backbone="test_resnet", **changes):
+    path.write_text(yaml.safe_dump(tiny_sweep(root, backbone, **changes)))
     return path
 
 

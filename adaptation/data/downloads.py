@@ -109,7 +109,7 @@ class Download:
             raise
         done = done if response.status == 206 else 0
         total = None if response.length is None else done + response.length
-        console = Console(stderr=True)
+        console = Console(stderr=True, force_jupyter=False)
         console.print(f"Downloading {redact(self.url)}", markup=False, soft_wrap=True)
         progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=console)
         with response, partial.open("ab" if done else "wb") as file, progress:

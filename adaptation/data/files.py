@@ -23,7 +23,8 @@ def list_path(path: Path, split: str | None = None) -> Listing:
         raise InputError(f"{path} does not exist. {hint or 'Correct the path, or data.root.'}")
     if path.is_dir():
         return list_path(path / split) if split else list_folder(path)
-    return _list_table(path, split)
+    table = read_table(path, ["path", "split"] if split else ["path"])
+    return _list_rows(table, path.parent, split, str(path), "line")
 
 
 def _subfolders(folder: Path) -> list[str]:
@@ -89,26 +90,49 @@ def read_table(path: Path, required: Collection[str]) -> pd.DataFrame:
                 f'{path} needs one column named "{column}", but its columns are {found}. '
                 "Put the names on the first line, separated by commas."
             )
+    return _as_text(table)
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     table = table.astype("string").fillna("").apply(lambda column: column.str.strip())
     return table[(table != "").any(axis=1)].astype(str)
 
 
-def _list_table(path: Path, split: str | None) -> Listing:
-    table = read_table(path, ["path", "split"] if split else ["path"])
+def list_frame(frame: pd.DataFrame, folder: Path, split: str | None = None) -> Listing:
+    """The images of a DataFrame with a table's columns. Relative paths start at `folder`."""
+    found = [str(column) for column in frame.columns]
+    names = [column.strip().lower() for column in found]
+    for column in ("path", "label", "group", "split"):
+        required = column == "path" or (column == "split" and split)
+        if names.count(column) > 1 or (required and column not in names):
+            raise InputError(
+                f'the DataFrame needs one column named "{column}", but its columns are {found}. '
+                "Rename the right one."
+            )
+    table = frame.set_axis(names, axis="columns").reset_index(drop=True)
+    table = _as_text(table.loc[:, table.columns.isin(["path", "label", "group", "split"])])
+    return _list_rows(table, folder, split, "the DataFrame", "row")
+
+
+def _list_rows(
+    table: pd.DataFrame, folder: Path, split: str | None, origin: str, row: str
+) -> Listing:
+    """Messages call the table `origin`, and a number of its index a `row`."""
     if split:
         if split not in set(table.split):
-            raise InputError(f'{path} has no split "{split}". {suggest(split, set(table.split))}')
+            hint = suggest(split, set(table.split))
+            raise InputError(f'{origin} has no split "{split}". {hint}')
         table = table[table.split == split]
     if table.empty:
-        raise InputError(f"{path} has no rows. Add a row for each image.")
+        raise InputError(f"{origin} has no rows. Add a row for each image.")
     columns = [column for column in ("path", "label", "group") if column in table]
     for column in columns:
         blank = table.index[table[column] == ""]
         if len(blank) and (column == "path" or len(blank) < len(table)):
             raise InputError(
-                f"{path}: {column} is empty on line {some([str(line) for line in blank])}. "
+                f"{origin}: {column} is empty on {row} {some(list(map(str, blank)))}. "
                 "Fill it in, or remove the row."
             )
     table = table.reindex(columns=["path", "label", "group"], fill_value="")
-    images = [str(path.parent / name.replace("\\", "/")) for name in table.path]
+    images = [str(folder / name.replace("\\", "/")) for name in table.path]
     return Listing.of(images, list(table.label), list(table.group))

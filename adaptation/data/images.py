@@ -87,14 +87,15 @@ def _from_array(array: np.ndarray) -> Image.Image:
     )
 
 
-def square(picture: Picture, side: int) -> np.ndarray:
-    """Pixels (side, side, 3): the centre square, resized with antialiased bilinear filtering."""
+def rgb_image(picture: Picture, at_least: int | None = None) -> Image.Image:
     if isinstance(picture, np.ndarray):
         picture = _from_array(picture)
-    if isinstance(picture, Image.Image):
-        image = to_rgb(picture)
-    else:
-        image = read_image(picture, at_least=4 * side)
+    return to_rgb(picture) if isinstance(picture, Image.Image) else read_image(picture, at_least)
+
+
+def square(picture: Picture, side: int) -> np.ndarray:
+    """Pixels (side, side, 3): the centre square, resized with antialiased bilinear filtering."""
+    image = rgb_image(picture, at_least=4 * side)
     short = min(image.size)
     left, top = (image.width - short) // 2, (image.height - short) // 2
     box = (left, top, left + short, top + short)

@@ -48,6 +48,9 @@ class Contest:
     def __init__(
         self, evidence: Evidence, objectives: Sequence[str] | None, require: Sequence[str] = ()
     ) -> None:
+        # A lone name or rule is a sequence too, but of letters.
+        objectives = [objectives] if isinstance(objectives, str) else objectives
+        require = [require] if isinstance(require, str) else require
         self.evidence, self.rules = evidence, [Rule.parse(text) for text in require]
         if objectives is None:
             objectives = [name for name in DEFAULT_OBJECTIVES if name in evidence.metrics]

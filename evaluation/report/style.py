@@ -40,11 +40,20 @@ def styled() -> Iterator[None]:
         yield
 
 
+class _Displayable(Figure):
+    """A notebook draws a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        with styled():
+            self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
 def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
     """`count` axes in rows of `columns`, each row `height` inches high."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure((min(WIDTH, 2.5 + 4 * columns), rows * height), layout="constrained")
+    figure = _Displayable((min(WIDTH, 2.5 + 4 * columns), rows * height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for spare in axes[count:]:
         spare.remove()

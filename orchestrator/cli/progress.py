@@ -1,4 +1,6 @@
-"""Showing a sweep's progress: a live bar on a terminal, and plain lines elsewhere."""
+"""Showing a sweep's progress: a live bar on a terminal or in a notebook, and lines elsewhere."""
+
+from html import escape
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
@@ -13,9 +15,18 @@ _LINE_SECONDS = 15
 
 
 def progress_display() -> Observer:
-    """The display that suits standard error. Names from users' files are never read as markup."""
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+    """The display that suits this process. Names from users' files are never read as markup."""
+    in_notebook = Console().is_jupyter
+    console = Console(
+        markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True, force_jupyter=False
+    )
+    if in_notebook:
+        return _NotebookBar(console)
     return _TerminalBar(console) if console.is_terminal else _Lines(console)
+
+
+def _resources(share: Share, slots: int) -> str:
+    return f"Each trial gets {share}; up to {slots} run at once."
 
 
 def _line(progress: Progress) -> str:
@@ -36,7 +47,7 @@ class _Messages(Observer):
         self._console.print(f"Warning: {message}", style="yellow")
 
     def started(self, share: Share, slots: int) -> None:
-        self._console.print(f"Each trial gets {share}; up to {slots} run at once.")
+        self._console.print(_resources(share, slots))
 
 
 class _Lines(_Messages):
@@ -63,3 +74,20 @@ class _TerminalBar(_Messages):
 
     def stopped(self) -> None:
         self._bar.stop()
+
+
+class _NotebookBar(_Messages):
+    """Plain HTML that is updated in place, so that it needs no widgets."""
+
+    def started(self, share: Share, slots: int) -> None:
+        from IPython.display import DisplayHandle
+
+        self._handle, self._resources = DisplayHandle(), _resources(share, slots)
+        self._handle.display(self._content("Starting workers", 0), raw=True)
+
+    def progressed(self, progress: Progress) -> None:
+        self._handle.update(self._content(_line(progress), progress.share), raw=True)
+
+    def _content(self, line: str, share: float) -> dict[str, str]:
+        bar = f'<progress value="{share:.3f}" title="{escape(self._resources)}"></progress>'
+        return {"text/plain": line, "text/html": f"{bar} {escape(line)}"}

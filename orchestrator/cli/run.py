@@ -1,6 +1,7 @@
 """`adaptsweep run`"""
 
 import shlex
+import signal
 import sys
 from typing import Annotated
 
@@ -23,8 +24,12 @@ def run(
     try:
         from orchestrator.cli.progress import progress_display
         from orchestrator.driver import run_sweep
+        from orchestrator.execution.process import signal_handlers_kept
 
-        finished = run_sweep(file, overrides or (), out, address, progress_display())
+        with signal_handlers_kept():
+            # Job schedulers stop a sweep with SIGTERM.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            finished = run_sweep(file, overrides or (), out, address, progress_display())
     except KeyboardInterrupt:
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
         typer.echo(f"\nStopped. Finished steps are kept. To resume, run: {command}", err=True)

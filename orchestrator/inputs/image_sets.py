@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,8 @@ from adaptation.data.classes import (
     match_classes,
     require_labels,
 )
-from adaptation.data.files import list_path
+from adaptation.data.datasets import DatasetImages
+from adaptation.data.files import list_frame, list_path
 from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import hold_out, subset
@@ -126,11 +128,7 @@ class _Reader:
 
     def read(self, place: str, source: Source) -> tuple[Listing, int]:
         """The source's images, and how many its class map dropped."""
-        if source.dataset:
-            split = source.split or default_split(source.dataset, place)
-            listing = CATALOGUE[source.dataset].listing(split)
-        else:
-            listing = list_path(self.data.locate(source.path or ""), source.split)
+        listing = self._list(place, source)
         found, labelled = len(listing), not place.startswith("data.anomalies")
         listing = apply_class_map(listing, source.class_map)
         if source.dataset and labelled and self.classes:
@@ -152,6 +150,19 @@ class _Reader:
         if labelled and len(self.classes) > 1:
             listing = match_classes(listing, self.classes)
         return subset(listing, source.limit, self.data.seed), dropped
+
+    def _list(self, place: str, source: Source) -> Listing:
+        if source.dataset:
+            split = source.split or default_split(source.dataset, place)
+            return CATALOGUE[source.dataset].listing(split)
+        if place not in self.data.in_memory:
+            return list_path(self.data.locate(source.path or ""), source.split)
+        content = self.data.in_memory[place]
+        if isinstance(content, pd.DataFrame):
+            return list_frame(content, Path(self.data.root), source.split)
+        if source.split:
+            raise InputError("a dataset object has no splits. Give the part that you want.")
+        return Listing.of_dataset(source.title, DatasetImages(content))
 
     def _aliases(self, dataset: str, listing: Listing) -> dict[str, str | None]:
         unmatched = set(listing.table.label) - {fold(name) for name in self.classes}

@@ -1,8 +1,9 @@
-"""The front and the recommendation, as text or as JSON."""
+"""The front and the recommendation, as text, HTML or JSON."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from html import escape
 from pathlib import Path
 
 import pandas as pd
@@ -19,11 +20,34 @@ from orchestrator.results.status import failures
 from orchestrator.results.text import aligned, paragraph
 
 
-def closing_summary(output: Output) -> str:
-    """The text that ends a run."""
-    contest = Contest(_evidence(output), None)
+@dataclass(frozen=True)
+class Summary:
+    """The standings as text, with the `notes` that explain them and the `advice` that follows."""
+
+    table: pd.DataFrame
+    notes: list[str]
+    advice: list[str]
+    failures: Sequence[str] = ()
+
+    def text(self) -> str:
+        lines = [*self.notes, "", *self.advice, ""]
+        return "\n".join(["", aligned(self.table), "", *map(paragraph, lines), *self.failures])
+
+    def html(self) -> str:
+        advice = (f"<p><b>{escape(line)}</b></p>" for line in self.advice[:1])
+        rest = (
+            f"<p>{escape(line)}</p>" for line in (*self.notes, *self.advice[1:], *self.failures)
+        )
+        return "\n".join([*advice, self.table.to_html(index=False, border=0), *rest])
+
+
+def sweep_summary(
+    results: pd.DataFrame, contributions: pd.DataFrame, steps: pd.DataFrame
+) -> Summary:
+    """What ends a run."""
+    contest = Contest(Evidence(results, contributions), None)
     shown = [metric for metric in contest.evidence.metrics if metric in OBJECTIVES]
-    return "\n".join([_front_text(contest, shown), *failures(output.table("steps"))])
+    return replace(_summary(contest, shown), failures=failures(steps))
 
 
 def describe_front(
@@ -33,7 +57,7 @@ def describe_front(
     evidence = Evidence(read_results(Path(source))) if is_table else _evidence(Output(source))
     contest = Contest(evidence, objectives, require)
     if not as_json:
-        return _front_text(contest, contest.metrics)
+        return _summary(contest, contest.metrics).text()
     table = contest.table()
     content = {
         "front": list(table.protocol[table.pareto]),
@@ -49,7 +73,7 @@ def _evidence(output: Output) -> Evidence:
     return Evidence(output.table("results"), output.table("contributions"))
 
 
-def _front_text(contest: Contest, metrics: Sequence[str]) -> str:
+def _summary(contest: Contest, metrics: Sequence[str]) -> Summary:
     evidence, advice, ranked = contest.evidence, decide(contest), standings(contest)
     table = pd.DataFrame({"protocol": ranked.protocol + ranked.pareto.map({True: " *", False: ""})})
     for metric in metrics:
@@ -68,5 +92,4 @@ def _front_text(contest: Contest, metrics: Sequence[str]) -> str:
     if advice.cross_fitted:
         figures = (f"{METRICS[m].title} {value:.3f}" for m, value in advice.cross_fitted.items())
         closing.append(f"Chosen on half the images, scored on the rest: {', '.join(figures)}.")
-    lines = [*notes, "", *closing, ""]
-    return "\n".join(["", aligned(table), "", *map(paragraph, lines)])
+    return Summary(table, notes, closing)

@@ -21,5 +21,8 @@ def aligned(table: pd.DataFrame) -> str:
     for row in table.itertuples(index=False):
         grid.add_row(*map(str, row))
     text = io.StringIO()
-    Console(file=text, markup=False, emoji=False, color_system=None, width=10_000).print(grid)
+    console = Console(
+        file=text, markup=False, emoji=False, color_system=None, width=10_000, force_jupyter=False
+    )
+    console.print(grid)
     return text.getvalue().rstrip("\n")

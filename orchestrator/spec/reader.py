@@ -1,4 +1,4 @@
-"""Reading a sweep file: YAML and `--set` overrides in, a checked Sweep with absolute paths out."""
+"""Reading a sweep: YAML or a mapping, and `--set` overrides, in; a checked Sweep out."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from adaptation.errors import InputError, located, redact
+from orchestrator.spec.mapping import from_python
 from orchestrator.spec.sweep import Sweep
 
 MAX_BYTES = 1_000_000
@@ -17,28 +18,40 @@ MAX_VALUES = 200_000
 _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
-def read_sweep(path: Path, overrides: Sequence[str] = ()) -> Sweep:
-    with located(path):
-        try:
-            with path.open("rb") as file:
-                content = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"{error.strerror}. Give the path of a sweep file.") from None
-        if len(content) > MAX_BYTES:
-            raise InputError(f"over the limit of {MAX_BYTES:,} bytes. Is it a sweep file?")
-        given = _parse(content)
-        if not isinstance(given, dict):
-            raise InputError(
-                "expected keys such as backbone and data. `adaptsweep init` writes them."
-            )
-        for override in overrides:
-            with located(f"--set {redact(override)}"):
-                _override(given, override)
-        try:
-            sweep = Sweep.parse({"name": path.stem} | given)
-        except ValidationError as error:
-            raise InputError(_explain(error.errors()[0])) from None
-    return _anchored(sweep, path.absolute().parent)
+def read_sweep(given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Sweep:
+    """A file's paths start at its folder, and a mapping's at the working folder."""
+    if isinstance(given, Path):
+        with located(given):
+            sweep = _checked({"name": given.stem} | _read_file(given), overrides)
+        return _anchored(sweep, given.absolute().parent)
+    values, in_memory = from_python(given)
+    sweep = _anchored(_checked(values, overrides), Path.cwd())
+    sweep.data.in_memory.update(in_memory)
+    return sweep
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{error.strerror}. Give the path of a sweep file.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"over the limit of {MAX_BYTES:,} bytes. Is it a sweep file?")
+    values = _parse(content)
+    if not isinstance(values, dict):
+        raise InputError("expected keys such as backbone and data. `adaptsweep init` writes them.")
+    return values
+
+
+def _checked(values: dict[str, Any], overrides: Sequence[str]) -> Sweep:
+    for override in overrides:
+        with located(f"--set {redact(override)}"):
+            _override(values, override)
+    try:
+        return Sweep.parse(values)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0])) from None
 
 
 def _parse(content: bytes | str) -> Any:

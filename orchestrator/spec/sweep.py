@@ -14,6 +14,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     Tag,
     create_model,
     field_validator,
@@ -110,6 +111,7 @@ class Data(Settings):
     corruptions: Corruptions | None = Field(default_factory=Corruptions)
     stored_size: Side | None = None
     seed: Seed = 0
+    _in_memory: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -131,6 +133,11 @@ class Data(Settings):
         for key in ("ood", "anomalies"):
             places |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
         return {place: source for place, source in places.items() if isinstance(source, Source)}
+
+    @property
+    def in_memory(self) -> dict[str, Any]:
+        """DataFrames and datasets, under their places. Their sources' paths only name them."""
+        return self._in_memory
 
     def locate(self, path: str) -> Path:
         return Path(self.root) / Path(path).expanduser()

@@ -19,7 +19,7 @@ def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Loca
         if source.path and location.folder.is_relative_to(sweep.data.locate(source.path).resolve()):
             raise InputError(
                 f"{location} is inside {place}, and data folders are never written to. "
-                "Choose another --out."
+                "Choose another output."
             )
     if remote and _temporary(location.folder, chosen=out is not None and Path(out).is_absolute()):
         raise InputError(

@@ -15,6 +15,8 @@ from orchestrator.store.location import Location
 
 _NAME = "store/lease.json"
 _RENEWAL, _EXPIRY = 2, 60
+_held_here: set[str] = set()  # A lease with this process's number may be a dead predecessor's.
+_claiming = threading.Lock()
 
 
 class Lease(BaseModel):
@@ -30,14 +32,16 @@ def holder(location: Location) -> Lease | None:
         lease = Lease.model_validate_json(location.read(_NAME))
     except (FileNotFoundError, ValidationError):
         return None
-    if lease.host == socket.gethostname() and not _alive(lease.pid):
+    if lease.host == socket.gethostname() and not _alive(lease.pid, location):
         return None
     return lease if time.time() - lease.renewed < _EXPIRY else None
 
 
-def _alive(pid: int) -> bool:
+def _alive(pid: int, location: Location) -> bool:
+    if pid == os.getpid():
+        return location.address in _held_here
     try:
-        return pid != os.getpid() and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
@@ -49,11 +53,6 @@ def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Non
     Two drivers that start in the same instant may both get it. They then repeat work but spoil
     none, as every attempt has its own folder and every read is verified.
     """
-    if other := holder(location):
-        raise InputError(
-            f"another sweep is running in {location} (process {other.pid} on {other.host}). "
-            f"Wait for it, or choose another --out. If it has died, its claim ends in {_EXPIRY} s."
-        )
 
     def renew() -> None:
         host, pid = socket.gethostname(), os.getpid()
@@ -65,7 +64,15 @@ def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Non
             with suppress(OSError):  # The steps will report a store that cannot be written.
                 renew()
 
-    renew()
+    with _claiming:
+        if other := holder(location):
+            raise InputError(
+                f"another sweep is running in {location} (process {other.pid} on {other.host}). "
+                "Wait for it, or choose another output. "
+                f"If it has died, its claim ends in {_EXPIRY} s."
+            )
+        renew()
+        _held_here.add(location.address)
     ended, thread = threading.Event(), threading.Thread(target=keep_renewing, daemon=True)
     thread.start()
     try:
@@ -73,4 +80,6 @@ def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Non
     finally:
         ended.set()
         thread.join()
-        location.remove(_NAME)
+        with _claiming:
+            _held_here.discard(location.address)
+            location.remove(_NAME)

@@ -46,7 +46,7 @@ class Store:
     def open(cls, location: Location, warn: Warn = warnings.warn) -> "Store":
         """An existing store, of a format that this version reads."""
         if not location.exists(_MARKER):
-            raise InputError(f"{location} holds no sweep. Give the --out of `adaptsweep run`.")
+            raise InputError(f"{location} holds no sweep. Give the output folder of a run.")
         try:
             version = int(json.loads(location.read(_MARKER))["format"])
         except (ValueError, KeyError, TypeError):
@@ -68,7 +68,7 @@ class Store:
         if not location.exists(_MARKER):
             if taken := next(filter(location.exists, ["store/steps", *names]), None):
                 raise InputError(
-                    f"{location} holds a {taken} that no sweep wrote. Choose another --out."
+                    f"{location} holds a {taken} that no sweep wrote. Choose another output."
                 )
             location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
             # An S3 server that keeps objects as files may turn an emptied folder into a file.

@@ -114,7 +114,7 @@ def trial(config, out):
 if __name__ == "__main__":
     out = Path(sys.argv[1]).absolute()
     runs = pd.read_parquet(out / "results.parquet").query("seed == 0").to_dict("records")
-    with connected(None) as folder:
+    with connected(None) as (folder, _):
         from ray import tune
 
         tuner = tune.Tuner(

@@ -1,1 +1,1 @@
-"""The only code that imports Ray. Import `connection` first: Ray reads its switches on import."""
+"""The only code that imports Ray. Start it through `connection`, which sets its switches."""

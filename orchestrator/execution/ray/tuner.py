@@ -1,13 +1,12 @@
 """One Tuner for the whole graph, fed by a Searcher that only asks the dispatcher what is next."""
 
-import pickle
 import time
 import warnings
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray import tune
+from ray import cloudpickle, tune
 from ray.tune.search import Searcher
 
 from orchestrator.execution.ray.nodes import node_sizes
@@ -33,7 +32,7 @@ class _Steps(Searcher):
             return Searcher.FINISHED if self.dispatcher.schedule.done else None
         self.keys[trial_id] = step.key
         gpu = self.dispatcher.gpu_share(step, self.share.gpu)
-        return {"step": pickle.dumps(step), "cpu": self.share.cpu, "gpu": gpu}
+        return {"step": cloudpickle.dumps(step), "cpu": self.share.cpu, "gpu": gpu}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Watcher` reports instead, as only a callback learns why a trial died."""
@@ -94,7 +93,11 @@ def run_trials(
             callbacks=[_Watcher(steps)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
+            # Silent too. In a notebook, the default one would clear the cell's output.
+            progress_reporter=tune.CLIReporter(),
         ),
     )
     with warnings.catch_warnings(action="ignore"):
         tuner.fit()
+    if not dispatcher.schedule.done:  # Tune returns as usual after a Ctrl-C that it handled.
+        raise KeyboardInterrupt

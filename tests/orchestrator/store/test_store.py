@@ -85,6 +85,12 @@ def test_a_second_driver_is_refused_until_the_first_has_died(store):
         assert json.loads(store.location.read("store/lease.json"))["pid"] == os.getpid()
 
 
+def test_a_second_driver_in_the_same_process_is_refused_too(store):
+    second = leased(store.location, list)
+    with leased(store.location, list), pytest.raises(InputError, match="another sweep"):
+        second.__enter__()
+
+
 def test_a_location_prints_without_credentials():
     location = Location("s3://key:hunter2@bucket/x?endpoint_override=127.0.0.1:1&region=us-east-1")
     assert "hunter2" not in str(location) and location.show("a") == "s3://***@bucket/x/a"

@@ -1,0 +1,47 @@
+"""Find out how to adapt a pretrained vision model to your data.
+
+    results = adaptsweep.run({"backbone": "resnet18.a1_in1k", "data": {"train": "photos"}})
+    print(results.recommend().text)
+
+The names below are public. Each loads on first use, so that importing this package is quick.
+"""
+
+from typing import TYPE_CHECKING
+
+import adaptation
+import evaluation
+from adaptation.lazy import exports
+
+if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
+    from adaptation.errors import InputError
+    from adaptation.models.exported import load_model
+    from adaptsweep._results import Results, load
+    from adaptsweep._run import run
+    from evaluation.analysis.intervals import aggregate, augmentation_effects
+    from evaluation.analysis.pareto import pareto_front
+    from evaluation.analysis.recommendation import recommend
+    from evaluation.report.figures import plot_effects, plot_pareto
+
+__all__ = [
+    "InputError",
+    "Results",
+    "aggregate",
+    "augmentation_effects",
+    "load",
+    "load_model",
+    "pareto_front",
+    "plot_effects",
+    "plot_pareto",
+    "recommend",
+    "run",
+]
+__getattr__ = exports(
+    __name__,
+    {"run": "._run", "load": "._results", "Results": "._results"}
+    | dict.fromkeys(adaptation.__all__, "adaptation")
+    | dict.fromkeys(evaluation.__all__, "evaluation"),
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,107 @@
+"""`adaptsweep.load` and `adaptsweep.Results`"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+import evaluation
+from adaptation.errors import InputError
+from evaluation.analysis.recommendation import Recommendation
+from orchestrator.results.reader import Output
+from orchestrator.results.schemas import schemas
+from orchestrator.results.summary import Summary, sweep_summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A sweep's tables as they stood when it was loaded. Get one from `run` or `load`.
+
+    `runs` is results.parquet, with a row for each protocol and seed. The others bear the names of
+    their files. Printed, or last in a notebook's cell, it shows the standings and the advice.
+    """
+
+    runs: pd.DataFrame
+    summary: pd.DataFrame
+    details: pd.DataFrame
+    search: pd.DataFrame
+    history: pd.DataFrame
+    steps: pd.DataFrame
+    splits: pd.DataFrame
+    contributions: pd.DataFrame
+    reliability: pd.DataFrame
+    _output: Output
+
+    def recommend(
+        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
+    ) -> Recommendation:
+        """The `protocol` to use, and the `text` that says why.
+
+        Args:
+            objectives: The metrics to weigh. Default: those of the paper's five that the sweep has.
+            require: Constraints, such as "mca>=0.8".
+        """
+        tables = self.runs, self.contributions
+        return evaluation.recommend(*tables, objectives=objectives, require=require)
+
+    def pareto_front(
+        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A row for each protocol, with its means and its rank. The arguments are `recommend`'s."""
+        tables = self.runs, self.contributions
+        return evaluation.pareto_front(*tables, objectives=objectives, require=require)
+
+    def plot_pareto(
+        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
+    ) -> Figure:
+        """Draw `pareto_front`, which needs two objectives or more."""
+        return evaluation.plot_pareto(self.pareto_front(objectives=objectives, require=require))
+
+    def export(self, protocol: str, to: str | os.PathLike[str], *, seed: int | None = None) -> Path:
+        """Save a run's model for `load_model`, and return its folder.
+
+        Args:
+            protocol: Such as "LP+FT", from the sweep last run in this output.
+            to: The folder to write.
+            seed: Default: the lowest complete one.
+        """
+        from orchestrator.results.export import export_run
+
+        export_run(self._output.store, protocol, seed, folder := Path(to).expanduser())
+        return folder
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return sweep_summary(self.runs, self.contributions, self.steps)
+
+    def __repr__(self) -> str:
+        return self._summary.text().strip()
+
+    def _repr_html_(self) -> str:
+        return self._summary.html()
+
+
+def load(out: str | os.PathLike[str]) -> Results:
+    """The results in a sweep's output folder or URI, finished or not.
+
+    Raises:
+        InputError: It holds no sweep, or one of its tables is missing.
+    """
+    output = Output(address_of(out))
+    tables = {name: output.table(name) for name in schemas()}
+    return Results(runs=tables.pop("results"), **tables, _output=output)
+
+
+def address_of(out: str | os.PathLike[str]) -> str:
+    if not isinstance(out, str | os.PathLike):
+        raise InputError(f"a {type(out).__name__} is no output. Give a folder's path, or a URI.")
+    return os.fspath(out)

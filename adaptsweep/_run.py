@@ -1,0 +1,50 @@
+"""`adaptsweep.run`"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from adaptation.errors import InputError
+from adaptsweep._results import Results, address_of, load
+from orchestrator.cli.progress import progress_display
+from orchestrator.driver import run_sweep
+
+
+def run(
+    sweep: str | os.PathLike[str] | Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    address: str | None = None,
+) -> Results:
+    """Run a sweep, or what is left of it, showing its progress.
+
+    Args:
+        sweep: A sweep file, or a mapping with the same keys. In a mapping, a source may also be a
+            DataFrame with the columns `path` and `label`, or a map-style dataset of
+            (image, label), and relative paths start at the working folder.
+        out: The output folder or URI. Default: runs/NAME.
+        address: A Ray cluster to join. Default: the Ray that this process has started or joined,
+            which is left running; or else a private one for as long as the sweep takes.
+
+    Returns:
+        The results. A run that failed has that `status` there, and raises nothing.
+
+    Raises:
+        InputError: The sweep, its data or `out` cannot be used. The message says why.
+
+    Example:
+        >>> sweep = {"backbone": "resnet18.a1_in1k", "data": {"train": frame}}
+        >>> print(adaptsweep.run(sweep, out="runs/a").recommend().text)
+    """
+    if not isinstance(sweep, str | os.PathLike | Mapping):
+        raise InputError(
+            f"a {type(sweep).__name__} is no sweep. Give a sweep file's path, or a mapping such as "
+            '{"backbone": "resnet18.a1_in1k", "data": {"train": ...}}.'
+        )
+    given = sweep if isinstance(sweep, Mapping) else Path(sweep).expanduser()
+    display = progress_display()
+    finished = run_sweep(given, (), None if out is None else address_of(out), address, display)
+    if finished.failed:
+        display.warn("some runs failed. The column `error` of the results' `steps` says why.")
+    return load(finished.location.address)
