@@ -76,7 +76,7 @@ class Results:
         """
         from orchestrator.results.export import export_run
 
-        export_run(self._output.store, protocol, seed, folder := Path(to).expanduser())
+        export_run(self._output.store, str(protocol), seed, folder := Path(to).expanduser())
         return folder
 
     @cached_property

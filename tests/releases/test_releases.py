@@ -87,10 +87,10 @@ def test_a_new_anomaly_set_is_all_that_goes_through_the_stored_models(release):
 
 def test_without_one_of_its_ood_sets_a_runs_distortion_is_that_of_the_other(release):
     file, out = release / "sweep.yaml", release / "out"
-    both = table(out, "results").query("base != 'LP'").cka_ood
+    both = table(out, "results").query("protocol in ['FT', 'LP+FT'] and seed == 0").cka_ood
     alone = {}
     for name in ("shift", "larger"):
-        run_here(file, out, [f"data.ood=[{name}]"])
-        alone[name] = table(out, "results").query("base != 'LP'").cka_ood
+        run_here(file, out, [f"data.ood=[{name}]", "grid={protocols: [FT, LP+FT], seeds: [0]}"])
+        alone[name] = table(out, "results").cka_ood
     assert (alone["shift"] - alone["larger"]).abs().max() > 0.01
     assert list((alone["shift"] + alone["larger"]) / 2) == pytest.approx(list(both), abs=1e-4)

@@ -136,6 +136,18 @@ def test_ctrl_c_and_a_killed_driver_both_resume_and_leave_no_process(long_sweep,
     assert_unharmed(out, long_sweep[1], before)
 
 
+def test_a_finished_run_is_exported_during_a_first_sweep_and_after_a_kill(long_sweep, tmp_path):
+    out, endless = tmp_path / "out", "--set=ft.epochs=1000000"
+    with in_mid_fine_tune(long_sweep[0], out, endless) as (driver, _):
+        wait_for(lambda: any(out.glob("store/records/evaluate-*.json")))
+        assert cli("export", out, "LP", "--to", tmp_path / "during").exit_code == 0
+        family = psutil.Process(driver.pid).children(recursive=True)
+    wait_for(lambda: not alive(family), 120)
+    assert cli("export", out, "LP", "--to", tmp_path / "after").exit_code == 0
+    cli("export", long_sweep[1], "LP", "--to", tmp_path / "unbroken")
+    assert len({file.read_bytes() for file in tmp_path.glob("*/config.json")}) == 1
+
+
 def test_sigterm_stops_a_sweep_as_ctrl_c_does(long_sweep, tmp_path):
     with in_mid_fine_tune(long_sweep[0], out := tmp_path / "out") as (driver, _):
         family = psutil.Process(driver.pid).children(recursive=True)

@@ -14,6 +14,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from orchestrator.store.location import Location
+from orchestrator.store.store import Store
 from tests.support import (
     ADAPTSWEEP,
     OFFLINE,
@@ -94,6 +96,18 @@ def test_a_sweep_runs_with_its_output_on_s3(s3, data, tmp_path):
         assert result.exit_code == 0 and SECRET not in result.output
     written = [tmp_path / "log", *filter(Path.is_file, bucket.rglob("*"))]
     assert not any(SECRET.encode() in file.read_bytes() for file in written)
+
+
+@pytest.mark.slow
+def test_work_whose_record_cannot_be_understood_is_set_aside_on_s3_too(s3):
+    query, bucket = s3
+    store = Store.create(Location(f"s3://testkey:{SECRET}@bucket/run?{query}"), [])
+    store.location.write("store/steps/probe-1.a/head.safetensors", b"trained")
+    store.location.write("store/records/probe-1.json", b"{")
+    with pytest.warns(UserWarning, match="probe-1 cannot be understood"):
+        assert store.recover() == {}
+    kept = [file for file in bucket.glob("run/store/**/*.*") if file.suffix == ".safetensors"]
+    assert [(file.parts[-5], file.read_bytes()) for file in kept] == [("set-aside", b"trained")]
 
 
 SUBMISSIONS = """
