@@ -80,14 +80,14 @@ class Results:
         return folder
 
     @cached_property
-    def _summary(self) -> Summary:
+    def _standings(self) -> Summary:
         return sweep_summary(self.runs, self.contributions, self.steps)
 
     def __repr__(self) -> str:
-        return self._summary.text().strip()
+        return self._standings.text().strip()
 
     def _repr_html_(self) -> str:
-        return self._summary.html()
+        return self._standings.html()
 
 
 def load(out: str | os.PathLike[str]) -> Results:

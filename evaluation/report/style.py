@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -32,11 +33,12 @@ _SETTINGS: Any = {
     "svg.hashsalt": "adaptsweep",
     "text.parse_math": False,  # A name with dollar signs stays a name.
 }
+_STYLING = threading.RLock()  # matplotlib's settings are global, and threads would leave ours set.
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS):
+    with _STYLING, matplotlib.rc_context(_SETTINGS):
         yield
 
 
