@@ -14,9 +14,9 @@ _LIBRARIES = ("torch", "torchvision", "timm", "ray", "numpy", "pandas", "pyarrow
 @cache
 def fingerprint() -> str:
     """The version and a hash of the source, as two checkouts may differ under one version."""
-    digest = hashlib.sha256()
+    root, digest = Path(str(files("orchestrator"))).parent, hashlib.sha256()
     for package in _PACKAGES:
-        for file in sorted(Path(str(files(package))).rglob("*")):
+        for file in sorted((root / package).rglob("*")):
             if file.suffix in (".py", ".html"):
                 digest.update(file.read_bytes())
     return f"{version('adaptsweep')}+{digest.hexdigest()[:8]}"

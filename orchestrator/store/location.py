@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -80,6 +80,9 @@ class Location:
         if self.folder:
             (self.folder / to).parent.mkdir(parents=True, exist_ok=True)
         self._delete(lambda path: self._fs.move(path, self._path(to)), name)
+        if self.folder:
+            with suppress(OSError):  # As in an object store, a folder goes with its last file.
+                (self.folder / name).parent.rmdir()
 
     def remove(self, name: str) -> None:
         self._delete(self._fs.delete_file, name)

@@ -106,11 +106,9 @@ class Store:
     def _set_aside(self, keys: list[str]) -> None:
         """The files move first, so that a kill leaves none that looks abandoned."""
         place = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
-        names = [name for name in self.location.files("store/steps") if name.split(".")[0] in keys]
-        for name in names:
-            self.location.move(f"store/steps/{name}", f"{place}/steps/{name}")
-        for emptied in {name.partition("/")[0] for name in names if "/" in name}:
-            self.location.remove_folder(f"store/steps/{emptied}")
+        for name in self.location.files("store/steps"):
+            if name.partition(".")[0] in keys:
+                self.location.move(f"store/steps/{name}", f"{place}/steps/{name}")
         for key in keys:
             self.location.move(f"store/records/{key}.json", f"{place}/records/{key}.json")
         self.warn(
