@@ -44,7 +44,7 @@ def start_own_ray():
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(OFFLINE, HOME=str(home))
     importlib.reload(ray._private.ray_constants)  # It reads the switches on import.
-    ray.init(num_cpus=2, include_dashboard=False)
+    ray.init("local", num_cpus=2, include_dashboard=False)
 
 
 def again_and_from_threads():
