@@ -28,6 +28,7 @@ class ProgressMeter:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, self._earlier = schedule, set(schedule.records)
         self._began = time.monotonic()
+        self._costs: dict[str, float] = {}
 
     def read(self, running: int, waiting: str | None) -> Progress:
         schedule = self._schedule
@@ -52,5 +53,8 @@ class ProgressMeter:
         )
 
     def _cost(self, step: Step) -> float:
-        saved = sum(part.cost for part in step.parts if part.key in self._earlier)
-        return step.cost - saved + _OVERHEAD
+        """Less its parts that were done earlier. It is kept, as finding those hashes each."""
+        if step.key not in self._costs:
+            saved = sum(part.cost for part in step.parts if part.key in self._earlier)
+            self._costs[step.key] = step.cost - saved + _OVERHEAD
+        return self._costs[step.key]

@@ -64,7 +64,11 @@ class Pass(Step):
 
     @property
     def cost(self) -> float:
-        return self.images.count if self.model.changes_backbone else self.images.count / 40
+        return _pass_cost(self.model, self.images.count)
+
+
+def _pass_cost(model: Model, count: int) -> float:
+    return count if model.changes_backbone else count / 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +127,7 @@ class Score(Step):
 
     @property
     def cost(self) -> float:
-        return sum(part.cost for part in self.parts)
+        return _pass_cost(self.model, sum(scored.images.count for scored in self.sets))
 
 
 @dataclass(frozen=True, eq=False)
