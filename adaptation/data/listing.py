@@ -33,13 +33,10 @@ class Listing:
         return cls(pd.DataFrame({"image": images, "label": labels, "group": groups}), pixels)
 
     @classmethod
-    def of_pixels(cls, name: str, pixels: np.ndarray, labels: Sequence[str]) -> "Listing":
-        return cls.of([f"{name}/{row}" for row in range(len(pixels))], labels, pixels=pixels)
-
-    @classmethod
-    def of_dataset(cls, name: str, images: DatasetImages) -> "Listing":
-        names = [f"{name}/{row}" for row in range(len(images.labels))]
-        return cls.of(names, images.labels, pixels=images)
+    def of_pixels(
+        cls, name: str, pixels: np.ndarray | DatasetImages, labels: Sequence[str]
+    ) -> "Listing":
+        return cls.of([f"{name}/{row}" for row in range(len(labels))], labels, pixels=pixels)
 
     def __len__(self) -> int:
         return len(self.table)

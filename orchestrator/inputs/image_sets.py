@@ -162,7 +162,8 @@ class _Reader:
             return list_frame(content, Path(self.data.root), source.split)
         if source.split:
             raise InputError("a dataset object has no splits. Give the part that you want.")
-        return Listing.of_dataset(source.title, DatasetImages(content))
+        images = DatasetImages(content)
+        return Listing.of_pixels(source.title, images, images.labels)
 
     def _aliases(self, dataset: str, listing: Listing) -> dict[str, str | None]:
         unmatched = set(listing.table.label) - {fold(name) for name in self.classes}

@@ -23,7 +23,7 @@ class Output:
         try:
             return json.loads(self.location.read("sweep.json"))
         except (FileNotFoundError, ValueError):
-            raise self._lacks("sweep.json") from None
+            raise unreadable(self.location, "sweep.json") from None
 
     def table(self, name: str) -> pd.DataFrame:
         file = f"{name}.parquet"
@@ -32,9 +32,10 @@ class Output:
         try:
             return pd.read_parquet(io.BytesIO(self.location.read(file)))
         except (FileNotFoundError, ValueError):
-            raise self._lacks(file) from None
+            raise unreadable(self.location, file) from None
 
-    def _lacks(self, file: str) -> InputError:
-        return InputError(
-            f"{self.location.show(file)} is missing or damaged. Run the sweep again to write it."
-        )
+
+def unreadable(location: Location, file: str) -> InputError:
+    return InputError(
+        f"{location.show(file)} is missing or damaged. Run the sweep again to write it."
+    )

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from adaptation.errors import InputError, redact
+from adaptation.errors import redact
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, ImageSet, Weights
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.graph import Inputs, build_graph
 from orchestrator.planning.schedule import Schedule
+from orchestrator.results.reader import unreadable
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.store import Damaged, Store
 
@@ -69,9 +70,7 @@ def read_plan(store: Store, records: Records) -> Plan:
     try:
         plan = _parsed(json.loads(store.location.read(name)))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{store.location.show(name)} is missing or damaged. Run the sweep again to write it."
-        ) from None
+        raise unreadable(store.location, name) from None
     if plan.sweep.adversarial and not plan.inputs.attacked:
         return _with_attacked(plan, plan.sweep.adversarial.limit, store, records)
     return plan
