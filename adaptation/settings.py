@@ -58,6 +58,8 @@ class Settings(BaseModel):
 class Optimisation(Settings):
     """All that a stage needs to train, but for its learning rate."""
 
+    implied: ClassVar = {"class_weights": "none"}
+
     epochs: PositiveInt
     batch_size: BatchSize
     optimizer: Literal["sgd", "adamw"] = "sgd"
@@ -65,6 +67,7 @@ class Optimisation(Settings):
     nesterov: bool = True
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["cosine", "constant"] = "cosine"
+    class_weights: Literal["none", "balanced"] = "none"
 
     def at(self, lr: float) -> "Training":
         return Training(lr=lr, **self.model_dump(include=set(Optimisation.model_fields)))

@@ -106,10 +106,10 @@ def fine_tune(
     from torch.nn.functional import cross_entropy
 
     from adaptation.models.network import batchnorms
-    from adaptation.training.loop import train
+    from adaptation.training.loop import class_weights, train
 
     device = model.encoder.device
-    images = images.resident(device)
+    images, weights = images.resident(device), class_weights(images, settings, device)
     model.train()
     for module in batchnorms(model):
         module.train(batchnorm != "frozen")
@@ -118,6 +118,6 @@ def fine_tune(
         inputs, targets = images.batch(rows, device)
         if augmentation:
             inputs, targets = augmentation(inputs, targets, rng)
-        return cross_entropy(model(inputs), targets)
+        return cross_entropy(model(inputs), targets, weights)
 
     return train(model, loss, len(images), settings, seed=seed, stage="ft", checkpoint=checkpoint)

@@ -106,16 +106,16 @@ def probe(
     """Train `head` in place on cached features."""
     from torch.nn.functional import cross_entropy
 
-    from adaptation.training.loop import train
+    from adaptation.training.loop import class_weights, train
     from adaptation.training.vat import divergence, perturbation
 
     device = head.weight.device
     mean_norm = features.inputs.norm(dim=1).mean().item()
-    features = features.resident(device)
+    features, weights = features.resident(device), class_weights(features, settings, device)
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = features.batch(rows, device)
-        total = cross_entropy(head(inputs), targets)
+        total = cross_entropy(head(inputs), targets, weights)
         if vat:
             step = perturbation(head, inputs, vat.radius * mean_norm, vat.iterations)
             total = total + vat.weight * divergence(head, inputs, step)
@@ -130,11 +130,13 @@ def probe_views(
     """Train `head` in place on augmented views."""
     from torch.nn.functional import cross_entropy
 
-    from adaptation.training.loop import train
+    from adaptation.training.loop import class_weights, train
+
+    weights = class_weights(bank.images, settings, head.weight.device)
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = bank.batch(epoch, rows)
-        return cross_entropy(head(inputs), targets)
+        return cross_entropy(head(inputs), targets, weights)
 
     count = len(bank.images)
     return train(head, loss, count, settings, seed=bank.seed, stage="lp", checkpoint=checkpoint)

@@ -62,6 +62,14 @@ class Examples:
         return inputs, functional.one_hot(send(self.labels[index], device), self.classes).float()
 
 
+def class_weights(examples: Examples, settings: Training, device: torch.device) -> Tensor | None:
+    """Cross-entropy's weights. Balanced ones make all classes count alike, and average 1."""
+    if settings.class_weights == "none":
+        return None
+    counts = examples.labels.bincount(minlength=examples.classes)
+    return (len(examples) / (counts.count_nonzero() * counts.clamp(min=1))).to(device)
+
+
 def batches(count: int, size: int) -> list[slice]:
     """A lone last example joins the batch before it, as BatchNorm and mixing need two."""
     return [slice(*ends) for ends in pairwise([*range(0, max(count - 1, 1), size), count])]

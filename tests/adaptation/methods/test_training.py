@@ -3,6 +3,7 @@ from copy import deepcopy
 import pytest
 import timm
 import torch
+from sklearn.utils.class_weight import compute_sample_weight
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
@@ -209,3 +210,24 @@ def test_fine_tuning_waits_for_the_gpu_once_an_epoch(data, name):
         torch.cuda.set_sync_debug_mode("default")
     waits = [(each.filename, each.lineno) for each in warned if "called a" in str(each.message)]
     assert len(waits) == SETTINGS.epochs, waits
+
+
+@pytest.mark.parametrize("stage", ["probe", "views", "fine-tuning"])
+def test_balanced_class_weights_give_scikit_learns_weighted_loss(model, device, tmp_path, stage):
+    labels = (torch.arange(33) < 4) * 2  # Class 1 has no image.
+    images, frozen = Examples(IMAGES.inputs, labels, 3), model.encoder.frozen()
+    features = frozen.extract(images.inputs)
+    chances = model.head(features).softmax(dim=1).detach().cpu().double()
+    weights = compute_sample_weight("balanced", labels)
+    expected = -(weights * chances[range(33), labels].log().numpy()).mean()
+
+    settings = Training(epochs=1, batch_size=12, lr=1e-12, class_weights="balanced")
+    if stage == "probe":
+        history = probe(model.head, Examples(features, labels, 3), settings, seed=0)
+    elif stage == "views":
+        unchanged = RandAugment(operations=["identity"])
+        views = ViewBank(frozen, images, unchanged, views=1, epochs=1, seed=0, spool=tmp_path)
+        history = probe_views(model.head, views, settings)
+    else:
+        history = fine_tune(model, images, settings, seed=0, batchnorm="frozen")
+    assert history[0]["loss"] == pytest.approx(expected, rel=1e-4)
