@@ -18,8 +18,7 @@ if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from adaptsweep._results import Results, load
     from adaptsweep._run import run
     from evaluation.analysis.intervals import aggregate, augmentation_effects
-    from evaluation.analysis.pareto import pareto_front
-    from evaluation.analysis.recommendation import recommend
+    from evaluation.analysis.recommendation import pareto_front, recommend
     from evaluation.report.figures import plot_effects, plot_pareto
 
 __all__ = [

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 import evaluation
 from adaptation.errors import InputError
-from evaluation.analysis.recommendation import Recommendation
+from evaluation.analysis.recommendation import Judgement, Recommendation
+from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
 from orchestrator.results.schemas import schemas
 from orchestrator.results.summary import Summary, sweep_summary
@@ -40,31 +41,33 @@ class Results:
     contributions: pd.DataFrame
     reliability: pd.DataFrame
     _output: Output
+    _setup: dict[str, Any]
 
     def recommend(
-        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
+        self,
+        *,
+        objectives: Sequence[str] | None = None,
+        require: Sequence[str] | None = None,
+        margins: Mapping[str, float] | None = None,
     ) -> Recommendation:
-        """The `protocol` to use, and the `text` that says why.
+        """The `protocol` to use, the verdicts on its rivals, and the `text` that says why.
+
+        Each argument takes the place of the sweep's key of that name.
 
         Args:
-            objectives: The metrics to weigh. Default: those of the paper's five that the sweep has.
-            require: Constraints, such as "mca>=0.8".
+            objectives: The metrics to weigh.
+            require: Constraints, such as "mca>=0.8". An empty list lifts the sweep's.
+            margins: By metric, the smallest gap that matters.
         """
-        tables = self.runs, self.contributions
-        return evaluation.recommend(*tables, objectives=objectives, require=require)
+        return self._judge(objectives=objectives, require=require, margins=margins).recommendation
 
-    def pareto_front(
-        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
-    ) -> pd.DataFrame:
-        """A row for each protocol, with its means and its rank. The arguments are `recommend`'s."""
-        tables = self.runs, self.contributions
-        return evaluation.pareto_front(*tables, objectives=objectives, require=require)
+    def pareto_front(self, **aims: Any) -> pd.DataFrame:
+        """A row for each protocol, with its means, rank and verdict. `aims` are `recommend`'s."""
+        return self._judge(**aims).verdicts.table()
 
-    def plot_pareto(
-        self, *, objectives: Sequence[str] | None = None, require: Sequence[str] = ()
-    ) -> Figure:
+    def plot_pareto(self, **aims: Any) -> Figure:
         """Draw `pareto_front`, which needs two objectives or more."""
-        return evaluation.plot_pareto(self.pareto_front(objectives=objectives, require=require))
+        return evaluation.plot_pareto(self.pareto_front(**aims))
 
     def export(self, protocol: str, to: str | os.PathLike[str], *, seed: int | None = None) -> Path:
         """Save a run's model for `load_model`, and return its folder.
@@ -79,9 +82,12 @@ class Results:
         export_run(self._output.store, str(protocol), seed, folder := Path(to).expanduser())
         return folder
 
+    def _judge(self, **aims: Any) -> Judgement:
+        return judge_tables(self._setup, self.runs, self.contributions, self.details, **aims)
+
     @cached_property
     def _standings(self) -> Summary:
-        return sweep_summary(self.runs, self.contributions, self.steps)
+        return sweep_summary(self._judge(), self.steps)
 
     def __repr__(self) -> str:
         return self._standings.text().strip()
@@ -98,7 +104,7 @@ def load(out: str | os.PathLike[str]) -> Results:
     """
     output = Output(address_of(out))
     tables = {name: output.table(name) for name in schemas()}
-    return Results(runs=tables.pop("results"), **tables, _output=output)
+    return Results(runs=tables.pop("results"), **tables, _output=output, _setup=output.setup)
 
 
 def address_of(out: str | os.PathLike[str]) -> str:

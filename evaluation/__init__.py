@@ -8,7 +8,7 @@ from adaptation.lazy import exports
 _MODULES = {
     "aggregate": ".analysis.intervals",
     "augmentation_effects": ".analysis.intervals",
-    "pareto_front": ".analysis.pareto",
+    "pareto_front": ".analysis.recommendation",
     "recommend": ".analysis.recommendation",
     "plot_effects": ".report.figures",
     "plot_pareto": ".report.figures",

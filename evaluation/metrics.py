@@ -6,16 +6,25 @@ from typing import NamedTuple
 class Metric(NamedTuple):
     title: str
     sign: int  # 1 if higher is better, -1 if lower is
+    proportion: bool = True  # Whether it is a share of images, or of pairs of them.
+    needs: str | None = None  # The key of the sweep file without which no run has it.
 
 
 MAIN_METRICS = {
     "id_accuracy": Metric("ID accuracy", 1),
-    "ood_accuracy": Metric("OOD accuracy", 1),
-    "mca": Metric("corruption accuracy", 1),
-    "rms_corrupted": Metric("RMS error (corrupted)", -1),
-    "rms_clean": Metric("RMS error (clean)", -1),
-    "anomaly_auroc": Metric("anomaly AUROC", 1),
+    "ood_accuracy": Metric("OOD accuracy", 1, needs="data.ood"),
+    "mca": Metric("corruption accuracy", 1, needs="data.corruptions"),
+    "rms_corrupted": Metric("RMS error (corrupted)", -1, False, needs="data.corruptions"),
+    "rms_clean": Metric("RMS error (clean)", -1, False),
+    "anomaly_auroc": Metric("anomaly AUROC", 1, needs="data.anomalies"),
 }
-OBJECTIVES = MAIN_METRICS | {"adversarial_accuracy": Metric("adversarial accuracy", 1)}
-METRICS = OBJECTIVES | {"cka_id": Metric("CKA (ID)", 1), "cka_ood": Metric("CKA (OOD)", 1)}
+OBJECTIVES = MAIN_METRICS | {
+    "balanced_accuracy": Metric("balanced accuracy", 1),
+    "adversarial_accuracy": Metric("adversarial accuracy", 1, needs="adversarial"),
+}
+METRICS = OBJECTIVES | {
+    "cka_id": Metric("CKA (ID)", 1, False),
+    "cka_ood": Metric("CKA (OOD)", 1, False, needs="data.ood"),
+}
 DEFAULT_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
+LARGEST_FRACTION = 1.001  # Rounding can take CKA past 1. A plain table with more is in percent.

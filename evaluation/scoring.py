@@ -30,14 +30,17 @@ class Scores:
     """A run's figures. Each of its metrics is a mean, with equal weights, over some sets."""
 
     rows: list[dict[str, Any]] = field(default_factory=list)
-    parts: dict[str, list[tuple[float, pd.Series]]] = field(default_factory=dict)
+    parts: dict[str, list[tuple[float, pd.DataFrame]]] = field(default_factory=dict)
 
     def note(self, where: dict[str, Any], n: int, **values: float) -> None:
         self.rows += [{**where, "metric": k, "value": v, "n": n} for k, v in values.items()]
 
     def count(self, metric: str, *samples: tuple[np.ndarray, np.ndarray]) -> None:
         """Add a set to `metric`, as samples of (units, values) that each have its value as mean."""
-        moves = [pd.Series((v - v.mean()) / len(v), units) for units, v in samples]
+        moves = [
+            pd.DataFrame({"contribution": (v - v.mean()) / len(v), "weight": 1 / len(v)}, units)
+            for units, v in samples
+        ]
         self.parts.setdefault(metric, []).append((samples[0][1].mean(), pd.concat(moves)))
 
     @property
@@ -51,12 +54,15 @@ class Scores:
 
     @property
     def contributions(self) -> pd.DataFrame:
-        """How far each unit (a source image, or its group) moves each metric. They sum to 0."""
-        totals = {
-            metric: pd.concat([moves for _, moves in sets]).groupby(level=0).sum() / len(sets)
-            for metric, sets in self.parts.items()
-        }
-        return pd.concat(totals, names=["metric", "unit"]).reset_index(name="contribution")
+        """How far each unit (a source image, or its group) moves each metric. They sum to 0.
+
+        A unit's `weight` is the largest share of the metric that one of its predictions has.
+        """
+        totals = {}
+        for metric, sets in self.parts.items():
+            units = pd.concat([moves for _, moves in sets]).groupby(level=0)
+            totals[metric] = units.agg({"contribution": "sum", "weight": "max"}) / len(sets)
+        return pd.concat(totals, names=["metric", "unit"]).reset_index()
 
 
 def score(predictions: pd.DataFrame) -> Scores:
@@ -83,6 +89,9 @@ def _score_labelled(scores: Scores, where: dict[str, Any], rows: pd.DataFrame) -
     plain, scaled = rows.log_odds.to_numpy(), rows.scaled_log_odds.to_numpy()
     shares = calibration.rms_shares(correct, plain)
     scores.count(_ACCURACIES[suite], (units, correct))
+    if suite == "id":
+        for members in rows.groupby("label").indices.values():
+            scores.count("balanced_accuracy", (units[members], correct[members]))
     if suite in _RMS_ERRORS:
         scores.count(_RMS_ERRORS[suite], (units, shares))
     scores.note(

@@ -1,10 +1,23 @@
 """Figures and names as text, for people and for spreadsheets."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(items: Sequence[str], last: str = " and ") -> str:
+    return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def share(value: float) -> str:
+    """A share of random draws, which never shows that a thing is certain."""
+    if value < 0.01 or value > 0.99:
+        return "<1%" if value < 0.01 else ">99%"
+    return f"{value:.0%}"
 
 
 def duration(seconds: float) -> str:

@@ -178,12 +178,14 @@ class Driver:
             published = json.loads(self.location.read(_PUBLISHED))
             if published["state"] == state():
                 return published["summary"]
+        from orchestrator.results.judgement import judge_output
         from orchestrator.results.report import write_report
         from orchestrator.results.summary import sweep_summary
 
         self._write_setup()
         self.tables.write(final=True)
-        write_report(output := Output(self.location.address))
-        summary = sweep_summary(*map(output.table, ("results", "contributions", "steps"))).text()
+        judgement = judge_output(output := Output(self.location.address))
+        write_report(output, judgement)
+        summary = sweep_summary(judgement, output.table("steps")).text()
         self.location.write(_PUBLISHED, json.dumps({"state": state(), "summary": summary}).encode())
         return summary

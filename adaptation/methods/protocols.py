@@ -83,6 +83,10 @@ class Protocol:
         return "+".join(self.methods)
 
     @property
+    def fine_tunes(self) -> bool:
+        return any(stage.insertion == "ft" for stage in self.stages)
+
+    @property
     def additions(self) -> tuple[str, ...]:
         return tuple(stage.addition for stage in self.stages if stage.addition)
 

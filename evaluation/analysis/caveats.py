@@ -1,7 +1,7 @@
 """What a reader must know before trusting a comparison."""
 
 from adaptation.errors import some
-from evaluation.analysis.intervals import Evidence
+from evaluation.analysis.evidence import Evidence
 
 
 def caveats(evidence: Evidence) -> list[str]:
@@ -15,6 +15,7 @@ def caveats(evidence: Evidence) -> list[str]:
     for status, fate in fates.items():
         if names := list(results.protocol[results.status == status].unique()):
             notes.append(f"{some(names, 8)}: {fate}.")
-    if evidence.unit_count and (evidence.n_seeds == 1).any():
+    lone = evidence.n_seeds.to_numpy() == 1
+    if evidence.metrics and "images only" in evidence[evidence.metrics[0]].intervals().basis[lone]:
         notes.append("With one seed, an interval counts the noise of the test images only.")
     return notes

@@ -1,14 +1,17 @@
 """Plain tables of results: a user's own, or the paper's."""
 
+import warnings
+from collections.abc import Callable
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from adaptation.data.files import read_table
-from adaptation.errors import InputError, some
-from evaluation.analysis.intervals import parsed
-from evaluation.metrics import METRICS
+from adaptation.errors import InputError, located, some
+from evaluation.analysis.evidence import parsed
+from evaluation.metrics import LARGEST_FRACTION, METRICS
 
 PAPER = Path(__file__).with_name("paper.csv")
 PAPER_CAVEATS = [
@@ -20,33 +23,95 @@ PAPER_CAVEATS = [
 ]
 _MISSING = ("", "-", "na", "n/a", "nan", "null", "none")
 _STATUSES = ("complete", "diverged", "failed", "pending")
+_KNOWN = (*METRICS, "train_seconds")
+_LABELS = ("protocol", "seed", "index", "unnamed:_0")  # Numbers, if they are, that only name rows.
+_SUMMARY = (
+    r"(?i)\W*((grand|overall|column) )?(averages?|avg|means?|median|totals?|sum|overall|sd|"
+    r"std\.? ?(dev)?|standard deviation|min(imum)?|max(imum)?)( (of|over) .*| ?\(.*\))?\W*"
+)
 
 
-def read_results(path: Path) -> pd.DataFrame:
+def read_results(path: Path, warn: Callable[[str], None] = warnings.warn) -> pd.DataFrame:
     """A CSV or Parquet table with a `protocol` column and metrics. A repeated name is a seed."""
     table = read_table(path, ["protocol"])
     table.columns = table.columns.str.replace(r"[ -]+", "_", regex=True).str.removesuffix("_mean")
-    numeric = [column for column in table if column in (*METRICS, "train_seconds")]
+    if (summaries := table.protocol.str.fullmatch(_SUMMARY)).any():
+        warn(f"Left out as a summary of other rows: {_cells(table.protocol[summaries])}.")
+        table = table[~summaries]
+    if unknown := _unknown_numbers(table):
+        warn(f"Not used, as no metric has that name: {some(unknown, 20)}.")
+    with located(path):
+        results = _results(table)
+        _check_scales(table, results, warn)
+    if (means := _means_of_the_rest(results)).any():
+        warn(f"Is this a protocol? It is the mean of the others: {_cells(table.protocol[means])}.")
+    return results
+
+
+def _cells(cells: pd.Series) -> str:
+    return some([f'"{cell}" on line {line}' for line, cell in cells.items()], 3)
+
+
+def _refuse(cells: pd.Series, wrong: pd.Series, wanted: str) -> None:
+    if wrong.any():
+        raise InputError(f"{cells.name} should be {wanted}, but is {_cells(cells[wrong])}.")
+
+
+def _unknown_numbers(table: pd.DataFrame) -> list[str]:
+    """The other columns that hold numbers, each with the absent metric that it may stand for."""
+    absent, found = [name for name in _KNOWN if name not in table], []
+    for name, cells in table.items():
+        if name not in (*_KNOWN, *_LABELS) and cells.str.fullmatch(r"[-+]?[\d.,]+\S*").any():
+            near = get_close_matches(str(name), absent, n=1, cutoff=0.7)
+            found.append(f'"{name}" (is it {near[0]}?)' if near else f'"{name}"')
+    return found
+
+
+def _results(table: pd.DataFrame) -> pd.DataFrame:
+    numeric = [column for column in table if column in _KNOWN]
     if table.empty or not set(numeric) & set(METRICS):
-        raise InputError(f"{path} needs rows, and a column among {', '.join(METRICS)}.")
-
-    def refuse(column: str, wrong: pd.Series, wanted: str) -> None:
-        if wrong.any():
-            cells = [f'"{cell}" on line {line}' for line, cell in table[column][wrong].items()]
-            raise InputError(f"{path}: {column} should be {wanted}, but is {some(cells, 3)}.")
-
-    refuse("protocol", table.protocol == "", "a name")
-    results = pd.DataFrame({"protocol": [str(parsed(n) or n) for n in table.protocol]}, table.index)
+        raise InputError(
+            f"it needs rows, and a column among {', '.join(METRICS)}. "
+            f"Its columns are {some(list(table.columns), 20)}."
+        )
+    _refuse(table.protocol, table.protocol == "", "a name")
+    names = {name: str(parsed(name) or name) for name in table.protocol.unique()}
+    results = pd.DataFrame({"protocol": table.protocol.map(names)})
     for column in numeric:
         if numeric.count(column) > 1 or f"{column}.1" in table:
-            raise InputError(f'{path} has two columns for "{column}". Keep one.')
-        results[column] = pd.to_numeric(table[column], errors="coerce").astype(float)
-        unread = ~np.isfinite(results[column]) & ~table[column].str.lower().isin(_MISSING)
-        refuse(column, unread, "a number such as 0.85")
-        # Percentages throughout are fine. One among fractions, or a row of totals, would win.
-        if column in METRICS and METRICS[column].sign > 0 and results[column].lt(1).any():
-            refuse(column, results[column] > 1, "at most 1, as other rows are")
+            raise InputError(f'it has two columns for "{column}". Keep one.')
+        cells = table[column]
+        results[column] = pd.to_numeric(cells, errors="coerce").astype(float)
+        unread = ~np.isfinite(results[column]) & ~cells.str.lower().isin(_MISSING)
+        _refuse(cells, unread, "a number such as 0.85")
     if "status" in table:
-        refuse("status", ~table.status.isin(_STATUSES), f"one of {', '.join(_STATUSES)}")
+        _refuse(table.status, ~table.status.isin(_STATUSES), f"one of {', '.join(_STATUSES)}")
         results["status"] = table.status
     return results
+
+
+def _check_scales(table: pd.DataFrame, results: pd.DataFrame, warn: Callable[[str], None]) -> None:
+    """A column holds fractions or percentages. One of either among the other would win or lose."""
+    values = results[[name for name in results if name in METRICS]]
+    small, large = (values > 0) & (values < 1), values > LARGEST_FRACTION
+    in_percent = (large.any() & ~small.any()).any()
+    for name in values:
+        cells, fractions, percentages = table[name], small[name], large[name]
+        _refuse(cells, (values[name] < 0) | (values[name] > 100), "a fraction or a percentage")
+        if not (fractions.any() and percentages.any()):
+            continue
+        if in_percent and METRICS[name].sign < 0:  # An error may well be under 1%.
+            warn(f"Read as percentages, like the rest of {name}: {_cells(cells[fractions])}.")
+        elif fractions.sum() >= percentages.sum():
+            _refuse(cells, percentages, "a fraction, at most 1, as other rows are")
+        else:
+            _refuse(cells, fractions, "a percentage, as other rows are")
+
+
+def _means_of_the_rest(results: pd.DataFrame) -> pd.Series:
+    """The rows that look like an average, under whatever name, as far as rounding lets one see."""
+    values = results[[name for name in results if name in METRICS]]
+    values = values.loc[:, values.std() > 0]
+    close = (values - values.mean()).abs() < 0.05 * values.std()
+    strangers = results.protocol.map(parsed).isna() & ~results.protocol.duplicated(keep=False)
+    return close.all(axis=1) & strangers & (values.shape[1] > 2) & (len(values) > 2)

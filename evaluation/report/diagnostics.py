@@ -78,19 +78,21 @@ def plot_search(search: pd.DataFrame) -> Figure | None:
     search = search[search.lr.notna()]
     if search.empty:
         return None
+    balanced = "val_balanced_accuracy" in search.dropna(axis="columns", how="all")
+    search = search.assign(score=search.val_balanced_accuracy if balanced else search.val_accuracy)
     figure, axes = panels(search.base.nunique(), 3, 3.1, sharey=True)
     for each, (base, rows) in zip(axes, search.groupby("base", sort=False), strict=True):
-        for mode, line in rows.sort_values("lr").groupby("batchnorm", dropna=False):
+        for mode, line in rows.groupby("batchnorm", dropna=False):
             dashes = "--" if mode == "frozen" else "-"
-            each.plot(line.lr, line.val_accuracy, dashes, color=colour(base), marker=".")
+            each.plot(line.groupby("lr").score.mean(), dashes, color=colour(base), marker=".")
         chosen, lost = rows[rows.chosen], rows[rows.status == "diverged"]
-        each.scatter(chosen.lr, chosen.val_accuracy, 140, facecolors="none", edgecolors="black")
+        each.plot(chosen.groupby("lr").score.mean(), "o", color="black", mfc="none", ms=12)
         each.scatter(lost.lr, np.zeros(len(lost)), marker="x", color="black")
         each.set(title=base, xlabel="learning rate", xscale="log")
         rates = sorted(set(rows.lr))
         each.set_xticks(rates, [f"{lr:g}" for lr in rates], rotation=45 if len(rates) > 6 else 0)
         each.minorticks_off()
-    axes[0].set_ylabel("validation accuracy")
+    axes[0].set_ylabel(f"{'balanced ' if balanced else ''}validation accuracy")
     key = [
         Line2D([], [], color=GREY, label="a probe, or BatchNorm in train mode"),
         Line2D([], [], color=GREY, linestyle="--", label="BatchNorm frozen"),

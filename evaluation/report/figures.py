@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from adaptation.errors import InputError
 from adaptation.methods.protocols import VAT, base_order
-from evaluation.analysis.intervals import parsed
+from evaluation.analysis.evidence import parsed
 from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
 from evaluation.report.style import COLOURS, GREY, base_key, colour, panels, styled, title
@@ -22,8 +22,7 @@ def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str])
     shades, lines = [colour(name) for name in rows.protocol], np.arange(len(rows))
     faint = rows.get("faint", [False] * len(rows))
     faces = ["white" if hollow else shade for shade, hollow in zip(shades, faint, strict=True)]
-    ends = rows[["low", "high"]].clip(0, 1) if value == "mean" else rows
-    axes.hlines(lines, ends.low, ends.high, colors=shades, linewidth=1.3)
+    axes.hlines(lines, rows.low, rows.high, colors=shades, linewidth=1.3)
     axes.scatter(rows[value], lines, 26, facecolors=faces, edgecolors=shades, zorder=3)
     axes.set_yticks(lines, labels)
     axes.set_ylim(len(rows) - 0.4, -0.6)

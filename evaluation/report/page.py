@@ -11,22 +11,20 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from evaluation.analysis.caveats import caveats
-from evaluation.analysis.intervals import Evidence
-from evaluation.analysis.pareto import Contest
-from evaluation.analysis.recommendation import decide, standings
+from evaluation.analysis.advice import margins_in_words
+from evaluation.analysis.intervals import effect_table, interval_table
+from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
 from evaluation.report import diagnostics, figures, tables
 from evaluation.report.style import COLOURS, to_svg
-from evaluation.wording import to_csv
+from evaluation.wording import joined, to_csv
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A sweep's tables, and the content of its sweep.json."""
+    """A sweep's results as judged, its other tables, and the content of its sweep.json."""
 
-    results: pd.DataFrame
-    contributions: pd.DataFrame
+    judgement: Judgement
     details: pd.DataFrame
     reliability: pd.DataFrame
     search: pd.DataFrame
@@ -47,9 +45,10 @@ def build_report(
     findings: Findings, compare: pd.DataFrame | None = None, compare_notes: Sequence[str] = ()
 ) -> dict[str, bytes]:
     """The page and its files, by their paths within the output folder."""
-    contest = Contest(Evidence(findings.results, findings.contributions), None)
-    evidence, advice = contest.evidence, decide(contest)
-    sections = list(_sections(findings, contest, advice.protocol)) if evidence.metrics else []
+    judgement = findings.judgement
+    evidence, advice = judgement.evidence, judgement.recommendation
+    intervals, effects = interval_table(evidence), effect_table(evidence)
+    sections = list(_sections(findings, intervals, effects)) if evidence.metrics else []
     if compare is not None:
         caption = " ".join(
             ["This sweep's means, with the other table's in brackets.", *compare_notes]
@@ -58,8 +57,8 @@ def build_report(
         sections.insert(1, Section("comparison", "Beside published figures", caption, table))
 
     made = {
-        "report/intervals.csv": to_csv(evidence.intervals()).encode(),
-        "report/effects.csv": to_csv(evidence.effects()).encode(),
+        "report/intervals.csv": to_csv(intervals).encode(),
+        "report/effects.csv": to_csv(effects).encode(),
     }
     shown = []
     for name, heading, caption, content in sections:
@@ -74,13 +73,15 @@ def build_report(
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         advice=advice,
+        objectives=joined([METRICS[name].title for name in judgement.contest.objectives]),
+        margins=margins_in_words(judgement.contest),
         cross_fitted={
             METRICS[metric].title: (evidence.means[metric][advice.protocol], value)
             for metric, value in advice.cross_fitted.items()
         },
-        warnings=[*caveats(evidence), *findings.setup["warnings"]],
+        warnings=[*judgement.caveats, *findings.setup["warnings"]],
         sections=shown,
-        runs=len(findings.results),
+        runs=len(evidence.results),
         protocols=len(evidence.protocols),
         setup=findings.setup,
         settings=json.dumps(findings.setup["sweep"], indent=2, ensure_ascii=False),
@@ -88,19 +89,24 @@ def build_report(
     return made | {"report.html": page.encode()}
 
 
-def _sections(findings: Findings, contest: Contest, best: str | None) -> Iterator[Section]:
-    evidence, results, objectives = contest.evidence, findings.results, contest.objectives
-    intervals, effects, ranked = evidence.intervals(), evidence.effects(), standings(contest)
+def _sections(
+    findings: Findings, intervals: pd.DataFrame, effects: pd.DataFrame
+) -> Iterator[Section]:
+    judgement = findings.judgement
+    evidence, contest, best = judgement.evidence, judgement.contest, judgement.winner
+    results, objectives = evidence.results, contest.objectives
+    ranked = judgement.verdicts.standings()
     order = list(ranked.protocol)
-    metrics = [metric for metric in evidence.metrics if metric in OBJECTIVES]
+    others = [metric for metric in evidence.metrics if metric in OBJECTIVES]
+    metrics = list(dict.fromkeys([*contest.metrics, *others]))
     seconds = results.groupby("protocol").train_seconds.mean()
     yield Section(
         "leaderboard",
         "Leaderboard",
-        "Mean ± half the 95% interval, which counts the noise of seeds and of test images. The "
-        "best figure is bold and the second underlined; ↓ marks where lower is better. Rank 1 is "
-        "the Pareto front, and “on the front” is how often a protocol stays there when images and "
-        "seeds are resampled. Within a rank, the smallest worst-case regret comes first.",
+        "In order of the largest gap to the best, in margins. Under each mean is its 95% interval, "
+        "which counts the noise of seeds and of test images. The best figure is bold and the "
+        "second underlined; ↓ marks where lower is better. Rank 1 is the Pareto front. The chances "
+        "are those of being the best choice, and of being on the front, were there no noise.",
         tables.leaderboard(intervals, ranked, metrics, seconds),
     )
     yield Section(
@@ -171,8 +177,9 @@ def _sections(findings: Findings, contest: Contest, best: str | None) -> Iterato
     yield Section(
         "search",
         "Search",
-        "Each candidate on the validation images. The chosen one need not be the highest: by "
-        "default, loss decides among those within a standard error of the best.",
+        "Each candidate on the validation images, as a mean over the search's seeds. The chosen "
+        "one need not be the highest: by default, loss decides among those within a standard "
+        "error of the best.",
         diagnostics.plot_search(findings.search),
     )
     yield Section(

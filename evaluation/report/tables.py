@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from adaptation.methods.protocols import VAT, Protocol, Stage, base_order
-from evaluation.analysis.intervals import parsed
+from evaluation.analysis.evidence import parsed
+from evaluation.analysis.verdicts import RECOMMENDED
 from evaluation.metrics import METRICS
 from evaluation.report.style import title
-from evaluation.wording import duration, plus_minus, to_csv
+from evaluation.wording import duration, plus_minus, share, to_csv
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,6 +34,7 @@ class Cell(NamedTuple):
 
     text: str
     place: int = 0
+    interval: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,11 @@ class Table:
         return {"csv": to_csv(self.data), "md": self._markdown(), "tex": self._latex()}
 
     def _lines(self, escape: Callable[[str], str], places: dict[int, str]) -> list[list[str]]:
-        rows = [list(map(Cell, self.header)), *self.rows]
-        return [[places.get(place, "%s") % escape(text) for text, place in row] for row in rows]
+        def written(cell: Cell) -> str:
+            text = places.get(cell.place, "%s") % escape(cell.text)
+            return f"{text} ({cell.interval})" if cell.interval else text
+
+        return [list(map(written, row)) for row in (list(map(Cell, self.header)), *self.rows)]
 
     def _markdown(self) -> str:
         def escape(text: str) -> str:
@@ -72,7 +77,7 @@ class Table:
 def scores_table(
     intervals: pd.DataFrame, protocols: Sequence[str], metrics: Sequence[str]
 ) -> Table:
-    """Mean ± half the 95% interval, for these protocols in this order."""
+    """Means with their 95% intervals, for these protocols in this order."""
     rows = [[Cell(name)] for name in protocols]
     data = pd.DataFrame({"protocol": protocols})
     for metric in metrics:
@@ -80,9 +85,11 @@ def scores_table(
         places = (column["mean"].round(3) * METRICS[metric].sign).rank(
             method="dense", ascending=False
         )
-        for row, mean, high, place in zip(rows, column["mean"], column.high, places, strict=True):
-            row.append(Cell(plus_minus(mean, high - mean), int(place) if place <= 2 else 0))
-        data[[metric, f"{metric}_low", f"{metric}_high"]] = column[["mean", "low", "high"]].values
+        figures = column[["mean", "low", "high"]].to_numpy()
+        for row, (mean, low, high), place in zip(rows, figures, places, strict=True):
+            interval = "" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
+            row.append(Cell(plus_minus(mean), int(place) if place <= 2 else 0, interval))
+        data[[metric, f"{metric}_low", f"{metric}_high"]] = figures
     return Table(["protocol", *map(title, metrics)], rows, data)
 
 
@@ -90,17 +97,24 @@ def leaderboard(
     intervals: pd.DataFrame, standings: pd.DataFrame, metrics: Sequence[str], seconds: pd.Series
 ) -> Table:
     scores = scores_table(intervals, list(standings.protocol), metrics)
-    facts = standings[["n_seeds", "rank", "front_frequency", "note"]].reset_index(drop=True)
-    facts["train_seconds"] = seconds.reindex(standings.protocol).to_numpy()
-    for row, (seeds, rank, frequency, note, time) in zip(scores.rows, facts.values, strict=True):
-        row += [
-            Cell(str(seeds)),
-            Cell(note or str(rank), place=int(not note and rank == 1)),
-            Cell("-" if note or pd.isna(frequency) else f"{frequency:.0%}"),
-            Cell("-" if pd.isna(time) else duration(time)),
-        ]
-    header = [*scores.header, "seeds", "rank", "on the front", "training"]
-    return Table(header, scores.rows, scores.data.join(facts))
+    facts = standings[["n_seeds", "rank", "front_frequency", "note"]].assign(
+        train_seconds=seconds.reindex(standings.protocol).to_numpy(),
+        verdict=standings.verdict,
+        chance=standings.chance,
+    )
+    rows = []
+    for (name, *figures), fact in zip(scores.rows, facts.itertuples(), strict=True):
+        best, front = (
+            Cell("-" if pd.isna(chance) or (fact.note and not chance) else share(chance))
+            for chance in (fact.chance, fact.front_frequency)
+        )
+        verdict = Cell(fact.note or fact.verdict, place=int(fact.verdict == RECOMMENDED))
+        rank = Cell("-") if fact.note else Cell(str(fact.rank), place=int(fact.rank == 1))
+        time = Cell("-" if pd.isna(fact.train_seconds) else duration(fact.train_seconds))
+        rows.append([name, verdict, best, *figures, Cell(str(fact.n_seeds)), rank, front, time])
+    header = ["protocol", "verdict", "chance of best", *scores.header[1:]]
+    header += ["seeds", "rank", "chance of front", "training"]
+    return Table(header, rows, scores.data.join(facts.reset_index(drop=True)))
 
 
 def paper_rows(names: Sequence[str]) -> list[list[str]]:

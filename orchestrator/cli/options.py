@@ -1,9 +1,11 @@
 """The arguments and options that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from adaptation.errors import InputError
 
 SweepFile = Annotated[Path, Argument(metavar="SWEEP", help="The sweep file.")]
 OutArgument = Annotated[str, Argument(metavar="OUT", help="A sweep's output folder or URI.")]
@@ -12,3 +14,30 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the sweep file.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Objectives = Annotated[
+    str | None,
+    Option(metavar="A,B", help="Metrics to weigh. Default: the sweep's, or the paper's five."),
+]
+Require = Annotated[
+    list[str] | None,
+    Option(metavar="RULE", help="A constraint such as 'mca>=0.8', or '' to lift the sweep's."),
+]
+Margins = Annotated[
+    list[str] | None,
+    Option("--margin", metavar="METRIC=GAP", help="The smallest gap that matters. Default: 0.01."),
+]
+
+
+def aims_given(objectives: Objectives, require: Require, margins: Margins) -> dict[str, Any]:
+    """Those three options, as arguments of `Aims.overridden`."""
+    gaps = {}
+    for margin in margins or ():
+        name, equals, gap = map(str.strip, margin.partition("="))
+        if not equals or name in gaps:
+            raise InputError(f"--margin {margin}: give each metric once, as in --margin mca=0.02.")
+        gaps[name] = gap
+    return {
+        "objectives": None if objectives is None else [n.strip() for n in objectives.split(",")],
+        "require": list(filter(None, require)) if require else None,
+        "margins": gaps,
+    }

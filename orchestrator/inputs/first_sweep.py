@@ -37,6 +37,12 @@ data:
   # Images of none of the classes. Add a folder of real ones: noise is a weak test.
   anomalies: [{{dataset: blobs, limit: 200}}, {{dataset: gaussian, limit: 200}}]
 
+# What the recommendation weighs, what it must meet, and the smallest gaps that matter.
+# If you list the objectives and have data.ood, list ood_accuracy too.
+{aims}
+# require: ["id_accuracy>=0.9"]
+# margins: {{mca: 0.02}}  # Any other is 0.01.
+
 # A small grid to begin with. Widen it and run again: only the new steps are done.
 grid:
   protocols: [LP, FT, LP+FT]
@@ -44,10 +50,23 @@ grid:
   insertion: [ft]  # Also lp and both.
   seeds: [0]  # Three seeds let the report count their noise too.
 
-# A list is searched on the validation images.
-lp: {{epochs: 100, lr: [0.003, 0.01, 0.1, 1]}}
-ft: {{epochs: 5, lr: [1e-4, 1e-3, 1e-2], batchnorm: [train, frozen]}}
+# A list is searched on the validation images. If a rate at its edge wins, `widen` more are tried.
+search: {{widen: 2{metric}}}
+lp: {{epochs: 100, lr: [0.003, 0.01, 0.1, 1]{weights}}}
+ft: {{epochs: 5, lr: [1e-4, 1e-3, 1e-2], batchnorm: [train, frozen]{weights}}}
 """
+_UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
+_FOR_EVEN_CLASSES = {
+    "aims": "# objectives: [id_accuracy, mca, rms_corrupted, anomaly_auroc]",
+    "metric": "",
+    "weights": "",
+}
+_FOR_UNEVEN_CLASSES = {
+    "aims": "# The classes are uneven, so here and below each counts alike, however rare it is.\n"
+    "objectives: [balanced_accuracy, mca, rms_corrupted, anomaly_auroc]",
+    "metric": ", metric: balanced_accuracy",
+    "weights": ", class_weights: balanced",
+}
 
 
 def write_first_sweep(folder: Path, target: Path) -> None:
@@ -69,12 +88,14 @@ def write_first_sweep(folder: Path, target: Path) -> None:
         **sources,
     }
     quoted = {key: json.dumps(text, ensure_ascii=False) for key, text in texts.items()}
+    sizes = survey.train.listing.table.label.value_counts()
     content = _TEMPLATE.format(
         images=sum(len(part.listing) for _, part in survey.parts),
         classes=len(survey.train.classes),
         side=side,
         image_size=min(max(32 * round(side / 32), 64), 224),
         **(_DEFAULT_SPLITS | quoted),
+        **(_FOR_UNEVEN_CLASSES if sizes.max() >= _UNEVEN * sizes.min() else _FOR_EVEN_CLASSES),
     )
     beside.mkdir(parents=True, exist_ok=True)
     target.write_text(content, encoding="utf-8")

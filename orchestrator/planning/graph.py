@@ -11,7 +11,7 @@ from adaptation.methods.protocols import Protocol, Stage, searched_bases
 from adaptation.settings import Precision
 from adaptation.steps import Features, Images, ImageSet, Network, Weights
 from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
-from orchestrator.planning.search import Candidate, Search
+from orchestrator.planning.search import Search, choices
 from orchestrator.planning.steps import Attack, Hardware, Score, Scored, Suite
 from orchestrator.spec.sweep import Sweep
 
@@ -134,15 +134,17 @@ class _Builder:
 
     def _search(self, base: tuple[str, ...]) -> tuple[Choice, Awaits]:
         """Choose the settings of the last stage of `base`, on top of the earlier ones' winners."""
-        rule, method, after = self.sweep.search, self.sweep.method(base[-1]), self.awaits[base[:-1]]
+        method, after = self.sweep.method(base[-1]), self.awaits[base[:-1]]
         space = method.search_space(self.inputs.weights.backbone)
-        choices = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
-        if len(choices) == 1:
-            return choices[0], after
-        earlier = self._stages(tuple(map(Stage, base[:-1])), rule.seed)
-        setup = self._setup(Stage(base[-1]), rule.seed, earlier)
-        candidates = [Candidate(choice, method.step(setup, choice)) for choice in choices]
-        return self._settle(Search("+".join(base), method, candidates, rule.metric), after)
+        if len(choices(space)) == 1:
+            return choices(space)[0], after
+
+        def train(choice: Choice, seed: int) -> Model:
+            earlier = self._stages(tuple(map(Stage, base[:-1])), seed)
+            return method.step(self._setup(Stage(base[-1]), seed, earlier), choice)
+
+        search = Search("+".join(base), method, space, train, self.sweep.search)
+        return self._settle(search if after else search.widened(self.records), after)
 
     def _run(self, protocol: Protocol, seed: int) -> Run:
         stages = self._stages(protocol.stages, seed)

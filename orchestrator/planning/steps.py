@@ -72,6 +72,22 @@ def _pass_cost(model: Model, count: int) -> float:
 
 
 @dataclass(frozen=True, eq=False)
+class Validate(Pass):
+    """Judge a model on the validation set with every class counting alike, for a search.
+
+    It is apart from training, so that models which are already stored can be judged too.
+    """
+
+    kind = "validate"
+
+    @classmethod
+    def of(cls, model: Model) -> "Validate":
+        if isinstance(model.validation, Features):
+            return cls(model, model.validation.images, model.validation)
+        return cls(model, model.validation, None)
+
+
+@dataclass(frozen=True, eq=False)
 class Calibrate(Pass):
     """Fit the temperature and the anomaly threshold, on the validation set."""
 

@@ -37,7 +37,8 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | {"class_name": _TEXT, "metric": _TEXT, "value": _NUMBER, "n": _INTEGER},
         "search": _columns(_TEXT, "key base")
         | {setting: kind for _, setting, kind in searched}
-        | {"status": _TEXT, "val_accuracy": _NUMBER, "val_loss": _NUMBER, "chosen": _FLAG},
+        | {"status": _TEXT, "val_accuracy": _NUMBER, "val_loss": _NUMBER, "chosen": _FLAG}
+        | {"seed": _INTEGER, "val_balanced_accuracy": _NUMBER},
         "history": {"key": _TEXT, "epoch": _INTEGER, "loss": _NUMBER, "lr": _NUMBER},
         "steps": _columns(_TEXT, "key kind status")
         | {
@@ -51,7 +52,7 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | {"pareto": _FLAG},
         "splits": _columns(_TEXT, "split dataset path label group digest"),
         "contributions": _columns(_TEXT, "protocol metric")
-        | {"unit": pa.uint64(), "contribution": _NUMBER},
+        | {"unit": pa.uint64(), "contribution": _NUMBER, "weight": _NUMBER},
         "reliability": _RUN
         | {"suite": _TEXT, "scaled": _FLAG, "bin": _INTEGER}
         | {"confidence": _NUMBER, "accuracy": _NUMBER, "n": _INTEGER},

@@ -1,20 +1,23 @@
 """The front and the recommendation, as text, HTML or JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from html import escape
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from evaluation.analysis.caveats import caveats
-from evaluation.analysis.intervals import Evidence
-from evaluation.analysis.pareto import Contest
+from evaluation.analysis.advice import margins_in_words
+from evaluation.analysis.aims import DEFAULT_MARGIN, Aims
+from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.plain_tables import read_results
-from evaluation.analysis.recommendation import decide, standings
+from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
-from evaluation.wording import plus_minus
+from evaluation.wording import plus_minus, share
+from orchestrator.results.judgement import judge_output
 from orchestrator.results.reader import Output
 from orchestrator.results.status import failures
 from orchestrator.results.text import aligned, paragraph
@@ -41,53 +44,66 @@ class Summary:
         return "\n".join([*advice, self.table.to_html(index=False, border=0), *rest])
 
 
-def sweep_summary(
-    results: pd.DataFrame, contributions: pd.DataFrame, steps: pd.DataFrame
-) -> Summary:
-    """What ends a run."""
-    contest = Contest(Evidence(results, contributions), None)
-    shown = [metric for metric in contest.evidence.metrics if metric in OBJECTIVES]
-    return replace(_summary(contest, shown), failures=failures(steps))
+def sweep_summary(judgement: Judgement, steps: pd.DataFrame) -> Summary:
+    """What ends a run. Balanced accuracy is shown if it tells more than accuracy does."""
+    means, aimed = judgement.evidence.means, judgement.contest.metrics
+    others = [name for name in means if name in OBJECTIVES]
+    if "balanced_accuracy" in means and np.allclose(
+        means.balanced_accuracy, means.id_accuracy, atol=DEFAULT_MARGIN, equal_nan=True
+    ):
+        others.remove("balanced_accuracy")
+    shown = [name for name in means if name in aimed or name in others]
+    return replace(_summary(judgement, shown), failures=failures(steps))
 
 
-def describe_front(
-    source: str, objectives: Sequence[str] | None, require: Sequence[str], as_json: bool
-) -> str:
-    is_table = Path(source).is_file() or source.lower().endswith((".csv", ".parquet"))
-    evidence = Evidence(read_results(Path(source))) if is_table else _evidence(Output(source))
-    contest = Contest(evidence, objectives, require)
+def describe_front(source: str, as_json: bool, **overrides: Any) -> str:
+    """`source` is an output or a plain table, and `overrides` are those of `Aims.overridden`."""
+    notes: list[str] = []
+    if Path(source).is_file() or source.lower().endswith((".csv", ".parquet")):
+        judgement = _judge_table(Path(source), Aims().overridden(**overrides), notes.append)
+    else:
+        judgement = judge_output(Output(source), **overrides)
+    contest = judgement.contest
     if not as_json:
-        return _summary(contest, contest.metrics).text()
-    table = contest.table()
+        return _summary(judgement, contest.metrics, notes).text()
+    table = judgement.verdicts.table()
     content = {
         "front": list(table.protocol[table.pareto]),
         "objectives": contest.objectives,
-        "recommendation": asdict(decide(contest)),
+        "require": list(map(str, contest.rules)),
+        "margins": dict(zip(contest.objectives, contest.margins.tolist(), strict=True)),
+        "recommendation": asdict(judgement.recommendation),
         "protocols": json.loads(table.to_json(orient="records")),
-        "warnings": caveats(evidence),
+        "warnings": [*notes, *judgement.caveats, *filter(None, [judgement.neglect])],
     }
     return json.dumps(content, indent=2)
 
 
-def _evidence(output: Output) -> Evidence:
-    return Evidence(output.table("results"), output.table("contributions"))
+def _judge_table(path: Path, aims: Aims, warn: Callable[[str], None]) -> Judgement:
+    judgement = Judgement(Evidence(read_results(path, warn)), aims)
+    idle = [name for name in judgement.evidence.metrics if name not in judgement.contest.metrics]
+    if idle and aims.objectives is None:
+        warn(f"Not used unless --objectives names them: {', '.join(idle)}.")
+    return judgement
 
 
-def _summary(contest: Contest, metrics: Sequence[str]) -> Summary:
-    evidence, advice, ranked = contest.evidence, decide(contest), standings(contest)
+def _summary(judgement: Judgement, metrics: Sequence[str], warnings: Sequence[str] = ()) -> Summary:
+    evidence, ranked = judgement.evidence, judgement.verdicts.standings()
     table = pd.DataFrame({"protocol": ranked.protocol + ranked.pareto.map({True: " *", False: ""})})
     for metric in metrics:
-        means, stds = evidence.means[metric], evidence.stds[metric]
-        table[metric] = [plus_minus(means[name], stds[name]) for name in ranked.protocol]
-    table["rank"] = ranked.note.where(ranked.note != "", ranked["rank"].astype(str))
-    key = f"* On the Pareto front of {', '.join(contest.objectives)}."
+        means, stds = (each[metric][ranked.protocol] for each in (evidence.means, evidence.stds))
+        table[metric] = list(map(plus_minus, means, stds))
+    table["rank"] = ranked["rank"].astype("string").fillna("-")
+    key = f"* On the Pareto front of {', '.join(judgement.contest.objectives)}."
     if ranked.front_frequency.notna().all():
-        table["front"] = ranked.front_frequency.map("{:.0%}".format)
-        key += ' "front" is how often a protocol stays on it under resampling.'
+        table["front"] = ranked.front_frequency.map(share).where(judgement.contest.sound, "-")
+        key += ' "front" is the chance that it is truly there.'
+    table["verdict"] = ranked.verdict + ranked.note
     if evidence.n_seeds.max() > 1:
         key += " ± is the standard deviation over seeds."
-    notes = [key] if metrics else []
-    notes += [f"Warning: {note}" for note in caveats(evidence)]
+    notes = [f"{key} {margins_in_words(judgement.contest)}"] if judgement.contest.objectives else []
+    notes += [f"Warning: {note}" for note in (*warnings, *judgement.caveats)]
+    advice = judgement.recommendation
     closing = [advice.text]
     if advice.cross_fitted:
         figures = (f"{METRICS[m].title} {value:.3f}" for m, value in advice.cross_fitted.items())

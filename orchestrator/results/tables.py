@@ -8,7 +8,7 @@ import pandas as pd
 
 from adaptation.keys import Step, closure
 from adaptation.methods import METHODS
-from evaluation.analysis.pareto import summarise
+from evaluation.analysis.contest import summarise
 from orchestrator.planning.graph import Inputs, Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
@@ -30,7 +30,7 @@ class Tables:
             "search": self._search(),
             "history": self._history(),
             "details": _joined([self._run_details(run) for run in self._complete_runs()]),
-            "summary": summarise(results),
+            "summary": summarise(results, self.sweep.aims),
         }
         if final:
             tables |= {"contributions": self._contributions(), "reliability": self._reliability()}
@@ -98,9 +98,10 @@ class Tables:
             if isinstance(search, Search):
                 chosen = search.decide(records) if search.due(records) else None
                 rows += [
-                    {**self._found(step), **choice, "key": step.key, "base": search.base}
-                    | {"status": self.schedule.status(step.key), "chosen": choice is chosen}
-                    for choice, step in search.candidates
+                    {**self._found(model), **self._found(judge), **choice}
+                    | {"key": model.key, "base": search.base, "seed": seed}
+                    | {"status": self.schedule.status(model.key), "chosen": choice == chosen}
+                    for choice, seed, model, judge in search.candidates
                 ]
         return pd.DataFrame(rows)
 
@@ -143,7 +144,7 @@ class Tables:
             runs_of[str(run.protocol)].append(run)
         for protocol, runs in runs_of.items():
             each = pd.concat(self._stored(end, "contributions") for run in runs for end in run.ends)
-            mean = each.groupby(["metric", "unit"], as_index=False).contribution.mean()
+            mean = each.groupby(["metric", "unit"], as_index=False).mean()
             tables.append(mean.assign(protocol=protocol))
         return _joined(tables)
 

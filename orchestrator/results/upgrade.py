@@ -1,7 +1,8 @@
 """Reusing the predictions of release 0.1.0, which kept all of a run's in the record of its score.
 
 Such a record stands for as long as the sets are the same. When they change, it is split into the
-records of its parts, so that only new sets go through the models.
+records of its parts, so that only new sets go through the models. It also gains, from those
+predictions, the metrics that the release did not have.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from adaptation.errors import InputError
 from orchestrator.planning.graph import Inputs
 from orchestrator.planning.steps import Score
 from orchestrator.results.stored_plan import read_plan
-from orchestrator.store.attempt import Attempt
+from orchestrator.store.attempt import Amendment, Attempt
 from orchestrator.store.records import Record
 from orchestrator.store.store import Damaged, Store
 
@@ -20,6 +21,10 @@ _PER_IMAGE = ["label", "prediction", "log_odds", "scaled_log_odds", "nll", "unit
 
 def reuse_predictions(store: Store, records: dict[str, Record], inputs: Inputs) -> None:
     """Bring the store and `records` up to date for these inputs, before the plan is replaced."""
+    for key in _whole(records):
+        if "balanced_accuracy" not in records[key].result["metrics"]:
+            with suppress(Damaged):  # It keeps the metrics that it has.
+                records[key] = _rescored(store, records[key])
     for score in _outgoing_scores(store, records, inputs):
         with suppress(Damaged):  # Its sets are predicted again.
             records |= {part.key: part for part in _split(store, score, records[score.key])}
@@ -30,13 +35,27 @@ def reuse_predictions(store: Store, records: dict[str, Record], inputs: Inputs) 
             store.void(records.pop(key).key)
 
 
-def _outgoing_scores(store: Store, records: dict[str, Record], inputs: Inputs) -> list[Score]:
-    whole = {
+def _whole(records: dict[str, Record]) -> set[str]:
+    """The keys of scores that hold their own predictions."""
+    return {
         key
         for key, record in records.items()
         if key.startswith(f"{Score.kind}-") and "predictions.parquet" in record.files
     }
-    if not whole:
+
+
+def _rescored(store: Store, record: Record) -> Record:
+    from evaluation.scoring import score
+
+    scores = score(store.table(record, "predictions"))
+    with Amendment(store, record) as amendment:
+        amendment.write_table("contributions", scores.contributions)
+        metrics = scores.metrics | record.result["metrics"]
+        return amendment.commit(record.result | {"metrics": metrics})
+
+
+def _outgoing_scores(store: Store, records: dict[str, Record], inputs: Inputs) -> list[Score]:
+    if not (whole := _whole(records)):
         return []
     try:
         plan = read_plan(store, records)

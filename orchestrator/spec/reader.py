@@ -124,7 +124,7 @@ def _override(given: dict[str, Any], override: str) -> None:
 
 
 def _explain(error: Mapping[str, Any]) -> str:
-    steps = (f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"] if str(p)[:1] != "<")
+    steps = (f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"] if not _inner(p))
     place = "".join(steps).removeprefix(".")
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
@@ -137,6 +137,11 @@ def _explain(error: Mapping[str, Any]) -> str:
         found = "empty" if error["input"] is None else redact(repr(error["input"]))[:80]
         cause = f"{wanted.removeprefix('Input ')}, but is {found}."
     return f"{place}: {cause}" if place else cause
+
+
+def _inner(place: int | str) -> bool:
+    """Whether it is pydantic's name for a branch of a union, or for a mapping's key."""
+    return str(place).startswith(("<", "[key]"))
 
 
 def _anchored(sweep: Sweep, folder: Path) -> Sweep:

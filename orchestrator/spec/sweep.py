@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -36,6 +37,8 @@ from adaptation.settings import (
     Settings,
     Vat,
 )
+from evaluation.analysis.aims import Aims, Rule, metric_name
+from evaluation.metrics import METRICS
 from evaluation.synthetic_anomalies import SYNTHETIC
 
 VERSION = 1
@@ -45,6 +48,9 @@ Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Side = Annotated[int, Field(ge=8, le=4096)]
 ProtocolName = Annotated[str, AfterValidator(lambda name: str(Protocol.parse(name)))]
+MetricName = Annotated[str, AfterValidator(metric_name)]
+Constraint = Annotated[str, AfterValidator(lambda text: str(Rule.parse(text)))]
+Margin = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Source(Settings):
@@ -167,9 +173,32 @@ class Grid(Settings):
         return list(dict.fromkeys([*plain, *filter(None, augmented), *included]))
 
 
+Seeds = Annotated[
+    Annotated[PositiveInt, Field(le=100), Tag("<count>")]
+    | Annotated[AtLeastOne[Seed], Tag("<list>")],
+    Discriminator(lambda given: "<list>" if isinstance(given, list | tuple) else "<count>"),
+]
+
+
 class SearchRule(Settings):
+    """`seeds` is a list, or a count that starts at `seed`."""
+
     seed: Seed = 0
-    metric: Literal["accuracy_then_loss", "accuracy"] = "accuracy_then_loss"
+    seeds: Seeds = 1
+    metric: Literal["accuracy_then_loss", "accuracy", "balanced_accuracy"] = "accuracy_then_loss"
+    widen: Annotated[int, Field(ge=0, le=20)] = 0
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        if self.seed and self.seed not in self.all_seeds:
+            raise InputError(f"seed {self.seed} is not among seeds. Give one key or the other.")
+        return self
+
+    @property
+    def all_seeds(self) -> tuple[int, ...]:
+        if isinstance(self.seeds, int):
+            return tuple(range(self.seed, self.seed + self.seeds))
+        return self.seeds
 
 
 class Adversarial(Settings):
@@ -202,6 +231,9 @@ class Sweep(Settings):
     backbone: BackboneSource
     image_size: Side | None = None
     data: Data
+    objectives: AtLeastOne[MetricName] | None = None
+    require: Many[Constraint] = ()
+    margins: dict[MetricName, Margin] | None = None
     grid: Grid = Grid()
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
@@ -217,6 +249,17 @@ class Sweep(Settings):
 
     def method(self, name: str) -> Method:
         return getattr(self, METHODS[name].section())
+
+    @property
+    def aims(self) -> Aims:
+        return Aims().overridden(self.objectives, self.require, self.margins)
+
+    @model_validator(mode="after")
+    def _measures_its_aims(self) -> Self:
+        for name in self.aims.named:
+            if (key := METRICS[name].needs) and not attrgetter(key)(self):
+                raise InputError(f"{name} is an aim, but only a sweep with {key} measures it.")
+        return self
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,16 @@ from orchestrator.store.records import File, Record
 from orchestrator.store.store import Store
 
 
-class Attempt:
-    """One try at a step, with a folder of its own. Unless it is committed, it leaves nothing."""
+class _Draft:
+    """The files of a record to be, in a folder of their own. Without the record, none is left."""
 
-    def __init__(self, store: Store, step: Step) -> None:
-        self.store, self.step = store, step
-        self._folder = f"{step.key}.{uuid.uuid4().hex[:8]}"
+    def __init__(self, store: Store, key: str) -> None:
+        self.store = store
+        self._folder = f"{key}.{uuid.uuid4().hex[:8]}"
         self._files: dict[str, File] = {}
-        self._started, self._committed = time.monotonic(), False
+        self._committed = False
 
-    def __enter__(self) -> "Attempt":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,6 +61,19 @@ class Attempt:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.write(f"{name}.parquet", [table.to_parquet(index=False)])
 
+    def _put(self, record: Record) -> Record:
+        self.store.put(record)
+        self._committed = True
+        return record
+
+
+class Attempt(_Draft):
+    """One try at a step."""
+
+    def __init__(self, store: Store, step: Step) -> None:
+        super().__init__(store, step.key)
+        self.step, self._started = step, time.monotonic()
+
     def commit(self, earlier_seconds: float = 0, **outcome: Any) -> Record:
         """`earlier_seconds` went into the checkpoint that this attempt resumed from."""
         record = Record(
@@ -71,8 +84,23 @@ class Attempt:
             seconds=earlier_seconds + time.monotonic() - self._started,
             **outcome,
         )
-        self.store.put(record)
-        self._committed = True
+        return self._put(record)
+
+
+class Amendment(_Draft):
+    """A change to a finished step. The old record stands whole until the new one replaces it."""
+
+    def __init__(self, store: Store, record: Record) -> None:
+        super().__init__(store, record.key)
+        self._old = record
+
+    def commit(self, result: dict[str, Any]) -> Record:
+        """Files that were not written anew are carried over."""
+        for name in self._old.files.keys() - self._files.keys():
+            self.write(name, self.store.chunks(self._old, name))
+        changes = {"folder": self._folder, "files": self._files, "result": result}
+        record = self._put(self._old.model_copy(update=changes))
+        self.store.location.remove_folder(f"store/steps/{self._old.folder}")
         return record
 
 

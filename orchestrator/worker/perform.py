@@ -8,7 +8,15 @@ from adaptation.keys import Step
 from adaptation.methods.model_step import Adapted, Model
 from adaptation.steps import Features
 from adaptation.training.loop import Diverged
-from orchestrator.planning.steps import Attack, Calibrate, Corrupted, Hardware, Predict, Score
+from orchestrator.planning.steps import (
+    Attack,
+    Calibrate,
+    Corrupted,
+    Hardware,
+    Predict,
+    Score,
+    Validate,
+)
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.records import Record
 from orchestrator.worker import preparation, scoring, training
@@ -20,6 +28,7 @@ _WORK: dict[type[Step], Callable[[Any, Job], Result]] = {
     Corrupted: preparation.corrupt_images,
     Features: preparation.extract_features,
     Model: training.train_model,
+    Validate: scoring.validate,
     Calibrate: scoring.calibrate,
     Predict: scoring.predict,
     Score: scoring.score_predictions,

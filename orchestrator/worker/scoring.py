@@ -1,4 +1,4 @@
-"""The steps that measure a model: calibrate, predict each set, score, and attack."""
+"""The steps that measure a model: validate, calibrate, predict each set, score, and attack."""
 
 from collections import defaultdict
 
@@ -9,11 +9,11 @@ from torch import Tensor
 from adaptation.models.confidence import log_odds
 from adaptation.models.network import Classifier
 from evaluation.adversarial import withstands
-from evaluation.calibration import fit_temperature
+from evaluation.calibration import fit_temperature, log_losses
 from evaluation.corruptions import SEVERITIES
 from evaluation.distortion import linear_cka
 from evaluation.scoring import Scores, predictions_of, reliability_bins, score
-from orchestrator.planning.steps import Attack, Calibrate, Pass, Predict, Score
+from orchestrator.planning.steps import Attack, Calibrate, Pass, Predict, Score, Validate
 from orchestrator.worker.job import Job, Result, finite_logits
 
 FALSE_ALARMS = 0.05  # The share of validation images that the anomaly threshold flags.
@@ -28,6 +28,16 @@ def _forward(step: Pass, job: Job) -> tuple[Tensor, np.ndarray]:
         assert step.features, "the plan gives features to a model without an encoder"
         features = job.space.features(step.features)
     return features, finite_logits(head, features)
+
+
+def validate(step: Validate, job: Job) -> Result:
+    _, logits = _forward(step, job)
+    labels = job.space.array(step.images, "labels")
+    figures = {
+        "val_balanced_accuracy": logits.argmax(axis=1) == labels,
+        "val_balanced_loss": log_losses(labels, logits.astype(float)),
+    }
+    return {name: float(pd.Series(v).groupby(labels).mean().mean()) for name, v in figures.items()}
 
 
 def calibrate(step: Calibrate, job: Job) -> Result:

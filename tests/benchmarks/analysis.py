@@ -1,45 +1,62 @@
-"""The intervals' coverage and power, and the cost of the analysis at the paper's size.
+"""The cost of the analysis: of `pareto` with many protocols, and of all of it at the paper's size.
 
-python -m tests.benchmarks.analysis coverage
+python -m tests.benchmarks.analysis pareto
 python -m tests.benchmarks.analysis size OUT    OUT is a finished sweeps/cifar10-small.yaml
 """
 
+import json
 import resource
+import subprocess
 import sys
+import tempfile
 import time
 
 import numpy as np
 import pandas as pd
 
-from evaluation.analysis.intervals import Evidence
+from evaluation.metrics import DEFAULT_OBJECTIVES
 from evaluation.report.page import Findings, build_report
 from evaluation.scoring import predictions_of, score
+from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
+from orchestrator.results.schemas import to_parquet
+from orchestrator.store.location import Location
+from orchestrator.store.store import Store
 from tests.evaluation.analysis.simulation import simulate
+from tests.support import ADAPTSWEEP
 
 rng = np.random.default_rng(0)
+# A small process starts the command, as a child's peak memory begins at its parent's.
+MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.2f} GB")
+"""
 
 
-def intervals(truths, count, **noise):
-    """Arrays (count, [mean, low, high]) for FT, and for FT minus LP."""
-    evidences = [Evidence(*simulate(rng, truths, **noise)) for _ in range(count)]
-    pairs = [
-        [e.interval("id_accuracy", "FT", minus)[:3] for e in evidences] for minus in (None, "LP")
-    ]
-    return np.array(pairs)
-
-
-def coverage():
-    for seed_noise, group in [(0.02, 1), (0.1, 1), (0.3, 1), (0.02, 10)]:
-        noise = {"seed_noise": seed_noise, "group": group}
-        mean, gap = intervals({"LP": 0.5, "FT": 0.5}, 1000, **noise)
-        error = gap[:, 0].std()
-        _, wide = intervals({"LP": 0.5 - 2.5 * error, "FT": 0.5 + 2.5 * error}, 400, **noise)
-        print(
-            f"{noise}: means covered {np.mean((mean[:, 1] <= 0.5) & (mean[:, 2] >= 0.5)):.1%}, "
-            f"differences covered {np.mean((gap[:, 1] <= 0) & (gap[:, 2] >= 0)):.1%}, "
-            f"a gap of 5 standard errors found {np.mean(wide[:, 1] > 0):.1%}"
-        )
+def pareto():
+    """The whole command, for three seeds and five objectives of 300 images each."""
+    for count in (300, 3000):
+        scattered = rng.normal(0.7, 0.05, (count, 5))
+        # Equal sums of gains put nearly every protocol on the front, which is the worst case.
+        signs = np.array([1, 1, 1, -1, 1])
+        traded = 0.5 + signs * 1.5 * (scattered - scattered.mean(axis=1, keepdims=True))
+        for shape, truths in {"scattered": scattered, "trade-offs": traded}.items():
+            named = {f"protocol {index}": row for index, row in enumerate(truths)}
+            results, moves = simulate(rng, named, 0.02, metrics=DEFAULT_OBJECTIVES)
+            tables = {"results": results.assign(status="complete"), "contributions": moves}
+            with tempfile.TemporaryDirectory() as out:
+                location = Store.create(Location(out), []).location
+                location.write("sweep.json", json.dumps({"sweep": {}, "classes": []}).encode())
+                for name, table in (tables | {"details": pd.DataFrame()}).items():
+                    location.write(f"{name}.parquet", to_parquet(name, table))
+                results.to_csv(f"{out}/plain.csv", index=False)
+                for kind, source in {"output": out, "plain table": f"{out}/plain.csv"}.items():
+                    line = [sys.executable, "-c", MEASURE, *ADAPTSWEEP, "pareto", source]
+                    cost = subprocess.check_output(line, text=True).strip()
+                    print(f"{count} protocols, {shape}, {kind}: {cost}", flush=True)
 
 
 def simulated_predictions():
@@ -71,12 +88,11 @@ def size(out):
             scores = score(predictions.assign(prediction=predictions.prediction.mask(slips, 0)))
             rows.append(run | scores.metrics | {"seed": seed})
             moves.append(scores.contributions)
-        mean = pd.concat(moves).groupby(["metric", "unit"], as_index=False).contribution.mean()
+        mean = pd.concat(moves).groupby(["metric", "unit"], as_index=False).mean()
         contributions.append(mean.assign(protocol=run["protocol"]))
     scored = time.perf_counter()
-    build_report(
-        Findings(pd.DataFrame(rows), pd.concat(contributions), setup=output.setup, **small)
-    )
+    tables = pd.DataFrame(rows), pd.concat(contributions), small["details"]
+    build_report(Findings(judge_tables(output.setup, *tables), setup=output.setup, **small))
     print(
         f"{len(rows)} runs of {len(predictions):,} predictions: scoring {scored - began:.0f} s, "
         f"analysis and report {time.perf_counter() - scored:.0f} s, "
@@ -84,4 +100,4 @@ def size(out):
     )
 
 
-{"coverage": coverage, "size": size}[sys.argv[1]](*sys.argv[2:])
+{"pareto": pareto, "size": size}[sys.argv[1]](*sys.argv[2:])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from evaluation.analysis.intervals import Evidence
+from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.plain_tables import PAPER, read_results
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
 from tests.support import table
@@ -53,7 +53,7 @@ def difference(results, contributions, forms, added, metric):
     if contributions is not None:
         contributions = averaged(contributions, forms, added, ["metric", "unit"])
     evidence = Evidence(averaged(results, forms, added, "seed"), contributions)
-    return evidence.interval(metric, *forms)
+    return evidence[metric].differences(*map(evidence.protocols.get_loc, forms))
 
 
 paper = read_results(PAPER).assign(seed=0)

@@ -109,6 +109,9 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
     assert scores.metrics == pytest.approx(
         {
             "id_accuracy": accuracy["id"],
+            "balanced_accuracy": reference.balanced_accuracy_score(
+                sets["id"][0], sets["id"][1].argmax(1)
+            ),
             "ood_accuracy": (accuracy["ood 1"] + accuracy["ood 2"]) / 2,
             "mca": accuracy["corruption"],
             "rms_clean": slow_rms(right["id"], top["id"]),

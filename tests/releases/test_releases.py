@@ -42,8 +42,33 @@ def test_running_again_does_no_step_and_writes_the_same_tables(release):
         file.unlink()
     assert run_here(release / "sweep.yaml", out) == []
     for name, expected in before.items():
-        expected = expected.drop(columns="train_seconds", errors="ignore")
-        pd.testing.assert_frame_equal(table(out, name)[list(expected)], expected, check_exact=True)
+        expected, found = expected.drop(columns="train_seconds", errors="ignore"), table(out, name)
+        if name == "contributions":  # They are worked out again, with those of the newer metrics.
+            found = found[found.metric.isin(expected.metric)].reset_index(drop=True)
+        exactly = {"atol": 1e-15, "rtol": 0} if name == "contributions" else {"check_exact": True}
+        pd.testing.assert_frame_equal(found[list(expected)], expected, **exactly)
+
+
+def test_running_again_adds_balanced_accuracy_from_the_stored_predictions(release):
+    out, balanced = release / "out", ("--objectives", "balanced_accuracy")
+    assert "Run its sweep again" in cli("pareto", out, *balanced).stderr
+    details, steps = table(out, "details"), table(out, "steps").set_index("key")
+    assert run_here(release / "sweep.yaml", out) == []
+    pd.testing.assert_frame_equal(table(out, "steps").set_index("key"), steps, check_like=True)
+    stored = details.query("suite == 'id' and metric == 'balanced_accuracy'").value
+    assert list(table(out, "results").balanced_accuracy) == pytest.approx(list(stored))
+    intervals = pd.read_csv(out / "report/intervals.csv").query("metric == 'balanced_accuracy'")
+    assert set(intervals.basis) == {"seeds and images"}
+    assert "\nUse " in cli("pareto", out, *balanced).stdout
+
+
+def test_a_search_by_balanced_accuracy_trains_no_stored_candidate_again(release):
+    changes = "search.metric=balanced_accuracy", "grid={protocols: [LP, FT], seeds: [0]}"
+    done = run_here(release / "sweep.yaml", release / "out", changes)
+    assert {step.kind for step in done} - {"evaluate", "attack"} == {"validate"}
+    search = table(release / "out", "search").query("status == 'complete'")
+    best = search.groupby("base").val_balanced_accuracy.max()
+    assert search[search.chosen].set_index("base").val_balanced_accuracy.to_dict() == best.to_dict()
 
 
 def test_every_command_reads_the_output_as_it_is(release):

@@ -95,6 +95,16 @@ def test_init_finds_the_layout_and_overwrites_nothing(data, tmp_path, folder, te
     assert "exists" in cli("init", data / folder, "--to", file).stderr
 
 
+@pytest.mark.parametrize(("rare", "weights"), [(20, "none"), (8, "balanced")])
+def test_init_makes_uneven_classes_count_alike(tmp_path, rare, weights):
+    write_classes(write_classes(tmp_path / "data", ["a"], 30), ["b"], rare, seed=1)
+    cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
+    sweep = read_sweep(tmp_path / "sweep.yaml")
+    assert sweep.lp.class_weights == sweep.ft.class_weights == weights and sweep.search.widen
+    balanced = "balanced_accuracy" in sweep.aims.named, sweep.search.metric == "balanced_accuracy"
+    assert balanced == (weights == "balanced",) * 2
+
+
 def test_init_quotes_an_odd_folder_name(tmp_path):
     folder = write_classes(tmp_path / 'no: "#1" {é}', ["a", "b"], 8)
     cli("init", folder, "--to", tmp_path / "sweep.yaml")

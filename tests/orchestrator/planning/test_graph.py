@@ -1,58 +1,11 @@
 from collections import Counter
 from functools import partial
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from adaptation.methods.ft import FineTune
-from adaptation.models.backbones import Backbone
-from adaptation.steps import Images, Weights
-from orchestrator.planning.graph import Inputs, build_graph
-from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.search import Search
-from orchestrator.planning.steps import Corrupted
-from orchestrator.spec.reader import read_sweep
-from orchestrator.store.records import Record
-from tests.support import SWEEPS
-
-BACKBONE = Backbone(
-    architecture="resnet50",
-    arguments={},
-    image_size=224,
-    mean=(0.5,) * 3,
-    std=(0.25,) * 3,
-    features=2048,
-    has_batchnorm=True,
-    digest="0",
-)
-TRAIN, VALIDATION, TEST = (Images(name, 100, 32, ("a", "b")) for name in "xyz")
-SETS = (
-    ("validation", "v", VALIDATION),
-    ("id", "t", TEST),
-    ("corruption", "c", Corrupted(TEST, "fog")),
-)
-INPUTS = Inputs(Weights(BACKBONE), TRAIN, VALIDATION, SETS, None)
-
-
-def record(step, accuracy=0.8, loss=None, status="complete"):
-    """By default, the higher the learning rate, the lower the loss."""
-    loss = loss or -getattr(getattr(step, "training", None), "lr", 0)
-    result = {"precision": "bf16", "val_accuracy": accuracy, "val_loss": loss, "val_count": 100}
-    return Record(key=step.key, status=status, result=result)
-
-
-def drain(*overrides, records=(), pick=lambda running: 0, fails=lambda step: False):
-    """Finish the paper's sweep, three steps at a time. Returns its schedule and the steps done."""
-    sweep = read_sweep(SWEEPS / "paper.yaml", overrides)
-    schedule, running, done = Schedule(partial(build_graph, sweep, INPUTS), dict(records)), [], []
-    while not schedule.done:
-        while len(running) < 3 and (step := schedule.start()):
-            assert all(schedule.status(needed.key) == "complete" for needed in step.inputs)
-            running.append(step)
-        done.append(step := running.pop(pick(running)))
-        schedule.finish(record(step, status="failed" if fails(step) else "complete"))
-    return schedule, done
+from tests.orchestrator.planning.dry_run import drain, record
 
 
 def test_the_papers_26_probing_protocols_share_9_probes_a_seed():
@@ -90,23 +43,13 @@ def test_keys_are_those_that_stored_sweeps_have():
 
 
 def test_a_failure_marks_its_dependants_and_all_else_finishes():
-    def fails(step):
-        return isinstance(step, FineTune) and not step.probe and step.training.lr == 1e-5
+    def outcome(step):
+        fails = isinstance(step, FineTune) and not step.probe and step.training.lr == 1e-5
+        return record(step, status="failed" if fails else "complete")
 
-    schedule, _ = drain("grid.seeds=[0]", fails=fails)
+    schedule, _ = drain("grid.seeds=[0]", outcome=outcome)
     states = {(run.protocol.base, schedule.run_status(run)) for run in schedule.graph.runs}
     assert states == {("LP", "complete"), ("FT", "failed"), ("LP+FT", "complete")}
-
-
-@pytest.mark.parametrize(("metric", "winner"), [("accuracy_then_loss", 1), ("accuracy", 0)])
-def test_loss_decides_within_one_standard_error_of_the_best_accuracy(metric, winner):
-    probing = drain("grid.seeds=[0]", "precision=bf16")[0].graph.decided[0]
-    search = Search("LP", probing.method, probing.candidates[:4], metric)
-    scores = [(0.80, 2.0), (0.77, 0.9), (0.75, 0.1), (0.99, 0.01, "diverged")]
-    records = {
-        step.key: record(step, *score) for step, score in zip(search.awaits, scores, strict=True)
-    }
-    assert search.decide(records) is search.candidates[winner].choice
 
 
 def test_the_cheapest_decision_goes_first_and_no_run_starts_before_its_own():

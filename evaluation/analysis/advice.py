@@ -1,0 +1,156 @@
+"""The verdicts in words, with every gap in its metric's own terms."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from adaptation.errors import some
+from evaluation.analysis.aims import Rule
+from evaluation.analysis.contest import NOBODY, Contest
+from evaluation.analysis.verdicts import BOTH, IMAGES, TIED, UNDECIDED, WORSE, Verdicts
+from evaluation.metrics import METRICS
+from evaluation.wording import duration, joined, share
+
+
+class Advice:
+    """Each method gives a sentence or two, or "" if it has nothing to say."""
+
+    def __init__(self, verdicts: Verdicts) -> None:
+        self.verdicts, self.contest = verdicts, verdicts.contest
+        self.evidence, self.winner = self.contest.evidence, verdicts.winner
+        self.names = self.evidence.protocols.map(str)
+
+    def text(self) -> str:
+        if self.winner == NOBODY:
+            parts = [self._nobody(), *map(self._near_misses, self.contest.rules)]
+        else:
+            parts = [self._choice(), self._sacrifices(), self._chance()]
+            parts += [self._rivals(), self._scarcest_images(), self._scope()]
+            for rule in self.contest.rules:
+                parts += [self._narrow_pass(rule), self._near_misses(rule)]
+        return " ".join(filter(None, parts))
+
+    def _figure(self, metric: str, value: float) -> str:
+        """To a thousandth of the range, or finer if that would show nothing."""
+        digits = 3 if self.evidence[metric].top == 1 else 1
+        return f"{value:.1g}" if 0 < value < 10**-digits else f"{value:.{digits}f}"
+
+    def _gap(self, metric: str, gap: float) -> str:
+        unit = "" if self.evidence[metric].top == 1 else " points"
+        link = "of" if METRICS[metric].sign > 0 else "in"  # To give up some of an error is a gain.
+        return f"{self._figure(metric, gap)}{unit} {link} {METRICS[metric].title}"
+
+    def _nobody(self) -> str:
+        if not self.contest.sound.any():
+            return "No protocol has complete results to compare."
+        return f"No protocol meets {joined(list(map(str, self.contest.rules)))}."
+
+    def _choice(self) -> str:
+        name, count = self.names[self.winner], self.verdicts.entrants.sum()
+        rules, objectives = joined(list(map(str, self.contest.rules))), self.contest.objectives
+        if count == 1:
+            reason = f", the only protocol that {f'meets {rules}' if rules else 'has results'}"
+        else:
+            reason = f": of {count} protocols{f' with {rules}' if rules else ''}, "
+            if len(objectives) == 1:
+                best = self._figure(objectives[0], self.contest.means[self.winner, 0])
+                reason += f"it has the best {METRICS[objectives[0]].title} ({best})"
+            elif not self.verdicts.regrets[self.winner].any():
+                reason += "it has the best figure on every objective"
+            else:
+                even = np.ptp(self.contest.margins / self._tops()) < 1e-12
+                reason += "its largest gap to the best on any objective is the smallest"
+                reason += "" if even else ", counted in margins"
+        return f"Use {name}{reason}.{self._training_time()}"
+
+    def _tops(self) -> np.ndarray:
+        return np.array([self.evidence[name].top for name in self.contest.objectives])
+
+    def _training_time(self) -> str:
+        runs = self.evidence.results
+        if "train_seconds" not in runs:
+            return ""
+        seconds = runs.train_seconds[runs.protocol == self.evidence.protocols[self.winner]].mean()
+        return "" if pd.isna(seconds) else f" It trains in {duration(seconds)}."
+
+    def _sacrifices(self) -> str:
+        """The gaps that reach their margins, the largest first; or else the largest alone."""
+        verdicts, own = self.verdicts, self.verdicts.regrets[self.winner]
+        if not own.any():
+            return ""
+        gaps_to = defaultdict(list)
+        for column in np.argsort(-own, kind="stable")[: max(1, (own >= 1).sum())]:
+            leader = verdicts.order[verdicts.regrets[verdicts.order, column].argmin()]
+            metric, margin = self.contest.objectives[column], self.contest.margins[column]
+            doubt = " (within noise)" if verdicts.leads.high[leader, column] >= 0 else ""
+            gaps_to[self.names[leader]].append(self._gap(metric, own[column] * margin) + doubt)
+        losses = [f"{joined(gaps)} to {leader}" for leader, gaps in gaps_to.items()]
+        return f"It gives up {'' if own.max() >= 1 else 'at most '}{joined(losses, ', and ')}."
+
+    def _chance(self) -> str:
+        chances, order = self.verdicts.odds.best, self.verdicts.order
+        if np.isnan(chances[self.winner]) or self.contest.sound.sum() == 1:
+            return ""
+        own, likeliest = share(chances[self.winner]), order[chances[order].argmax()]
+        other = f", against {share(chances[likeliest])} for {self.names[likeliest]}"
+        higher = share(chances[likeliest]) != own
+        return f"The chance that it is the best choice is {own}{other if higher else ''}."
+
+    def _rivals(self) -> str:
+        verdicts, undecided = self.verdicts, self.verdicts.rows(UNDECIDED)
+        remedies = verdicts.remedies()[undecided]
+        groups = {"Tied, with every gap shown to be within its margin": verdicts.rows(TIED)}
+        for remedy in dict.fromkeys(remedies):
+            groups[f"Undecided ({remedy} could settle it)"] = undecided[remedies == remedy]
+        groups["Measurably worse"] = verdicts.rows(WORSE)
+        named = {title: self.names[rows].tolist() for title, rows in groups.items() if len(rows)}
+        return " ".join(f"{title}: {some(names, 6)}." for title, names in named.items())
+
+    def _scope(self) -> str:
+        """What the verdicts leave out, if a kind of noise could not be measured."""
+        rivals = self.verdicts.entrants & (np.arange(len(self.names)) != self.winner)
+        bases = set(self.verdicts.leads.basis[rivals].flat)
+        if bases == {"none"}:
+            return "With one figure for each protocol, nothing says how much of a gap is noise."
+        if "images only" in bases:
+            return "With one seed, this holds for these trained models, and no tie can be shown."
+        return "Only the seeds' noise is counted." if bases == {"seeds only"} else ""
+
+    def _scarcest_images(self) -> str:
+        """Where more images would help most, if they would and there is a choice."""
+        verdicts, objectives = self.verdicts, self.contest.objectives
+        rows = (verdicts.verdict == UNDECIDED) & np.isin(verdicts.remedies(), (IMAGES, BOTH))
+        if len(objectives) == 1 or not rows.any():
+            return ""
+        metric = objectives[np.nansum(verdicts.leads.images[rows] ** 2, axis=0).argmax()]
+        return f"More images would help most for {METRICS[metric].title}."
+
+    def _within_noise(self, rule: Rule) -> np.ndarray:
+        """The protocols whose intervals lie on both sides of the rule's bound."""
+        intervals = self.evidence[rule.metric].intervals()
+        return rule.met_by(intervals.low) != rule.met_by(intervals.high)
+
+    def _narrow_pass(self, rule: Rule) -> str:
+        if not self._within_noise(rule)[self.winner]:
+            return ""
+        ends = self.evidence[rule.metric].intervals()[:3]
+        mean, low, high = (self._figure(rule.metric, each[self.winner]) for each in ends)
+        name = self.names[self.winner]
+        return f"{name} meets {rule} only within noise: {mean}, from {low} to {high} at 95%."
+
+    def _near_misses(self, rule: Rule) -> str:
+        if not self.contest.sound.any():
+            return ""
+        fails = ~rule.met_by(self.evidence[rule.metric].means) & ~self.verdicts.entrants
+        near = (self.contest.sound & fails & self._within_noise(rule))[self.verdicts.order]
+        names = list(self.names[self.verdicts.order[near]])
+        return f"Missing {rule} only within noise: {some(names)}." if names else ""
+
+
+def margins_in_words(contest: Contest) -> str:
+    if len(set(contest.margins)) == 1:
+        return f"The margin, the smallest gap that matters, is {contest.margins[0]:g}."
+    pairs = zip(contest.objectives, contest.margins, strict=True)
+    each = joined([f"{margin:g} for {METRICS[name].title}" for name, margin in pairs])
+    return f"The margins, the smallest gaps that matter, are {each}."

@@ -1,0 +1,47 @@
+"""What the classes' recalls show and accuracy hides."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from adaptation.errors import some
+from evaluation.wording import counted
+
+_NEGLECT = 0.1  # A recall up to this is "almost never".
+_FEW = 10  # With fewer images, even a perfect recall might be 0.7.
+
+
+class ClassRecalls:
+    """Each run's recall of each of the `classes` on the test set, from details.parquet."""
+
+    def __init__(self, details: pd.DataFrame, classes: Sequence[str]) -> None:
+        self._rows = details[(details.suite == "id") & (details.metric == "recall")]
+        self._counts = self._rows.groupby("class_name").n.max().reindex(classes, fill_value=0)
+
+    def neglected(self, protocol: str) -> str | None:
+        """A warning of the classes that the protocol, with any of its seeds, hardly predicts."""
+        rows = self._rows[self._rows.protocol == protocol]
+        recalls = rows.groupby("class_name").value.agg(["min", "max"]).sort_values("min")
+        if (recalls := recalls[recalls["min"] <= _NEGLECT]).empty:
+            return None
+
+        def found(name: str) -> str:
+            images = int(self._counts[name])
+            ends = dict.fromkeys(str(round(recall * images)) for recall in recalls.loc[name])
+            by_seed = ", by seed" if len(ends) > 1 else ""
+            return f'"{name}" ({" to ".join(ends)} of {counted(images, "test image")}{by_seed})'
+
+        often = "almost never" if recalls["max"].any() else "never"
+        classes = some(list(map(found, recalls.index)), 10)
+        return (
+            f"{protocol} {often} predicts the right class for {classes}. If a class is rare, try "
+            "class_weights: balanced, with balanced_accuracy as search.metric and as an objective."
+        )
+
+    def scarce(self) -> list[str]:
+        """A warning of the classes whose recall cannot be judged, if there are any."""
+        few = self._counts[self._counts < _FEW].sort_values(kind="stable")
+        if self._rows.empty or few.empty:
+            return []
+        names = some([f'"{name}" ({count})' for name, count in few.items()], 10)
+        return [f"Too few test images to judge these classes: {names}. Give each {_FEW} or more."]

@@ -1,0 +1,93 @@
+"""Replaying a contest on other figures: draws of what might be true, and halves of the images."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptation.seeding import generator
+from evaluation.analysis.contest import NOBODY, Contest
+from evaluation.analysis.pareto import dominated
+
+_BATCH, _BATCHES = 50, 60
+_CROWD = (
+    100  # With more protocols, fronts are found in only a third of the draws, as they cost most.
+)
+_HALVING_BATCHES = 4
+
+
+class Odds(NamedTuple):
+    """For each protocol, the share of draws in which it is on the `front`, is the `best` by the
+    rule, and has a worst regret that is `no_worse` than the winner's. NaN if no noise is known.
+    """
+
+    front: np.ndarray
+    best: np.ndarray
+    no_worse: np.ndarray
+
+
+def odds(contest: Contest, winner: int) -> Odds:
+    counts = front, best, no_worse = np.zeros((3, len(contest.means)))
+    measures = [contest.evidence[name] for name in contest.objectives]
+    if not any(m.counts_images or np.isfinite(m.seed_errors).any() for m in measures):
+        return Odds(*np.full_like(counts, np.nan))
+    entrants = contest.allowed(contest.means)
+    front_batches = _BATCHES if len(entrants) <= _CROWD else _BATCHES // 3
+    for index, means in enumerate(_draws(contest)):
+        if index < front_batches:
+            for gains, allowed in zip(contest.gains(means), contest.allowed(means), strict=True):
+                front[allowed] += ~dominated(gains[allowed])
+        chosen = contest.choose(means)
+        best += np.bincount(chosen[chosen != NOBODY], minlength=len(best))
+        if winner != NOBODY:
+            worst = contest.regrets(means, entrants).max(axis=-1)
+            no_worse += (worst <= worst[:, [winner]]).sum(axis=0)
+    draws = _BATCH * _BATCHES
+    return Odds(front / (_BATCH * front_batches), best / draws, no_worse / draws)
+
+
+def _draws(contest: Contest) -> Iterator[np.ndarray]:
+    """Batches (draws, protocols, metrics) of means, with the errors that the intervals count."""
+    evidence, rng = contest.evidence, generator("front")
+    measures = [evidence[name] for name in contest.metrics]
+    errors, freedoms, unseen = (
+        np.stack([getattr(measure, name) for measure in measures], axis=-1)[contest.precedence]
+        for name in ("seed_errors", "freedoms", "unseen")
+    )
+    errors, freedoms = np.nan_to_num(errors), freedoms.clip(max=1e6)
+    tops, shape = np.array([measure.top for measure in measures]), (_BATCH, *errors.shape)
+    mixing = np.linalg.cholesky(evidence.seed_correlation(contest.metrics))
+    # Noise is dealt in the order of precedence, so that the order of the rows changes no draw.
+    places = np.argsort(contest.precedence)
+    for _ in range(_BATCHES):
+        seeds = rng.standard_normal(shape) @ mixing.T
+        seeds *= errors * np.sqrt(freedoms / rng.chisquare(freedoms, shape))
+        own = (seeds + unseen * rng.standard_normal(shape))[:, places]
+        shared = _image_shifts(contest, rng.standard_normal((_BATCH, len(evidence.units))))
+        yield _within(contest.means + own + shared, tops)
+
+
+def _within(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
+    """Reflected at the ends of the range, where clipping would make ties."""
+    return (tops - np.abs(tops - np.abs(values))).clip(0)
+
+
+def _image_shifts(contest: Contest, multipliers: np.ndarray) -> np.ndarray:
+    """Shifts (draws, protocols, metrics) of the means, for multipliers (draws, units)."""
+    measures = (contest.evidence[name] for name in contest.metrics)
+    return np.stack([multipliers[:, m.units] @ m.moves.T for m in measures], axis=-1)
+
+
+def cross_fit(contest: Contest) -> dict[str, float]:
+    """Choose on a random half of the units and score on the other half, many times over."""
+    units, rng, scores = len(contest.evidence.units), generator("halves"), []
+    for _ in range(_HALVING_BATCHES if units else 0):
+        # Contributions sum to zero, so one half's shift of a mean is minus the other half's.
+        shifts = _image_shifts(contest, rng.choice([-1.0, 1.0], (_BATCH, units)))
+        shifts = np.concatenate([shifts, -shifts])
+        for shift, chosen in zip(shifts, contest.choose(contest.means + shifts), strict=True):
+            if chosen != NOBODY:
+                scores.append(contest.means[chosen] - shift[chosen])
+    if not scores:
+        return {}
+    return dict(zip(contest.metrics, np.mean(scores, axis=0).clip(0, 1).tolist(), strict=True))

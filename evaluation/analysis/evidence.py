@@ -1,0 +1,189 @@
+"""What the runs say of each protocol and metric, and how surely: the one model of noise.
+
+A mean has three independent errors:
+
+- Seeds: Student's t, with a variance that borrows strength from protocols of the same family.
+- Images: a metric is a sum of contributions, one for each unit (a source image or its group). All
+  protocols share the units, so this error largely cancels in a difference.
+- The unseen: a proportion whose units all agree is still not certain. One more prediction could
+  have gone the other way.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from adaptation.errors import InputError
+from adaptation.methods.protocols import Protocol
+from evaluation.analysis.seed_variance import Family, borrowed, families_of
+from evaluation.metrics import LARGEST_FRACTION, METRICS
+
+_QUANTILE = 0.975
+_BASES = np.array([["none", "images only"], ["seeds only", "seeds and images"]])
+Rows = int | np.ndarray  # Positions among the protocols.
+
+
+class Intervals(NamedTuple):
+    """95% intervals, with the half-widths that `seeds` and `images` would give alone.
+
+    A noise that cannot be measured is NaN, and without either so are the ends.
+    """
+
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    seeds: np.ndarray
+    images: np.ndarray
+
+    @property
+    def basis(self) -> np.ndarray:
+        """Which noise each interval counts, in words."""
+        return _BASES[1 - np.isnan(self.seeds), 1 - np.isnan(self.images)]
+
+
+class Measure:
+    """One metric's means and errors, as arrays over the protocols.
+
+    `moves` (protocols, units) are the contributions, and `units` their places among all units.
+    `weight` is the largest share of the metric that one prediction has.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        runs: pd.DataFrame,
+        families: list[Family],
+        moves: np.ndarray,
+        units: np.ndarray,
+        weight: float,
+    ) -> None:
+        self.proportion, self.moves, self.units = METRICS[name].proportion, moves, units
+        self.means, counts = runs["mean"].to_numpy(), runs["count"].to_numpy()
+        self.top = 100.0 if runs["max"].max() > LARGEST_FRACTION else 1.0
+
+        own = runs["var"].to_numpy().round(20)  # Equal figures leave a rounding error.
+        variances, self.freedoms = borrowed(own, (counts - 1).clip(0), families)
+        self.seed_errors = np.sqrt(variances / counts.clip(1))
+
+        self.unseen = np.zeros(len(runs))
+        if self.proportion and self.counts_images:
+            shortfall = 1 / len(units) ** 2 - (moves**2).sum(axis=1)
+            self.unseen = np.sqrt(np.maximum(weight**2, shortfall))
+
+    @property
+    def counts_images(self) -> bool:
+        return len(self.units) > 1
+
+    def intervals(self) -> Intervals:
+        """Of every protocol's mean. A proportion's reach at least as far as Wilson's."""
+        seeds, images = self._seed_reach, self._image_reach(self.moves, self.unseen**2)
+        below = above = images
+        if self.proportion and self.counts_images:
+            below, above = np.maximum(images, self._wilson())
+        low = (self.means - _both(seeds, below)).clip(self.means.clip(max=0))
+        high = (self.means + _both(seeds, above)).clip(max=self.means.clip(self.top))
+        return Intervals(self.means, low, high, seeds, images)
+
+    def differences(self, rows: Rows, minus: Rows) -> Intervals:
+        """Of the protocols at `rows` less those at `minus`, on the same images."""
+        mean = self.means[rows] - self.means[minus]
+        seeds = np.hypot(self._seed_reach[rows], self._seed_reach[minus])
+        unseen = self.unseen[rows] ** 2 + self.unseen[minus] ** 2
+        images = self._image_reach(self.moves[rows] - self.moves[minus], unseen)
+        reach, bound = _both(seeds, images), np.maximum(self.top, np.abs(mean))
+        low, high = np.maximum(mean - reach, -bound), np.minimum(mean + reach, bound)
+        return Intervals(mean, low, high, seeds, images)
+
+    @cached_property
+    def _seed_reach(self) -> np.ndarray:
+        return stdtrit(self.freedoms, _QUANTILE) * self.seed_errors
+
+    def _image_reach(self, moves: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+        if not self.counts_images:
+            return unseen * np.nan
+        freedom = len(self.units) - 1
+        seen = (moves**2).sum(axis=-1) * (freedom + 1) / freedom
+        return np.sqrt(stdtrit(freedom, _QUANTILE) ** 2 * seen + ndtri(_QUANTILE) ** 2 * unseen)
+
+    def _wilson(self) -> np.ndarray:
+        """How far it reaches below and above, with the measured variance for the binomial one."""
+        squared = ndtri(_QUANTILE) ** 2
+        pull = squared / len(self.units)
+        shift = pull * (0.5 - self.means)
+        half = np.sqrt(shift**2 + (1 + pull) * squared * (self.moves**2).sum(axis=1))
+        return np.array([half - shift, half + shift]) / (1 + pull)
+
+
+def _both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The reach of two independent errors, or of the one that is known."""
+    return np.where(np.isnan(first + second), np.fmax(first, second), np.hypot(first, second))
+
+
+class Evidence:
+    """The complete runs of a table of results, with a `Measure` for each metric that they have."""
+
+    def __init__(self, results: pd.DataFrame, contributions: pd.DataFrame | None = None) -> None:
+        if "protocol" not in results:
+            raise InputError('the table needs a column named "protocol".')
+        self.results = results = results.assign(status=results.get("status", "complete"))
+        self.protocols = pd.Index(results.protocol.unique(), name="protocol")
+        self._complete = complete = results[results.status == "complete"]
+        self.metrics = [
+            name for name in METRICS if name in complete and complete[name].notna().any()
+        ]
+        self._grouped = complete[self.metrics].astype(float).groupby(complete.protocol)
+        self.means = self._grouped.mean().reindex(self.protocols)
+        self.stds = self._grouped.std().reindex(self.protocols)
+        self.counts = self._grouped.count().reindex(self.protocols, fill_value=0)
+        self.n_seeds = self._grouped.size().reindex(self.protocols, fill_value=0)
+
+        self._contributions = _NO_CONTRIBUTIONS if contributions is None else contributions
+        self.units = pd.Index(self._contributions.unit.unique()).sort_values()
+        self._measures: dict[str, Measure] = {}
+
+    def __getitem__(self, metric: str) -> Measure:
+        if metric not in self._measures:
+            runs = self._grouped[metric].agg(["mean", "var", "max"]).reindex(self.protocols)
+            runs["count"] = self.counts[metric]
+            self._measures[metric] = Measure(metric, runs, self._families, *self._moves(metric))
+        return self._measures[metric]
+
+    @cached_property
+    def _families(self) -> list[Family]:
+        return families_of(list(map(parsed, self.protocols)))
+
+    def _moves(self, metric: str) -> tuple[np.ndarray, np.ndarray, float]:
+        own = self._contributions[self._contributions.metric == metric]
+        own = own[own.protocol.isin(self.protocols)]
+        columns, units = pd.factorize(own.unit, sort=True)
+        rows, names = pd.factorize(own.protocol)
+        moves = np.zeros((len(self.protocols), len(units)))
+        moves[self.protocols.get_indexer(names)[rows], columns] = own.contribution
+        weight = own.weight.max() if "weight" in own else np.nan
+        if pd.isna(weight):  # Release 0.1.0 kept none.
+            weight = 1 / max(len(units), 1)
+        return moves, self.units.get_indexer(units), weight
+
+    def seed_correlation(self, metrics: Sequence[str]) -> np.ndarray:
+        """How the metrics move together from seed to seed, over all protocols."""
+        values = self._complete[metrics].astype(float)
+        residuals = values - self._grouped[metrics].transform("mean")
+        scaled = (residuals / self._grouped[metrics].transform("std").round(10)).to_numpy()
+        scaled = np.where(np.isfinite(scaled), scaled, 0)
+        products = scaled.T @ scaled + np.eye(len(metrics))  # As if one more showed no link.
+        return products / np.sqrt(np.outer(products.diagonal(), products.diagonal()))
+
+
+_NO_CONTRIBUTIONS = pd.DataFrame(columns=["protocol", "metric", "unit", "contribution"])
+
+
+def parsed(name: str) -> Protocol | None:
+    """The protocol of that name. A plain table may name its rows as it likes."""
+    try:
+        return Protocol.parse(str(name))
+    except InputError:
+        return None

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from adaptation import InputError
+from evaluation.analysis.plain_tables import read_results
+from tests.support import cli
+
+CLEAN = """\
+protocol,id_accuracy,ood_accuracy,rms_corrupted
+LP,0.90,0.80,0.17
+FT,0.96,0.77,0.21
+LP+FT,0.93,0.86,0.22
+"""
+
+
+@pytest.fixture
+def pareto(tmp_path):
+    def run(text):
+        (tmp_path / "t.csv").write_text(text)
+        return json.loads(cli("pareto", tmp_path / "t.csv", "--json").stdout)
+
+    return run
+
+
+def test_columns_may_be_written_as_words_and_values_as_percentages(tmp_path):
+    (tmp_path / "t.csv").write_text("Protocol,OOD accuracy,mca_mean\nLP,81.9,69.1\n")
+    (row,) = read_results(tmp_path / "t.csv").to_dict("records")
+    assert row == {"protocol": "LP", "ood_accuracy": 81.9, "mca": 69.1}
+
+
+@pytest.mark.parametrize("name", ["Average", "MEAN (all)", "Grand Total:", "std. dev.", "avg of 3"])
+def test_a_summary_row_is_named_and_left_out(pareto, name):
+    clean, found = pareto(CLEAN), pareto(f"{CLEAN}{name},2.79,,#DIV/0!\n")
+    (warning,) = found.pop("warnings")
+    assert f'"{name}" on line 5' in warning and clean.pop("warnings") == [] and found == clean
+
+
+def test_an_average_under_another_name_is_named_and_a_protocol_like_one_is_kept(pareto):
+    found = pareto(f"{CLEAN}Mittelwert,0.93,0.81,0.2\n")
+    assert '"Mittelwert" on line 5' in found["warnings"][0]
+    found = pareto(f"{CLEAN}Mean Teacher,0.5,0.5,0.5\n")
+    assert found["warnings"] == [] and len(found["protocols"]) == 4
+
+
+def test_each_numeric_column_that_is_not_used_is_named(pareto):
+    text = "protocol,seed,mca,ood_acc,f1,cka_id,remark\nLP,0,0.5,0.6,70%,1,good\n"
+    unknown, idle = pareto(text)["warnings"]
+    assert unknown.endswith(': "ood_acc" (is it ood_accuracy?), "f1".') and "cka_id" in idle
+
+
+def test_an_error_under_one_percent_is_named_and_kept_among_percentages(pareto):
+    found = pareto("protocol,mca,rms_corrupted\nLP,70,0.8\nFT,70,2.1\n")
+    assert found["front"] == ["LP"] and '"0.8" on line 2' in found["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("0.17", "17.1"), r'rms_corrupted should be a fraction.*"17\.1" on line 2'),
+        ("protocol,mca\nLP,51\nFT,0.6\nLP+FT,62\n", r'a percentage.*"0\.6" on line 3'),
+        (CLEAN.replace("0.17", "-1"), '"-1" on line 2'),
+        (CLEAN.replace("0.77", '"0,77"'), '"0,77" on line 3'),
+        ("protocol,accuracy\nLP,0.5\n", "Its columns are protocol, accuracy"),
+    ],
+)
+def test_an_odd_cell_is_named(tmp_path, text, cause):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_results(tmp_path / "t.csv", print)
