@@ -25,7 +25,7 @@ class Advice:
         if self.winner == NOBODY:
             parts = [self._nobody(), *map(self._near_misses, self.contest.rules)]
         else:
-            parts = [self._choice(), self._sacrifices(), self._chance()]
+            parts = [self._choice(), self._training_time(), self._sacrifices(), self._chance()]
             parts += [self._rivals(), self._scarcest_images(), self._scope()]
             for rule in self.contest.rules:
                 parts += [self._narrow_pass(rule), self._near_misses(rule)]
@@ -48,31 +48,30 @@ class Advice:
 
     def _choice(self) -> str:
         name, count = self.names[self.winner], self.verdicts.entrants.sum()
-        rules, objectives = joined(list(map(str, self.contest.rules))), self.contest.objectives
+        rules = joined(list(map(str, self.contest.rules)))
         if count == 1:
-            reason = f", the only protocol that {f'meets {rules}' if rules else 'has results'}"
-        else:
-            reason = f": of {count} protocols{f' with {rules}' if rules else ''}, "
-            if len(objectives) == 1:
-                best = self._figure(objectives[0], self.contest.means[self.winner, 0])
-                reason += f"it has the best {METRICS[objectives[0]].title} ({best})"
-            elif not self.verdicts.regrets[self.winner].any():
-                reason += "it has the best figure on every objective"
-            else:
-                even = np.ptp(self.contest.margins / self._tops()) < 1e-12
-                reason += "its largest gap to the best on any objective is the smallest"
-                reason += "" if even else ", counted in margins"
-        return f"Use {name}{reason}.{self._training_time()}"
+            feat = f"meets {rules}" if rules else "has results"
+            return f"Use {name}, the only protocol that {feat}."
+        field = f"{count} protocols with {rules}" if rules else f"{count} protocols"
+        return f"Use {name}: of {field}, {self._merit()}."
 
-    def _tops(self) -> np.ndarray:
-        return np.array([self.evidence[name].top for name in self.contest.objectives])
+    def _merit(self) -> str:
+        contest, objectives = self.contest, self.contest.objectives
+        if len(objectives) == 1:
+            best = self._figure(objectives[0], contest.means[self.winner, 0])
+            return f"it has the best {METRICS[objectives[0]].title} ({best})"
+        if not self.verdicts.regrets[self.winner].any():
+            return "it has the best figure on every objective"
+        merit = "its largest gap to the best on any objective is the smallest"
+        shares = contest.margins / [self.evidence[name].top for name in objectives]
+        return merit if np.allclose(shares, shares[0]) else f"{merit}, counted in margins"
 
     def _training_time(self) -> str:
         runs = self.evidence.results
         if "train_seconds" not in runs:
             return ""
         seconds = runs.train_seconds[runs.protocol == self.evidence.protocols[self.winner]].mean()
-        return "" if pd.isna(seconds) else f" It trains in {duration(seconds)}."
+        return "" if pd.isna(seconds) else f"It trains in {duration(seconds)}."
 
     def _sacrifices(self) -> str:
         """The gaps that reach their margins, the largest first; or else the largest alone."""

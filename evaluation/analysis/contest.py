@@ -80,19 +80,21 @@ class Contest:
 
     def regrets(self, means: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """The gaps to the best of those `allowed`, in margins. They are infinite for the rest."""
-        gains, allowed = self.gains(means), allowed[..., None]
-        best = gains.max(axis=-2, keepdims=True, where=allowed, initial=-np.inf)
-        return np.where(allowed, (best - gains).round(_DIGITS) / self.margins, np.inf)
+        gains = self.gains(means)
+        np.copyto(gains, -np.inf, where=~allowed[..., None])
+        best = gains.max(axis=-2, keepdims=True, initial=np.finfo(float).min)
+        return (best - gains).round(_DIGITS) / self.margins
 
     def choose(self, means: np.ndarray) -> np.ndarray:
         """The row with the least worst regret, and then the least sum of them; or NOBODY."""
         allowed = self.allowed(means)
         if not allowed.any():
             return np.full(means.shape[:-2], NOBODY)
-        regrets = self.regrets(means, allowed)[..., self.precedence, :]
+        regrets = self.regrets(means, allowed)
         worst = regrets.max(axis=-1)
         sums = np.where(worst == worst.min(axis=-1, keepdims=True), regrets.sum(axis=-1), np.inf)
-        return np.where(allowed.any(axis=-1), self.precedence[sums.argmin(axis=-1)], NOBODY)
+        first = self.precedence[sums[..., self.precedence].argmin(axis=-1)]
+        return np.where(allowed.any(axis=-1), first, NOBODY)
 
     def ranks(self) -> np.ndarray:
         """Pareto ranks, with 0 for the protocols that are left out."""

@@ -10,9 +10,7 @@ from evaluation.analysis.contest import NOBODY, Contest
 from evaluation.analysis.pareto import dominated
 
 _BATCH, _BATCHES = 50, 60
-_CROWD = (
-    100  # With more protocols, fronts are found in only a third of the draws, as they cost most.
-)
+_CROWD = 100  # With more protocols, the costly fronts are found in a third of the draws.
 _HALVING_BATCHES = 4
 
 
@@ -50,21 +48,22 @@ def _draws(contest: Contest) -> Iterator[np.ndarray]:
     """Batches (draws, protocols, metrics) of means, with the errors that the intervals count."""
     evidence, rng = contest.evidence, generator("front")
     measures = [evidence[name] for name in contest.metrics]
+    # Arrays are (draws, metrics, protocols) in memory, as reducing a short last axis is slow.
+    # Noise is dealt in the order of precedence, so that the order of the rows changes no draw.
     errors, freedoms, unseen = (
-        np.stack([getattr(measure, name) for measure in measures], axis=-1)[contest.precedence]
+        np.stack([getattr(measure, name)[contest.precedence] for measure in measures])
         for name in ("seed_errors", "freedoms", "unseen")
     )
     errors, freedoms = np.nan_to_num(errors), freedoms.clip(max=1e6)
-    tops, shape = np.array([measure.top for measure in measures]), (_BATCH, *errors.shape)
+    tops, places = np.array([[m.top] for m in measures]), np.argsort(contest.precedence)
     mixing = np.linalg.cholesky(evidence.seed_correlation(contest.metrics))
-    # Noise is dealt in the order of precedence, so that the order of the rows changes no draw.
-    places = np.argsort(contest.precedence)
+    means, shape = np.ascontiguousarray(contest.means.T), (_BATCH // 2, *errors.shape)
     for _ in range(_BATCHES):
-        seeds = rng.standard_normal(shape) @ mixing.T
+        seeds = mixing @ rng.standard_normal(shape)
         seeds *= errors * np.sqrt(freedoms / rng.chisquare(freedoms, shape))
-        own = (seeds + unseen * rng.standard_normal(shape))[:, places]
-        shared = _image_shifts(contest, rng.standard_normal((_BATCH, len(evidence.units))))
-        yield _within(contest.means + own + shared, tops)
+        noise = (seeds + unseen * rng.standard_normal(shape)).take(places, axis=-1)
+        noise += _image_shifts(contest, rng.standard_normal((len(noise), len(evidence.units))))
+        yield _within(np.concatenate([means + noise, means - noise]), tops).swapaxes(1, 2)
 
 
 def _within(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
@@ -73,9 +72,9 @@ def _within(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
 
 
 def _image_shifts(contest: Contest, multipliers: np.ndarray) -> np.ndarray:
-    """Shifts (draws, protocols, metrics) of the means, for multipliers (draws, units)."""
+    """Shifts (draws, metrics, protocols) of the means, for multipliers (draws, units)."""
     measures = (contest.evidence[name] for name in contest.metrics)
-    return np.stack([multipliers[:, m.units] @ m.moves.T for m in measures], axis=-1)
+    return np.stack([multipliers[:, m.units] @ m.moves.T for m in measures], axis=1)
 
 
 def cross_fit(contest: Contest) -> dict[str, float]:
@@ -84,7 +83,7 @@ def cross_fit(contest: Contest) -> dict[str, float]:
     for _ in range(_HALVING_BATCHES if units else 0):
         # Contributions sum to zero, so one half's shift of a mean is minus the other half's.
         shifts = _image_shifts(contest, rng.choice([-1.0, 1.0], (_BATCH, units)))
-        shifts = np.concatenate([shifts, -shifts])
+        shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
         for shift, chosen in zip(shifts, contest.choose(contest.means + shifts), strict=True):
             if chosen != NOBODY:
                 scores.append(contest.means[chosen] - shift[chosen])

@@ -91,10 +91,13 @@ class Measure:
     def differences(self, rows: Rows, minus: Rows) -> Intervals:
         """Of the protocols at `rows` less those at `minus`, on the same images."""
         mean = self.means[rows] - self.means[minus]
-        seeds = np.hypot(self._seed_reach[rows], self._seed_reach[minus])
+        sides = self._seed_reach[rows], self._seed_reach[minus]
+        seeds = np.hypot(*sides)
         unseen = self.unseen[rows] ** 2 + self.unseen[minus] ** 2
         images = self._image_reach(self.moves[rows] - self.moves[minus], unseen)
-        reach, bound = _both(seeds, images), np.maximum(self.top, np.abs(mean))
+        # With the images' noise to go on, that of one side's seeds counts even without the other's.
+        reach = _both(_both(*sides), images) if self.counts_images else seeds
+        bound = np.maximum(self.top, np.abs(mean))
         low, high = np.maximum(mean - reach, -bound), np.minimum(mean + reach, bound)
         return Intervals(mean, low, high, seeds, images)
 

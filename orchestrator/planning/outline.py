@@ -6,6 +6,7 @@ from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.data.downloads import Download
 from adaptation.errors import redact
 from adaptation.methods.protocols import searched_bases
+from evaluation.wording import counted
 from orchestrator.spec.sweep import Sweep
 
 
@@ -44,6 +45,10 @@ def _downloads(sweep: Sweep) -> list[Download]:
 
 def _notes(sweep: Sweep) -> list[str]:
     notes = []
+    if len(seeds := sweep.search.all_seeds) > 1:
+        notes.append(f"Each setting is tried with the seeds {', '.join(map(str, seeds))}.")
+    if sweep.search.widen:
+        notes.append(f"Each search may add {counted(sweep.search.widen, 'rate')} past its edge.")
     if not (sweep.backbone.download or sweep.backbone.weights):
         notes.append(f"timm fetches {sweep.backbone.name} from the Hugging Face hub, once.")
     for place, source in sweep.data.sources.items():

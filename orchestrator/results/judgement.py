@@ -33,5 +33,6 @@ def judge_tables(
 
 
 def judge_output(output: Output, **overrides: Any) -> Judgement:
-    tables = map(output.table, ("results", "contributions", "details"))
-    return judge_tables(output.setup, *tables, **overrides)
+    results, details = output.table("results"), output.table("details")
+    contributions = output.table("contributions", categories=("protocol", "metric"))
+    return judge_tables(output.setup, results, contributions, details, **overrides)

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -25,12 +26,14 @@ class Output:
         except (FileNotFoundError, ValueError):
             raise unreadable(self.location, "sweep.json") from None
 
-    def table(self, name: str) -> pd.DataFrame:
+    def table(self, name: str, categories: Sequence[str] = ()) -> pd.DataFrame:
+        """Columns that are read as `categories` take far less memory."""
         file = f"{name}.parquet"
         if name in ("contributions", "reliability") and not self.location.exists(file):
             return pd.DataFrame(columns=list(schemas()[name]))  # These come when the sweep ends.
         try:
-            return pd.read_parquet(io.BytesIO(self.location.read(file)))
+            content = io.BytesIO(self.location.read(file))
+            return pd.read_parquet(content, read_dictionary=list(categories))
         except (FileNotFoundError, ValueError):
             raise unreadable(self.location, file) from None
 

@@ -1,12 +1,9 @@
 """Tables and paragraphs as plain text. Names from users' files are never read as markup."""
 
-import io
 import textwrap
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from rich.cells import cell_len
 
 
 def paragraph(text: str) -> str:
@@ -15,14 +12,12 @@ def paragraph(text: str) -> str:
 
 def aligned(table: pd.DataFrame) -> str:
     """The table at its own width, as a cut or wrapped figure is worse than a long line."""
-    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
-    for index, column in enumerate(table.columns):
-        grid.add_column(str(column), justify="right" if index else "left")
-    for row in table.itertuples(index=False):
-        grid.add_row(*map(str, row))
-    text = io.StringIO()
-    console = Console(
-        file=text, markup=False, emoji=False, color_system=None, width=10_000, force_jupyter=False
-    )
-    console.print(grid)
-    return text.getvalue().rstrip("\n")
+    rows = [list(map(str, row)) for row in (table.columns, *table.itertuples(index=False))]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        return "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])])
+
+    header, *body = map(line, rows)
+    return "\n".join([header, "─" * cell_len(header), *body])

@@ -57,7 +57,7 @@ def verdicts(sweeps=100):
     """A verdict of worse is wrong if the true worst regret is no larger than the winner's."""
     print("| Truths | Images | Objectives | Seeds | Worse | Wrong | Tied | Wrong | Chance | Best |")
     settings = [(0, 300, 0.05, 1), (0, 300, 0.05, 3), (0.03, 300, 0.05, 1), (0.03, 300, 0.05, 3)]
-    settings += [(0.03, 3000, 0.1, 3), (0.005, 10_000, 0.003, 1)]
+    settings += [(0.01, 3000, 0.1, 3), (0.03, 3000, 0.1, 3), (0.005, 10_000, 0.003, 1)]
     for spread, images, typical, count in settings:
         for seeds in (2, 3):
             tally = Counter()
