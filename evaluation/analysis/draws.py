@@ -1,6 +1,7 @@
 """Replaying a contest on other figures: draws of what might be true, and halves of the images."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from evaluation.analysis.contest import NOBODY, Contest
 from evaluation.analysis.pareto import dominated
 
 _BATCH, _BATCHES = 50, 60
-_CROWD = 100  # With more protocols, the costly fronts are found in a third of the draws.
+_CROWD = 100  # More protocols than this get a third of the draws.
 _HALVING_BATCHES = 4
 
 
@@ -30,18 +31,17 @@ def odds(contest: Contest, winner: int) -> Odds:
     if not any(m.counts_images or np.isfinite(m.seed_errors).any() for m in measures):
         return Odds(*np.full_like(counts, np.nan))
     entrants = contest.allowed(contest.means)
-    front_batches = _BATCHES if len(entrants) <= _CROWD else _BATCHES // 3
-    for index, means in enumerate(_draws(contest)):
-        if index < front_batches:
-            for gains, allowed in zip(contest.gains(means), contest.allowed(means), strict=True):
-                front[allowed] += ~dominated(gains[allowed])
+    batches = _BATCHES if len(entrants) <= _CROWD else _BATCHES // 3
+    for means in islice(_draws(contest), batches):
+        coarse = contest.gains(means).astype(np.float32)  # Quicker, and far finer than the noise.
+        for gains, allowed in zip(coarse, contest.allowed(means), strict=True):
+            front[allowed] += ~dominated(gains[allowed])
         chosen = contest.choose(means)
         best += np.bincount(chosen[chosen != NOBODY], minlength=len(best))
         if winner != NOBODY:
             worst = contest.regrets(means, entrants).max(axis=-1)
             no_worse += (worst <= worst[:, [winner]]).sum(axis=0)
-    draws = _BATCH * _BATCHES
-    return Odds(front / (_BATCH * front_batches), best / draws, no_worse / draws)
+    return Odds(*counts / (_BATCH * batches))
 
 
 def _draws(contest: Contest) -> Iterator[np.ndarray]:
@@ -58,7 +58,7 @@ def _draws(contest: Contest) -> Iterator[np.ndarray]:
     tops, places = np.array([[m.top] for m in measures]), np.argsort(contest.precedence)
     mixing = np.linalg.cholesky(evidence.seed_correlation(contest.metrics))
     means, shape = np.ascontiguousarray(contest.means.T), (_BATCH // 2, *errors.shape)
-    for _ in range(_BATCHES):
+    while True:
         seeds = mixing @ rng.standard_normal(shape)
         seeds *= errors * np.sqrt(freedoms / rng.chisquare(freedoms, shape))
         noise = (seeds + unseen * rng.standard_normal(shape)).take(places, axis=-1)

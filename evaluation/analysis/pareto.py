@@ -11,7 +11,7 @@ def dominated(gains: np.ndarray) -> np.ndarray:
     Only a row with a larger sum can, and then so does one on the front. So the rows are taken by
     their sums, a block at a time, and compared with their block and the front so far.
     """
-    sums = gains.sum(axis=1)
+    sums = gains.sum(axis=1, dtype=float)
     order, columns = np.argsort(-sums), np.ascontiguousarray(gains.T)
     beaten, front = np.zeros(len(gains), bool), order[:0]
     for start in range(0, len(gains), _BLOCK):

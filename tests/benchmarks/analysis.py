@@ -23,14 +23,14 @@ from orchestrator.results.schemas import to_parquet
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
 from tests.evaluation.analysis.simulation import simulate
-from tests.support import ADAPTSWEEP
 
 rng = np.random.default_rng(0)
 # A small process starts the command, as a child's peak memory begins at its parent's.
 MEASURE = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+line = [sys.executable, "-m", "orchestrator", "pareto", sys.argv[1]]
+subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.2f} GB")
 """
@@ -54,7 +54,7 @@ def pareto():
                     location.write(f"{name}.parquet", to_parquet(name, table))
                 results.to_csv(f"{out}/plain.csv", index=False)
                 for kind, source in {"output": out, "plain table": f"{out}/plain.csv"}.items():
-                    line = [sys.executable, "-c", MEASURE, *ADAPTSWEEP, "pareto", source]
+                    line = [sys.executable, "-c", MEASURE, source]
                     cost = subprocess.check_output(line, text=True).strip()
                     print(f"{count} protocols, {shape}, {kind}: {cost}", flush=True)
 

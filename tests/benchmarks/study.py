@@ -2,15 +2,16 @@
 
 python -m tests.benchmarks.study OUT...
 
-A difference holds or is reversed where its 95% interval excludes zero.
+A difference holds or is reversed where its 95% interval excludes zero. Averages over augmentations
+have no kin to borrow from, so the interval is Satterthwaite's, from each side's own seeds.
 """
 
 import sys
 from pathlib import Path
 
 import pandas as pd
+from scipy import stats
 
-from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.plain_tables import PAPER, read_results
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
 from tests.support import table
@@ -50,10 +51,17 @@ def difference(results, contributions, forms, added, metric):
     known = set(results.protocol)
     if not (added := [name for name in added if {form.format(name) for form in forms} <= known]):
         return None
-    if contributions is not None:
-        contributions = averaged(contributions, forms, added, ["metric", "unit"])
-    evidence = Evidence(averaged(results, forms, added, "seed"), contributions)
-    return evidence[metric].differences(*map(evidence.protocols.get_loc, forms))
+    seeds = averaged(results, forms, added, "seed").groupby("protocol")[metric]
+    mean = seeds.mean()[forms[0]] - seeds.mean()[forms[1]]
+    if contributions is None:
+        return mean, None
+    moves = averaged(contributions[contributions.metric == metric], forms, added, "unit")
+    moves = moves.pivot_table("contribution", "unit", "protocol")
+    paired = moves[forms[0]] - moves[forms[1]]
+    variances = pd.Series([*(seeds.var() / seeds.size()), paired.var() * len(paired)])
+    freedoms = pd.Series([*seeds.size(), len(paired)]) - 1
+    freedom = variances.sum() ** 2 / (variances**2 / freedoms).sum()
+    return mean, stats.t.ppf(0.975, freedom) * variances.sum() ** 0.5
 
 
 paper = read_results(PAPER).assign(seed=0)
@@ -62,13 +70,14 @@ for *forms, added, metrics, wins in CLAIMS:
     for metric in metrics:
         theirs = difference(paper, None, forms, added, metric)
         cells = [" - ".join(forms).replace("{}", "aug"), metric]
-        cells.append(f"{theirs.mean:+.3f}" if theirs else "")
+        cells.append(f"{theirs[0]:+.3f}" if theirs else "")
         for sweep in sweeps:
             if ours := difference(*sweep, forms, added, metric):
-                agrees = (METRICS[metric].sign * ours.mean > 0) == wins
+                mean, reach = ours
+                agrees = (METRICS[metric].sign * mean > 0) == wins
                 verdict = "holds" if agrees else "reversed"
-                verdict = "cannot tell" if ours.low <= 0 <= ours.high else verdict
-                cells.append(f"{ours.mean:+.3f} ± {ours.high - ours.mean:.3f}, {verdict}")
+                verdict = "cannot tell" if abs(mean) <= reach else verdict
+                cells.append(f"{mean:+.3f} ± {reach:.3f}, {verdict}")
             else:
                 cells.append("not run")
         print(f"| {' | '.join(cells)} |")

@@ -1,13 +1,14 @@
 """Simulated runs with a known truth."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from orchestrator.spec.reader import read_sweep
-from tests.support import SWEEPS
 
-PAPERS_GRID = read_sweep(SWEEPS / "paper.yaml").grid.expand()
+PAPERS_GRID = read_sweep(Path(__file__).parents[3] / "sweeps/paper.yaml").grid.expand()
 
 
 def simulate(rng, truths, seed_noise, images=300, seeds=3, group=1, metrics=("id_accuracy",)):
