@@ -1,5 +1,6 @@
 """The verdicts in words, with every gap in its metric's own terms."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -34,7 +35,9 @@ class Advice:
     def _figure(self, metric: str, value: float) -> str:
         """To a thousandth of the range, or finer if that would show nothing."""
         digits = 3 if self.evidence[metric].top == 1 else 1
-        return f"{value:.1g}" if 0 < value < 10**-digits else f"{value:.{digits}f}"
+        if value > 0:
+            digits = max(digits, -math.floor(math.log10(value)))
+        return f"{value:.{digits}f}"
 
     def _gap(self, metric: str, gap: float) -> str:
         unit = "" if self.evidence[metric].top == 1 else " points"
@@ -42,6 +45,8 @@ class Advice:
         return f"{self._figure(metric, gap)}{unit} {link} {METRICS[metric].title}"
 
     def _nobody(self) -> str:
+        if self.evidence.metrics and not self.contest.objectives:
+            return f"There is no objective. Name one of {', '.join(self.evidence.metrics)}."
         if not self.contest.sound.any():
             return "No protocol has complete results to compare."
         return f"No protocol meets {joined(list(map(str, self.contest.rules)))}."
@@ -50,7 +55,7 @@ class Advice:
         name, count = self.names[self.winner], self.verdicts.entrants.sum()
         rules = joined(list(map(str, self.contest.rules)))
         if count == 1:
-            feat = f"meets {rules}" if rules else "has results"
+            feat = f"meets {rules}" if rules else "has complete results"
             return f"Use {name}, the only protocol that {feat}."
         field = f"{count} protocols with {rules}" if rules else f"{count} protocols"
         return f"Use {name}: of {field}, {self._merit()}."

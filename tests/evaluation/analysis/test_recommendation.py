@@ -32,6 +32,11 @@ def test_the_choice_has_the_smallest_worst_regret_and_says_what_it_gives_up():
     assert recommend(table, require=["mca > 0.9"]).text == "No protocol meets mca > 0.9."
 
 
+def test_a_table_without_a_default_objective_is_told_what_it_could_name():
+    advice = recommend(runs("balanced_accuracy", LP=[0.5], FT=[0.6]))
+    assert advice.protocol is None and "Name one of balanced_accuracy" in advice.text
+
+
 def test_a_tiny_gap_does_not_outweigh_nine_points():
     table = results(a=(0.900, 0.80, 0.1), b=(0.902, 0.71, 0.1), c=(0.901, 0.2, 0.1))
     assert recommend(table).protocol == "a"
