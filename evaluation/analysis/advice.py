@@ -34,13 +34,13 @@ class Advice:
 
     def _figure(self, metric: str, value: float) -> str:
         """To a thousandth of the range, or finer if that would show nothing."""
-        digits = 3 if self.evidence[metric].top == 1 else 1
+        digits = 3 if self.evidence.tops[metric] == 1 else 1
         if value > 0:
             digits = max(digits, -math.floor(math.log10(value)))
         return f"{value:.{digits}f}"
 
     def _gap(self, metric: str, gap: float) -> str:
-        unit = "" if self.evidence[metric].top == 1 else " points"
+        unit = "" if self.evidence.tops[metric] == 1 else " points"
         link = "of" if METRICS[metric].sign > 0 else "in"  # To give up some of an error is a gain.
         return f"{self._figure(metric, gap)}{unit} {link} {METRICS[metric].title}"
 
@@ -68,7 +68,7 @@ class Advice:
         if not self.verdicts.regrets[self.winner].any():
             return "it has the best figure on every objective"
         merit = "its largest gap to the best on any objective is the smallest"
-        shares = contest.margins / [self.evidence[name].top for name in objectives]
+        shares = contest.margins / [self.evidence.tops[name] for name in objectives]
         return merit if np.allclose(shares, shares[0]) else f"{merit}, counted in margins"
 
     def _training_time(self) -> str:
@@ -103,7 +103,7 @@ class Advice:
 
     def _rivals(self) -> str:
         verdicts, undecided = self.verdicts, self.verdicts.rows(UNDECIDED)
-        remedies = verdicts.remedies()[undecided]
+        remedies = verdicts.remedies[undecided]
         groups = {"Tied, with every gap shown to be within its margin": verdicts.rows(TIED)}
         for remedy in dict.fromkeys(remedies):
             groups[f"Undecided ({remedy} could settle it)"] = undecided[remedies == remedy]
@@ -124,7 +124,7 @@ class Advice:
     def _scarcest_images(self) -> str:
         """Where more images would help most, if they would and there is a choice."""
         verdicts, objectives = self.verdicts, self.contest.objectives
-        rows = (verdicts.verdict == UNDECIDED) & np.isin(verdicts.remedies(), (IMAGES, BOTH))
+        rows = (verdicts.verdict == UNDECIDED) & np.isin(verdicts.remedies, (IMAGES, BOTH))
         if len(objectives) == 1 or not rows.any():
             return ""
         metric = objectives[np.nansum(verdicts.leads.images[rows] ** 2, axis=0).argmax()]

@@ -42,7 +42,7 @@ class Contest:
         self.precedence = np.array(sorted(range(len(names)), key=names.__getitem__), int)
 
     def _margin(self, aims: Aims, metric: str) -> float:
-        top = self.evidence[metric].top
+        top = self.evidence.tops[metric]
         margin = aims.margins.get(metric, DEFAULT_MARGIN * top)
         if margin >= top:
             raise InputError(

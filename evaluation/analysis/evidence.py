@@ -55,6 +55,7 @@ class Measure:
     def __init__(
         self,
         name: str,
+        top: float,
         runs: pd.DataFrame,
         families: list[Family],
         moves: np.ndarray,
@@ -62,8 +63,7 @@ class Measure:
         weight: float,
     ) -> None:
         self.proportion, self.moves, self.units = METRICS[name].proportion, moves, units
-        self.means, counts = runs["mean"].to_numpy(), runs["count"].to_numpy()
-        self.top = 100.0 if runs["max"].max() > LARGEST_FRACTION else 1.0
+        self.top, self.means, counts = top, runs["mean"].to_numpy(), runs["count"].to_numpy()
 
         own = runs["var"].to_numpy().round(20)  # Equal figures leave a rounding error.
         variances, self.freedoms = borrowed(own, (counts - 1).clip(0), families)
@@ -143,6 +143,9 @@ class Evidence:
         self.stds = self._grouped.std().reindex(self.protocols)
         self.counts = self._grouped.count().reindex(self.protocols, fill_value=0)
         self.n_seeds = self._grouped.size().reindex(self.protocols, fill_value=0)
+        # Where each metric's range ends.
+        largest = self._grouped.max().max()
+        self.tops = {m: 100.0 if largest[m] > LARGEST_FRACTION else 1.0 for m in self.metrics}
 
         self._contributions = _NO_CONTRIBUTIONS if contributions is None else contributions
         self.units = pd.Index(self._contributions.unit.unique()).sort_values()
@@ -150,9 +153,11 @@ class Evidence:
 
     def __getitem__(self, metric: str) -> Measure:
         if metric not in self._measures:
-            runs = self._grouped[metric].agg(["mean", "var", "max"]).reindex(self.protocols)
+            runs = self._grouped[metric].agg(["mean", "var"]).reindex(self.protocols)
             runs["count"] = self.counts[metric]
-            self._measures[metric] = Measure(metric, runs, self._families, *self._moves(metric))
+            self._measures[metric] = Measure(
+                metric, self.tops[metric], runs, self._families, *self._moves(metric)
+            )
         return self._measures[metric]
 
     @cached_property

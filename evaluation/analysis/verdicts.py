@@ -60,6 +60,7 @@ class Verdicts:
         first_to_stay = shares[np.argmin(passes)]  # There is one: the winner's own share is 1.
         return (self.odds.no_worse < first_to_stay) & (self.leads.low > 0).any(axis=1)
 
+    @cached_property
     def remedies(self) -> np.ndarray:
         """What could settle each protocol's verdict, were its gaps to stay as they are."""
         leads = self.leads

@@ -136,8 +136,9 @@ class _Builder:
         """Choose the settings of the last stage of `base`, on top of the earlier ones' winners."""
         method, after = self.sweep.method(base[-1]), self.awaits[base[:-1]]
         space = method.search_space(self.inputs.weights.backbone)
-        if len(choices(space)) == 1:
-            return choices(space)[0], after
+        first, *others = choices(space)
+        if not others:
+            return first, after
 
         def train(choice: Choice, seed: int) -> Model:
             earlier = self._stages(tuple(map(Stage, base[:-1])), seed)
