@@ -43,13 +43,31 @@ class Scores:
         ]
         self.parts.setdefault(metric, []).append((samples[0][1].mean(), pd.concat(moves)))
 
+    def count_cells(
+        self, metric: str, units: np.ndarray, values: np.ndarray, cells: np.ndarray
+    ) -> None:
+        """Add a set in which each cell counts alike.
+
+        Every cell is in the sample, so what sets the cells apart is no noise. It is taken out if
+        each has two values to show the rest.
+        """
+        by_cell = pd.Series(values).groupby(cells)
+        sizes, mean = by_cell.transform("size").to_numpy(), by_cell.mean().mean()
+        residuals = values - mean
+        if sizes.min() > 1:
+            centres = by_cell.transform("mean").to_numpy()
+            residuals = (values - centres) * np.sqrt(sizes / (sizes - 1))
+        weights = 1 / (sizes * by_cell.ngroups)
+        moves = pd.DataFrame({"contribution": residuals * weights, "weight": weights}, units)
+        self.parts.setdefault(metric, []).append((mean, moves))
+
     @property
     def metrics(self) -> dict[str, float]:
         return {name: float(np.mean([v for v, _ in sets])) for name, sets in self.parts.items()}
 
     @property
     def details(self) -> pd.DataFrame:
-        columns = ["suite", "dataset", "severity", "label", "metric", "value", "n"]
+        columns = ["suite", "dataset", "corruption", "severity", "label", "metric", "value", "n"]
         return pd.DataFrame(self.rows, columns=columns)
 
     @property
@@ -66,15 +84,23 @@ class Scores:
 
 
 def score(predictions: pd.DataFrame) -> Scores:
-    """Score predictions that have a `suite`, a `dataset`, a `severity` and a `unit` each."""
+    """Score predictions that have a `suite`, a `dataset`, a `severity` and a `unit` each.
+
+    Those of a sample of corrupted images also have a `corruption`.
+    """
     scores = Scores()
     normal = predictions[predictions.suite == "id"]
     for (suite, dataset), rows in predictions.groupby(["suite", "dataset"], observed=True):
         where = {"suite": suite, "dataset": dataset}
         if suite == "anomaly":
             _score_anomalies(scores, where, normal, rows)
+        elif "corruption" in rows and rows.corruption.notna().all():
+            _count_sample(scores, rows)
+            for name, part in rows.groupby("corruption"):
+                _note_labelled(scores, where | {"corruption": name}, part)
         else:
-            _score_labelled(scores, where, rows)
+            _count_labelled(scores, suite, rows)
+            _note_labelled(scores, where, rows)
     return scores
 
 
@@ -82,25 +108,37 @@ _ACCURACIES = {"id": "id_accuracy", "ood": "ood_accuracy", "corruption": "mca"}
 _RMS_ERRORS = {"id": "rms_clean", "corruption": "rms_corrupted"}
 
 
-def _score_labelled(scores: Scores, where: dict[str, Any], rows: pd.DataFrame) -> None:
-    suite, units = where["suite"], rows.unit.to_numpy()
-    right = rows.label == rows.prediction
-    correct = right.to_numpy(float)
-    plain, scaled = rows.log_odds.to_numpy(), rows.scaled_log_odds.to_numpy()
-    shares = calibration.rms_shares(correct, plain)
+def _count_labelled(scores: Scores, suite: str, rows: pd.DataFrame) -> None:
+    units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
     scores.count(_ACCURACIES[suite], (units, correct))
     if suite == "id":
         for members in rows.groupby("label").indices.values():
             scores.count("balanced_accuracy", (units[members], correct[members]))
     if suite in _RMS_ERRORS:
+        shares = calibration.rms_shares(correct, rows.log_odds.to_numpy())
         scores.count(_RMS_ERRORS[suite], (units, shares))
+
+
+def _count_sample(scores: Scores, rows: pd.DataFrame) -> None:
+    """One corruption's samples may not fill a bin, so the RMS error is that of them all."""
+    units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
+    cells = rows.groupby(["corruption", "severity"]).ngroup().to_numpy()
+    scores.count_cells("mca", units, correct, cells)
+    shares = calibration.rms_shares(correct, rows.log_odds.to_numpy())
+    scores.count("rms_corrupted", (units, shares))
+
+
+def _note_labelled(scores: Scores, where: dict[str, Any], rows: pd.DataFrame) -> None:
+    suite, right = where["suite"], rows.label == rows.prediction
+    correct = right.to_numpy(float)
+    plain, scaled = rows.log_odds.to_numpy(), rows.scaled_log_odds.to_numpy()
     scores.note(
         where,
         len(rows),
         accuracy=correct.mean(),
         balanced_accuracy=right.groupby(rows.label).mean().mean(),
         nll=rows.nll.to_numpy(float).mean(),
-        rms=shares.mean(),
+        rms=calibration.rms_shares(correct, plain).mean(),
         ece=calibration.expected_error(correct, plain),
         rms_scaled=calibration.rms_error(correct, scaled),
         ece_scaled=calibration.expected_error(correct, scaled),

@@ -15,10 +15,11 @@ from adaptation.keys import Step
 from adaptation.models.pretrained import fetch_backbone
 from adaptation.steps import Images, ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
+from evaluation.corruptions.sampling import CELLS
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
 from orchestrator.planning.graph import Inputs
-from orchestrator.planning.steps import Corrupted, Noise, Suite
+from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
@@ -75,6 +76,9 @@ class Ingest:
         settings, test = sweep.data.corruptions, self.survey.test
         if settings is None:
             return {}
+        if settings.samples:
+            count = min(settings.samples, len(CELLS) * len(test.listing))
+            return {"corrupted": Sampled(self._images(test), count, sweep.data.seed)}
         if settings.dataset is None:
             limit = settings.limit or GENERATED_CORRUPTIONS
             clean = self._images(test.limited(limit, sweep.data.seed))

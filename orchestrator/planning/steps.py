@@ -55,6 +55,26 @@ class Corrupted(ImageSet):
 
 
 @dataclass(frozen=True, eq=False)
+class Sampled(ImageSet):
+    """`count` corrupted images in all, spread over a set and over every corruption and severity."""
+
+    kind = "sampled"
+    wants_gpu = False
+
+    clean: Images
+    count: int
+    seed: int
+
+    @property
+    def side(self) -> int:
+        return self.clean.side
+
+    @property
+    def cost(self) -> float:
+        return self.count / 4
+
+
+@dataclass(frozen=True, eq=False)
 class Pass(Step):
     """A model's pass over a set, with the set's pretrained `features` where those are needed."""
 

@@ -119,10 +119,11 @@ class Tables:
         if (name := f"{run.protocol} {run.seed}") not in self._details:
             table = self._stored(run.score, "details")
             datasets = np.array([name for _, name, _ in self.inputs.sets])
+            names = pd.Series(datasets[table.dataset])
             self._details[name] = table.assign(
                 protocol=str(run.protocol),
                 seed=run.seed,
-                dataset=datasets[table.dataset],
+                dataset=table.get("corruption", names).fillna(names),
                 class_name=table.label.map(dict(enumerate(self.inputs.train.classes))),
             )
         return self._details[name]

@@ -38,6 +38,7 @@ from adaptation.settings import (
     Vat,
 )
 from evaluation.analysis.aims import Aims, Rule, metric_name
+from evaluation.corruptions.sampling import CELLS
 from evaluation.metrics import METRICS
 from evaluation.synthetic_anomalies import SYNTHETIC
 
@@ -101,10 +102,28 @@ Split = Annotated[
 
 
 class Corruptions(Settings):
-    """Generated from `limit` test images (default 200), or the official files (default all)."""
+    """Generated from `limit` test images (default 200), or the official files (default all).
+
+    Or else `samples` in all are generated, spread over every test image.
+    """
 
     dataset: Literal["cifar10c"] | None = None
     limit: PositiveInt | None = None
+    samples: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.samples and (self.limit or self.dataset):
+            raise InputError(
+                "samples are generated from all the test images, so they go with neither a limit "
+                "nor a dataset. Keep one, and remove the other or set it to null."
+            )
+        if self.samples and self.samples < len(CELLS):
+            raise InputError(
+                f"{self.samples} samples cannot cover 15 corruptions at 5 severities. "
+                f"Give {len(CELLS)} or more."
+            )
+        return self
 
 
 class Data(Settings):

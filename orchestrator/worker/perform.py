@@ -14,6 +14,7 @@ from orchestrator.planning.steps import (
     Corrupted,
     Hardware,
     Predict,
+    Sampled,
     Score,
     Validate,
 )
@@ -26,6 +27,7 @@ from orchestrator.worker.workspace import Workspace
 _WORK: dict[type[Step], Callable[[Any, Job], Result]] = {
     Hardware: preparation.describe_hardware,
     Corrupted: preparation.corrupt_images,
+    Sampled: preparation.sample_corruptions,
     Features: preparation.extract_features,
     Model: training.train_model,
     Validate: scoring.validate,

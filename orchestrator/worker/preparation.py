@@ -10,7 +10,8 @@ import torch
 from adaptation.devices import fastest_precision
 from adaptation.steps import Features
 from evaluation.corruptions import SEVERITIES, corrupt
-from orchestrator.planning.steps import Corrupted, Hardware
+from evaluation.corruptions.sampling import corrupt_samples, deal
+from orchestrator.planning.steps import Corrupted, Hardware, Sampled
 from orchestrator.worker.job import CHUNK, Job, Result
 
 
@@ -30,6 +31,15 @@ def corrupt_images(step: Corrupted, job: Job) -> Result:
     images, labels, units = (job.space.array(step.clean, n) for n in ("images", "labels", "units"))
     pixels = (corrupt(images, step.name, severity) for severity in SEVERITIES)
     job.attempt.write_images(pixels, *(np.tile(each, len(SEVERITIES)) for each in (labels, units)))
+    return {}
+
+
+def sample_corruptions(step: Sampled, job: Job) -> Result:
+    images, labels, units = (job.space.array(step.clean, n) for n in ("images", "labels", "units"))
+    samples = deal(len(images), step.count, step.seed)
+    rows = samples.image.to_numpy()
+    job.attempt.write_images(corrupt_samples(images, samples), labels[rows], units[rows])
+    job.attempt.write_table("samples", samples)
     return {}
 
 

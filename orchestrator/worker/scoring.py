@@ -13,7 +13,16 @@ from evaluation.calibration import fit_temperature, log_losses
 from evaluation.corruptions import SEVERITIES
 from evaluation.distortion import linear_cka
 from evaluation.scoring import Scores, predictions_of, reliability_bins, score
-from orchestrator.planning.steps import Attack, Calibrate, Pass, Predict, Score, Validate
+from orchestrator.planning.steps import (
+    Attack,
+    Calibrate,
+    Pass,
+    Predict,
+    Sampled,
+    Score,
+    Scored,
+    Validate,
+)
 from orchestrator.worker.job import Job, Result, finite_logits
 
 FALSE_ALARMS = 0.05  # The share of validation images that the anomaly threshold flags.
@@ -67,14 +76,9 @@ def score_predictions(step: Score, job: Job) -> Result:
         suite, table = step.sets[index].suite, space.table(prediction, "predictions")
         if suite in ("id", "ood"):
             similarities[f"cka_{suite}"].append(space.record(prediction).result["cka"])
-        levels = SEVERITIES if suite == "corruption" else (0,)
-        tables.append(
-            table.assign(
-                suite=suite,
-                dataset=np.int16(index),  # Names are not part of the key, so they are not stored.
-                severity=np.repeat(np.array(levels, np.int8), len(table) // len(levels)),
-            )
-        )
+        # The names of sets are not part of the key, so they are not stored.
+        table = table.assign(suite=suite, dataset=np.int16(index))
+        tables.append(table.assign(**_corruptions(step.sets[index], job)))
 
     predictions = pd.concat(tables, ignore_index=True).astype({"suite": "category"})
     scores = score(predictions)
@@ -83,6 +87,15 @@ def score_predictions(step: Score, job: Job) -> Result:
     job.attempt.write_table("reliability", reliability_bins(predictions))
     metrics = scores.metrics | {name: float(np.mean(v)) for name, v in similarities.items()}
     return {"metrics": metrics, **space.record(step.calibration).result}
+
+
+def _corruptions(scored: Scored, job: Job) -> dict[str, np.ndarray]:
+    """Each image's severity, which is 0 if it is clean; and in a sample, its corruption."""
+    if isinstance(scored.images, Sampled):
+        samples = job.space.table(scored.images, "samples")
+        return {name: samples[name].to_numpy() for name in ("corruption", "severity")}
+    levels = SEVERITIES if scored.suite == "corruption" else (0,)
+    return {"severity": np.repeat(np.array(levels, np.int8), scored.images.count // len(levels))}
 
 
 def attack(step: Attack, job: Job) -> Result:
