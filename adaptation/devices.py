@@ -1,5 +1,7 @@
 """Devices: the precision that suits one, and copies that do not wait for it."""
 
+import platform
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +15,12 @@ def send(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
     if tensor.is_cpu and device.type == "cuda":
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def fastest_precision(device: torch.device) -> Precision:

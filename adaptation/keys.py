@@ -26,6 +26,7 @@ class Step:
     on_driver: ClassVar[bool] = False
     wants_gpu: ClassVar[bool] = True
     backpropagates: ClassVar[bool] = False  # Through the backbone.
+    alone: ClassVar[bool] = False  # Whether no other step may run beside it.
 
     @cached_property
     def key(self) -> str:
@@ -54,6 +55,16 @@ class Step:
     def cost(self) -> float:
         """Rough work, in images through the backbone. It orders steps and predicts time."""
         return 0
+
+    @property
+    def through(self) -> "Step | None":
+        """The weights of the backbone that its images go through, if they do."""
+        return None
+
+    @property
+    def legs(self) -> int:
+        """Into how many equal stretches of work its checkpoints can divide it."""
+        return 1
 
 
 @dataclass(frozen=True)

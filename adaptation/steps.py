@@ -62,3 +62,7 @@ class Features(Step):
     @property
     def cost(self) -> float:
         return self.images.count
+
+    @property
+    def through(self) -> Weights:
+        return self.network.weights

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Results:
     """A sweep's tables as they stood when it was loaded. Get one from `run` or `load`.
 
-    `runs` is results.parquet, with a row for each protocol and seed. The others bear the names of
+    `runs` is results.parquet, with a row for each entrant and seed. The others bear the names of
     their files. Printed, or last in a notebook's cell, it shows the standings and the advice.
     """
 
@@ -50,7 +50,7 @@ class Results:
         require: Sequence[str] | None = None,
         margins: Mapping[str, float] | None = None,
     ) -> Recommendation:
-        """The `protocol` to use, the verdicts on its rivals, and the `text` that says why.
+        """The `backbone` and `protocol` to use, the verdicts on rivals, and a `text` that says why.
 
         Each argument takes the place of the sweep's key of that name.
 
@@ -62,24 +62,32 @@ class Results:
         return self._judge(objectives=objectives, require=require, margins=margins).recommendation
 
     def pareto_front(self, **aims: Any) -> pd.DataFrame:
-        """A row for each protocol, with its means, rank and verdict. `aims` are `recommend`'s."""
+        """A row for each entrant, with its means, rank and verdict. `aims` are `recommend`'s."""
         return self._judge(**aims).verdicts.table()
 
     def plot_pareto(self, **aims: Any) -> Figure:
         """Draw `pareto_front`, which needs two objectives or more."""
         return evaluation.plot_pareto(self.pareto_front(**aims))
 
-    def export(self, protocol: str, to: str | os.PathLike[str], *, seed: int | None = None) -> Path:
+    def export(
+        self,
+        protocol: str,
+        to: str | os.PathLike[str],
+        *,
+        seed: int | None = None,
+        backbone: str | None = None,
+    ) -> Path:
         """Save a run's model for `load_model`, and return its folder.
 
         Args:
             protocol: Such as "LP+FT", from the sweep last run in this output.
             to: The folder to write.
             seed: Default: the lowest complete one.
+            backbone: Its label, if the protocol was run on several.
         """
         from orchestrator.results.export import export_run
 
-        export_run(self._output.store, str(protocol), seed, folder := Path(to).expanduser())
+        export_run(self._output, str(protocol), backbone, seed, folder := Path(to).expanduser())
         return folder
 
     def _judge(self, **aims: Any) -> Judgement:

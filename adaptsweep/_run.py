@@ -1,6 +1,7 @@
 """`adaptsweep.run`"""
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from adaptation.errors import InputError
 from adaptsweep._results import Results, address_of, load
 from orchestrator.cli.progress import progress_display
 from orchestrator.driver import run_sweep
+from orchestrator.planning.budget import Budget
 
 
 def run(
@@ -16,6 +18,7 @@ def run(
     out: str | os.PathLike[str] | None = None,
     *,
     address: str | None = None,
+    budget: str | None = None,
 ) -> Results:
     """Run a sweep, or what is left of it, showing its progress.
 
@@ -26,6 +29,7 @@ def run(
         out: The output folder or URI. Default: runs/NAME.
         address: A Ray cluster to join. Default: the Ray that this process has started or joined,
             which is left running; or else a private one for as long as the sweep takes.
+        budget: A time such as "20m", after about which it returns with the best so far.
 
     Returns:
         The results. A run that failed has that `status` there, and raises nothing.
@@ -43,8 +47,11 @@ def run(
             '{"backbone": "resnet18.a1_in1k", "data": {"train": ...}}.'
         )
     given = sweep if isinstance(sweep, Mapping) else Path(sweep).expanduser()
-    display = progress_display()
-    finished = run_sweep(given, (), None if out is None else address_of(out), address, display)
+    display, limit = progress_display(), Budget.parse(budget, time.monotonic())
+    output = None if out is None else address_of(out)
+    finished = run_sweep(given, (), output, address, display, limit)
+    if finished.untried:
+        display.warn(finished.untried)
     if finished.failed:
         display.warn("some runs failed. The column `error` of the results' `steps` says why.")
     return load(finished.location.address)

@@ -8,23 +8,32 @@ class Metric(NamedTuple):
     sign: int  # 1 if higher is better, -1 if lower is
     proportion: bool = True  # Whether it is a share of images, or of pairs of them.
     needs: str | None = None  # The key of the sweep file without which no run has it.
+    cost: bool = False  # A cost has no noise and no upper end, and its gaps are ratios.
+    late: bool = False  # Whether a run has it only after its figures on the clean images.
 
 
 MAIN_METRICS = {
     "id_accuracy": Metric("ID accuracy", 1),
     "ood_accuracy": Metric("OOD accuracy", 1, needs="data.ood"),
-    "mca": Metric("corruption accuracy", 1, needs="data.corruptions"),
-    "rms_corrupted": Metric("RMS error (corrupted)", -1, False, needs="data.corruptions"),
+    "mca": Metric("corruption accuracy", 1, needs="data.corruptions", late=True),
+    "rms_corrupted": Metric(
+        "RMS error (corrupted)", -1, False, needs="data.corruptions", late=True
+    ),
     "rms_clean": Metric("RMS error (clean)", -1, False),
     "anomaly_auroc": Metric("anomaly AUROC", 1, needs="data.anomalies"),
 }
 OBJECTIVES = MAIN_METRICS | {
     "balanced_accuracy": Metric("balanced accuracy", 1),
-    "adversarial_accuracy": Metric("adversarial accuracy", 1, needs="adversarial"),
+    "adversarial_accuracy": Metric("adversarial accuracy", 1, needs="adversarial", late=True),
 }
-METRICS = OBJECTIVES | {
+QUALITIES = OBJECTIVES | {
     "cka_id": Metric("CKA (ID)", 1, False),
     "cka_ood": Metric("CKA (OOD)", 1, False, needs="data.ood"),
 }
+COSTS = {
+    "latency_ms": Metric("latency", -1, False, cost=True),
+    "parameters": Metric("parameters", -1, False, cost=True),
+}
+METRICS = QUALITIES | COSTS
 DEFAULT_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
 LARGEST_FRACTION = 1.001  # Rounding can take CKA past 1. A plain table with more is in percent.

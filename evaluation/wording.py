@@ -26,6 +26,15 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def cost(metric: str, value: float) -> str:
+    if pd.isna(value):
+        return "-"
+    unit = " ms" if metric == "latency_ms" else ""
+    if metric == "parameters" and value >= 1e6:
+        unit, value = " M", value / 1e6
+    return f"{value:,.0f}{unit}" if value >= 100 else f"{value:.3g}{unit}"
+
+
 def plus_minus(mean: float, spread: float = float("nan")) -> str:
     if pd.isna(mean):
         return "-"

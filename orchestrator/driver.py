@@ -6,16 +6,19 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from adaptation.errors import located
+from adaptation.errors import located, some
+from evaluation.analysis.entrants import entrant_name
+from evaluation.wording import counted, duration
 from orchestrator.execution.resources import choose_share
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.inputs.audit import audit, splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
+from orchestrator.planning.budget import Budget
 from orchestrator.planning.progress import ProgressMeter
 from orchestrator.results.manifest import manifest
 from orchestrator.results.reader import Output
@@ -24,7 +27,6 @@ from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.results.tables import Tables
 from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
-from orchestrator.spec.sweep import Sweep
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
@@ -37,11 +39,12 @@ _PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 
 @dataclass(frozen=True)
 class Finished:
-    """How a sweep ended. It has `failed` if any run is neither complete nor diverged."""
+    """How a sweep ended: whether any run `failed`, and what the budget left `untried`."""
 
     location: Location
     summary: str
     failed: bool
+    untried: str
 
 
 def run_sweep(
@@ -50,15 +53,16 @@ def run_sweep(
     out: str | None,
     address: str | None,
     observer: Observer,
+    budget: Budget,
 ) -> Finished:
     """Do what is left of a sweep."""
     sweep, address = read_sweep(given, overrides), _cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     with located(given if isinstance(given, Path) else None):
-        ingest = Ingest.prepare(sweep)
-    driver = Driver(sweep, ingest, location, observer)
+        ingest = Ingest(sweep)
+    driver = Driver(ingest, location, observer, budget)
     summary = driver.run(address)
-    return Finished(location, summary, driver.failed)
+    return Finished(location, summary, driver.failed, driver.untried())
 
 
 def _cluster_address(given: str | None) -> str | None:
@@ -70,14 +74,15 @@ def _cluster_address(given: str | None) -> str | None:
 
 class Driver:
     def __init__(
-        self, sweep: Sweep, ingest: Ingest, location: Location, observer: Observer
+        self, ingest: Ingest, location: Location, observer: Observer, budget: Budget
     ) -> None:
-        self.sweep, self.ingest, self.location = sweep, ingest, location
-        self.plan, self.observer = Plan(sweep, ingest.inputs), observer
+        self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
+        self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0
+        self._seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
         """Do what is left, and return the closing summary."""
@@ -87,7 +92,7 @@ class Driver:
             records = self.store.recover()
             reuse_predictions(self.store, records, self.plan.inputs)
             self.schedule = self.plan.schedule(records)
-            self.tables = Tables(self.sweep, self.ingest.inputs, self.schedule, self.store)
+            self.tables = Tables(self.plan, self.schedule, self.store)
             for last_try in (False, True):
                 if not self.schedule.done:
                     self._work(address)
@@ -103,7 +108,20 @@ class Driver:
     @property
     def failed(self) -> bool:
         runs = self.schedule.graph.runs
-        return any(self.schedule.run_status(run) in ("failed", "pending") for run in runs)
+        return any(self.schedule.run_status(run) == "failed" for run in runs)
+
+    def untried(self) -> str:
+        """A line on the runs that the budget did not reach, if there are any."""
+        runs, several = self.schedule.graph.runs, len(self.sweep.backbones) > 1
+        left = [run for run in runs if self.schedule.run_status(run) == "pending"]
+        if not left:
+            return ""
+        names = dict.fromkeys(entrant_name(str(r.protocol), r.backbone, several) for r in left)
+        needed = f" They need about {duration(self._seconds_left)}." if self._seconds_left else ""
+        return (
+            f"The budget ran out with {len(left)} of {counted(len(runs), 'run')} not tried or not "
+            f"finished: {some(list(names), 6)}.{needed} The same command goes on from here."
+        )
 
     def _work(self, address: str | None) -> None:
         from orchestrator.execution.ray.connection import connected
@@ -123,32 +141,40 @@ class Driver:
             stack.callback(nodes.clear_scratch, self.location)
             stack.callback(self._write_tables)
             stack.callback(self.schedule.running.clear)  # After Ctrl-C they are pending again.
-            meter = ProgressMeter(self.schedule)
+            self._write_tables()
+
+            def show(waiting: str | None) -> None:
+                progress = meter.read(self._started, waiting)
+                self._seconds_left = progress.seconds_left
+                leader, left = self.tables.leader, self.budget.left
+                self.observer.progressed(replace(progress, leader=leader, budget_left=left))
 
             def tick(waiting: str | None) -> None:
                 if time.monotonic() >= self._progress_due:
-                    self.observer.progressed(meter.read(len(self._started), waiting))
+                    show(waiting)
                     self._progress_due = time.monotonic() + _PROGRESS_SECONDS
                 if time.monotonic() >= self._tables_due:
                     self._write_tables()
 
-            dispatcher = Dispatcher(self.schedule, self.store, self.ingest, tick)
+            dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget, tick)
+            meter = ProgressMeter(self.schedule, dispatcher.pace)
             self._started = dispatcher.started
             seconds = self.sweep.resources.checkpoint_seconds
             tuner.run_trials(dispatcher, self.location, share, seconds, folder)
-            self.observer.progressed(meter.read(0, None))
+            self._started.clear()
+            show(None)
 
     def _store_inputs(self) -> None:
-        graph = self.schedule.graph
-        steps = [step for step in (graph.steps | graph.guesses).values() if step.on_driver]
-        missing = [step for step in steps if step.key not in self.schedule.records]
+        missing = [
+            step for step in self.ingest.steps.values() if step.key not in self.schedule.records
+        ]
         self.schedule.revise({step.key: self.ingest.write(step, self.store) for step in missing})
 
     def _write_tables(self) -> None:
         began = time.monotonic()
         with suppress(Damaged, OSError):  # The last writing repairs or reports these.
             self.location.write("sweep.json", self._manifest())
-            self.tables.write(final=False)
+            self.tables.write()
         # A large sweep writes less often, so that tables take a fixed share of the driver's time.
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 
@@ -183,7 +209,7 @@ class Driver:
         from orchestrator.results.summary import sweep_summary
 
         self._write_setup()
-        self.tables.write(final=True)
+        self.tables.write()
         judgement = judge_output(output := Output(self.location.address))
         write_report(output, judgement)
         summary = sweep_summary(judgement, output.table("steps")).text()

@@ -15,6 +15,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
+from adaptation.methods.model_step import Model
 from adaptation.models.backbones import BackboneSource
 from adaptation.models.network import Encoder, batchnorms
 from adaptation.models.pretrained import fetch_backbone
@@ -22,16 +23,19 @@ from orchestrator.cli import app
 from orchestrator.driver import Driver
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
+from orchestrator.planning.budget import Budget
 from orchestrator.results.stored_plan import Plan
 from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 ADAPTSWEEP = [sys.executable, "-m", "orchestrator"]
+TIMED = ["train_seconds", "latency_ms"]  # The columns that differ from one run to the next.
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:none",
@@ -130,14 +134,19 @@ def command(*arguments, **options):
 
 def planned(file, out, overrides=()):
     """(ingest, store, schedule) for a sweep file, with its inputs stored."""
-    sweep = read_sweep(file, overrides)
-    ingest, store = Ingest.prepare(sweep), Store.create(Location(str(out)), [])
+    ingest, store = Ingest(read_sweep(file, overrides)), Store.create(Location(str(out)), [])
     reuse_predictions(store, records := store.recover(), ingest.inputs)
-    schedule = Plan(sweep, ingest.inputs).schedule(records)
-    steps = (schedule.graph.steps | schedule.graph.guesses).values()
-    missing = [step for step in steps if step.on_driver and step.key not in schedule.records]
+    schedule = Plan(ingest.sweep, ingest.inputs).schedule(records)
+    missing = [step for step in ingest.steps.values() if step.key not in schedule.records]
     schedule.revise({step.key: ingest.write(step, store) for step in missing})
     return ingest, store, schedule
+
+
+def start_training(schedule):
+    """The first model's step. Those before it are passed off as done."""
+    while not isinstance(step := schedule.start(), Model):
+        schedule.finish(Record(key=step.key, status="diverged"))
+    return step
 
 
 def run_here(file, out, overrides=(), publish=True):
@@ -148,7 +157,7 @@ def run_here(file, out, overrides=(), publish=True):
         schedule.finish(perform(step, space, "here", 60))
         done.append(step)
     if publish:
-        Driver(read_sweep(file, overrides), ingest, store.location, Observer()).run(None)
+        Driver(ingest, store.location, Observer(), Budget()).run(None)
     return done
 
 

@@ -38,6 +38,12 @@ class FineTuning(Method, Optimisation):
         has_none = backbone is not None and not backbone.has_batchnorm
         return {"lr": self.lr, "batchnorm": (None,) if has_none else self.batchnorm}
 
+    def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
+        """Transformers and ConvNeXts, which lack BatchNorm, need AdamW (Kumar et al. 2022)."""
+        if backbone.has_batchnorm or self.model_fields_set & {"optimizer", "lr"}:
+            return {}
+        return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
+
     def step(self, setup: Setup, choice: Choice) -> FineTune:
         return FineTune(
             network=setup.network,
@@ -71,6 +77,10 @@ class FineTune(Model):
     @property
     def cost(self) -> float:
         return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
+
+    @property
+    def legs(self) -> int:
+        return self.training.epochs
 
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         from adaptation.models.network import Classifier

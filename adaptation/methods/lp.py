@@ -13,7 +13,7 @@ from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.method import Choice, Method, Setup
 from adaptation.methods.model_step import Adapted, Materials, Model
 from adaptation.settings import BatchSize, Optimisation, Rates, Training, Vat
-from adaptation.steps import Features, Images, Network
+from adaptation.steps import Features, Images, Network, Weights
 
 if TYPE_CHECKING:
     import numpy as np
@@ -70,6 +70,10 @@ class Probe(Model):
     @property
     def cost(self) -> float:
         return self.train.count * (self.views + self.training.epochs / 400)
+
+    @property
+    def through(self) -> Weights | None:
+        return self.network.weights if self.augmentation else None
 
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         from adaptation.augment.views import ViewBank

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.model_step import Model
@@ -52,6 +52,13 @@ class Method(Settings):
     def search_space(self, backbone: Backbone | None) -> dict[str, tuple[Any, ...]]:
         """The values to try for each searched setting: on this backbone, if it is known."""
         return {setting: getattr(self, setting) for setting in self.searched}
+
+    def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
+        """Settings that were left out, and whose usual default would be unfair to this backbone."""
+        return {}
+
+    def overridden(self, changes: Mapping[str, Any]) -> Self:
+        return self.model_validate(self.model_dump(exclude_unset=True) | dict(changes))
 
     @abstractmethod
     def step(self, setup: Setup, choice: Choice) -> Model:

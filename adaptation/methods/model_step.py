@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from adaptation.keys import Step
-from adaptation.steps import Features, Images, Network
+from adaptation.steps import Features, Images, Network, Weights
 
 if TYPE_CHECKING:
     import torch
@@ -58,6 +58,10 @@ class Model(Step, ABC):
     @abstractmethod
     def changes_backbone(self) -> bool:
         """Whether its features differ from the pretrained ones, by this stage or an earlier."""
+
+    @property
+    def through(self) -> Weights | None:
+        return self.network.weights if self.changes_backbone else None
 
     @abstractmethod
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:

@@ -1,11 +1,15 @@
 """A backbone as a sweep names it, and as it is known once its weights are at hand."""
 
-from typing import Any
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, model_validator
 
 from adaptation.data.downloads import Download
+from adaptation.errors import InputError
 from adaptation.settings import Settings
 
 NAMED = {
@@ -20,18 +24,46 @@ NAMED = {
 }
 
 
+LOCAL, HUB = "local-dir:", "hf-hub:"
+
+
+def _typed(value: JsonValue) -> JsonValue:
+    """A sweep's scalars are all text, and timm wants its numbers and flags."""
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return json.loads(value.lower() if value.isalpha() else value)
+    return value
+
+
 class BackboneSource(Settings):
-    """A timm name or one of `NAMED`, optionally with other weights and their normalisation."""
+    """A timm name or one of `NAMED`, optionally with other weights and their normalisation.
+
+    `arguments` go to timm's `create_model`. `prefix` says where a checkpoint holds the backbone.
+    """
 
     name: str
     weights: str | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    arguments: dict[str, Annotated[JsonValue, AfterValidator(_typed)]] = Field(default_factory=dict)
+    prefix: str | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _prefix_of_something(self) -> Self:
+        if self.prefix is not None and not (self.weights or self.download):
+            raise InputError("a prefix is that of a checkpoint's keys. Give its path as weights.")
+        return self
+
+    @property
+    def folder(self) -> Path | None:
+        return Path(self.name.removeprefix(LOCAL)) if self.name.startswith(LOCAL) else None
 
     @property
     def architecture(self) -> str:
@@ -51,7 +83,7 @@ class Backbone(Settings):
     """All that is needed to rebuild a backbone and feed it. `digest` identifies its weights."""
 
     architecture: str
-    arguments: dict[str, int]
+    arguments: dict[str, JsonValue]
     image_size: int
     mean: tuple[float, ...]
     std: tuple[float, ...]

@@ -9,25 +9,33 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import load_file
+from timm.models import load_model_config_from_hf
+from timm.models._hub import load_model_config_from_path
 from torch import Tensor, nn
 
 from adaptation.errors import InputError, some, suggest
-from adaptation.models.backbones import NAMED, Backbone
+from adaptation.models.backbones import HUB, LOCAL, NAMED, Backbone, BackboneSource
 from adaptation.models.network import batchnorms, serialise
 
 # Of the two encoders in a training checkpoint, these are the ones that the authors evaluate.
 _PREFERRED = ("encoder_q", "base_encoder", "teacher")
 
 
-def convert(name: str, checkpoint: Path | None, image_size: int | None, target: Path) -> Backbone:
-    """Write the weights of timm model `name` to `target`, and describe the backbone."""
-    config = _timm_config(name)
+def convert(
+    source: BackboneSource, checkpoint: Path | None, image_size: int | None, target: Path
+) -> Backbone:
+    """Write the weights of a timm model to `target`, and describe the backbone."""
+    name = source.architecture
+    config, architecture, arguments = _timm_config(name)
     size = image_size or config.input_size[-1]
-    arguments = {"img_size": size} if config.fixed_input_size else {}
+    arguments |= source.arguments | ({"img_size": size} if config.fixed_input_size else {})
+    try:
+        bare = timm.create_model(architecture, num_classes=0, **arguments)
+    except Exception as error:
+        raise InputError(f"timm cannot build {name} with {arguments}: {_brief(error)}") from None
     overlay = {}
     if checkpoint:
-        bare = timm.create_model(name, num_classes=0)
-        overlay["state_dict"] = backbone_weights(read_tensors(checkpoint), bare)
+        overlay["state_dict"] = backbone_weights(read_tensors(checkpoint), bare, source.prefix)
     try:
         # Loading through timm resamples position embeddings to the new size.
         model = timm.create_model(
@@ -35,13 +43,12 @@ def convert(name: str, checkpoint: Path | None, image_size: int | None, target: 
         )
     except Exception as error:
         fix = "Name the architecture that they were trained with."
-        if not checkpoint:
+        if config.hf_hub_id and not checkpoint:
             fix = (
                 f"Fetch model.safetensors from https://huggingface.co/{config.hf_hub_id} by hand "
                 "and give its path as backbone.weights."
             )
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"the weights do not load into {name}: {cause}\n{fix}") from None
+        raise InputError(f"the weights do not load into {name}: {_brief(error)}\n{fix}") from None
     try:
         with torch.no_grad():
             features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
@@ -60,7 +67,22 @@ def convert(name: str, checkpoint: Path | None, image_size: int | None, target: 
     )
 
 
-def _timm_config(name: str) -> Any:
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+def _timm_config(name: str) -> tuple[Any, str, dict[str, Any]]:
+    """timm's description of the weights, their architecture, and the arguments that build it."""
+    for scheme, read in ((HUB, load_model_config_from_hf), (LOCAL, load_model_config_from_path)):
+        if name.startswith(scheme):
+            try:
+                described, architecture, arguments = read(name.removeprefix(scheme))
+                arguments.pop("num_classes", None)
+                return timm.models.PretrainedCfg(**described), architecture, arguments
+            except Exception as error:
+                raise InputError(
+                    f"{name} gives no config.json of timm's: {_brief(error)}"
+                ) from None
     try:
         config = timm.get_pretrained_cfg(name)
     except RuntimeError:  # A known architecture with an unknown tag.
@@ -68,7 +90,7 @@ def _timm_config(name: str) -> Any:
     if config is None:
         known = [*NAMED, *timm.list_models(), *timm.list_pretrained()]
         raise InputError(f'timm has no model "{name}". {suggest(name, known)}')
-    return config
+    return config, name, {}
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -93,8 +115,10 @@ def _flatten(value: object, path: str = "") -> Iterator[tuple[str, Tensor]]:
             yield from _flatten(item, f"{path}{key}.")
 
 
-def backbone_weights(tensors: Mapping[str, Tensor], model: nn.Module) -> dict[str, Tensor]:
-    """The tensors for `model`, found under whichever prefix holds them, without any heads."""
+def backbone_weights(
+    tensors: Mapping[str, Tensor], model: nn.Module, named: str | None = None
+) -> dict[str, Tensor]:
+    """The tensors for `model` without any heads: under the prefix `named`, or any that fits."""
     own = model.state_dict()
     needed = [key for key in own if not key.endswith("num_batches_tracked")]
     prefixes = {
@@ -104,7 +128,17 @@ def backbone_weights(tensors: Mapping[str, Tensor], model: nn.Module) -> dict[st
     def merit(prefix: str) -> tuple[int, bool]:
         return sum(prefix + key in tensors for key in needed), any(p in prefix for p in _PREFERRED)
 
-    prefix = max(["", *sorted(prefixes)], key=merit)
+    candidates = ["", *sorted(prefixes)]
+    if named is not None:
+        wanted = f".{named.strip('.')}."
+        candidates = [each for each in candidates if wanted in f".{each or '.'}"]
+        if not candidates:
+            whole = sorted(each[:-1] for each in prefixes if merit(each)[0] == len(needed))
+            way_out = suggest(named, whole) if whole else "Leave it out."
+            raise InputError(
+                f'the checkpoint has no backbone under the prefix "{named}". {way_out}'
+            )
+    prefix = max(candidates, key=merit)
     found = {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
     # A deeper network holds every key of a shallower one, so surplus blocks are a mismatch too.
     blocks = {key.split(".")[0] for key in own} - {"head"}

@@ -42,6 +42,7 @@ class Card(BaseModel):
     anomaly_threshold: float
     metrics: dict[str, float]
     backbone: Backbone
+    backbone_label: str | None = None
 
 
 def _timm_model(card: Card) -> Any:

@@ -28,14 +28,26 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
         if not checkpoint.is_file():
             raise InputError(f"there is no weights file {checkpoint}. Correct the path.")
     content = checkpoint and file_digest(checkpoint)
-    recipe = json.dumps([source.architecture, content, image_size, version("timm")])
+    model = _folder_digests(source.folder) if source.folder else source.architecture
+    options = source.model_dump(include={"arguments", "prefix"}, exclude_defaults=True)
+    recipe = json.dumps([model, content, image_size, version("timm"), *options.items()])
     folder = cache_folder() / "backbones" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     if not folder.exists():
         from adaptation.models.checkpoints import convert
 
         with building(folder) as draft:
-            backbone = convert(source.architecture, checkpoint, image_size, draft / "weights")
+            backbone = convert(source, checkpoint, image_size, draft / "weights")
             (draft / "backbone.json").write_text(backbone.model_dump_json())
     backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())
     normalisation = source.model_dump(include={"mean", "std"}, exclude_none=True)
     return Pretrained(backbone.model_copy(update=normalisation), folder / "weights")
+
+
+def _folder_digests(folder: Path) -> list[str]:
+    """Of the files that timm may read there."""
+    if not (folder / "config.json").is_file():
+        raise InputError(
+            f"{folder} has no config.json. Give the folder that `export` or timm wrote."
+        )
+    read = (".json", ".safetensors", ".bin", ".pth")
+    return [file_digest(file) for file in sorted(folder.iterdir()) if file.suffix in read]

@@ -8,10 +8,13 @@ import pandas as pd
 
 from adaptation.errors import some
 from evaluation.analysis.aims import Rule
-from evaluation.analysis.contest import NOBODY, Contest
+from evaluation.analysis.caveats import latency_devices
+from evaluation.analysis.contest import Contest
+from evaluation.analysis.criteria import NOBODY
+from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.verdicts import BOTH, IMAGES, TIED, UNDECIDED, WORSE, Verdicts
 from evaluation.metrics import METRICS
-from evaluation.wording import duration, joined, share
+from evaluation.wording import cost, counted, duration, joined, share
 
 
 class Advice:
@@ -20,26 +23,30 @@ class Advice:
     def __init__(self, verdicts: Verdicts) -> None:
         self.verdicts, self.contest = verdicts, verdicts.contest
         self.evidence, self.winner = self.contest.evidence, verdicts.winner
-        self.names = self.evidence.protocols.map(str)
+        self.names, self.noun = self.evidence.names.map(str), self.evidence.entrants.noun
 
     def text(self) -> str:
         if self.winner == NOBODY:
             parts = [self._nobody(), *map(self._near_misses, self.contest.rules)]
         else:
-            parts = [self._choice(), self._training_time(), self._sacrifices(), self._chance()]
-            parts += [self._rivals(), self._scarcest_images(), self._scope()]
+            parts = [self._choice(), self._earliness(), self._times(), self._sacrifices()]
+            parts += [self._chance(), self._rivals(), self._scarcest_images(), self._scope()]
             for rule in self.contest.rules:
                 parts += [self._narrow_pass(rule), self._near_misses(rule)]
-        return " ".join(filter(None, parts))
+        return " ".join(filter(None, [*parts, self._race()]))
 
     def _figure(self, metric: str, value: float) -> str:
         """To a thousandth of the range, or finer if that would show nothing."""
+        if METRICS[metric].cost:
+            return cost(metric, value)
         digits = 3 if self.evidence.tops[metric] == 1 else 1
         if value > 0:
             digits = max(digits, -math.floor(math.log10(value)))
         return f"{value:.{digits}f}"
 
     def _gap(self, metric: str, gap: float) -> str:
+        if METRICS[metric].cost:
+            return f"a factor of {math.exp(gap):.3g} in {METRICS[metric].title}"
         unit = "" if self.evidence.tops[metric] == 1 else " points"
         link = "of" if METRICS[metric].sign > 0 else "in"  # To give up some of an error is a gain.
         return f"{self._figure(metric, gap)}{unit} {link} {METRICS[metric].title}"
@@ -48,16 +55,20 @@ class Advice:
         if self.evidence.metrics and not self.contest.objectives:
             return f"There is no objective. Name one of {', '.join(self.evidence.metrics)}."
         if not self.contest.sound.any():
-            return "No protocol has complete results to compare."
-        return f"No protocol meets {joined(list(map(str, self.contest.rules)))}."
+            return f"No {self.noun} has complete results to compare."
+        return f"No {self.noun} meets {joined(list(map(str, self.contest.rules)))}."
 
     def _choice(self) -> str:
-        name, count = self.names[self.winner], self.verdicts.entrants.sum()
+        name, count = self.names[self.winner], self.verdicts.qualified.sum()
         rules = joined(list(map(str, self.contest.rules)))
         if count == 1:
-            feat = f"meets {rules}" if rules else "has complete results"
-            return f"Use {name}, the only protocol that {feat}."
-        field = f"{count} protocols with {rules}" if rules else f"{count} protocols"
+            feat = (
+                f"meets {rules}"
+                if rules
+                else f"has {'any' if self.contest.early else 'complete'} results"
+            )
+            return f"Use {name}, the only {self.noun} that {feat}."
+        field = counted(count, self.noun) + (f" with {rules}" if rules else "")
         return f"Use {name}: of {field}, {self._merit()}."
 
     def _merit(self) -> str:
@@ -69,14 +80,24 @@ class Advice:
             return "it has the best figure on every objective"
         merit = "its largest gap to the best on any objective is the smallest"
         shares = contest.margins / [self.evidence.tops[name] for name in objectives]
-        return merit if np.allclose(shares, shares[0]) else f"{merit}, counted in margins"
+        alike = np.allclose(shares, shares[0]) and not contest.costs.any()
+        return merit if alike else f"{merit}, counted in margins"
 
-    def _training_time(self) -> str:
-        runs = self.evidence.results
-        if "train_seconds" not in runs:
-            return ""
-        seconds = runs.train_seconds[runs.protocol == self.evidence.protocols[self.winner]].mean()
-        return "" if pd.isna(seconds) else f"It trains in {duration(seconds)}."
+    def _earliness(self) -> str:
+        return "So far, this rests on the clean images alone." if self.contest.early else ""
+
+    def _times(self) -> str:
+        """Latency is told only if it sets entrants apart, or is an aim."""
+        evidence, feats = self.evidence, []
+        runs = evidence.results[evidence.results.entrant == evidence.names[self.winner]]
+        seconds, latency = runs.reindex(columns=["train_seconds", "latency_ms"]).mean()
+        if pd.notna(seconds):
+            feats.append(f"trains in {duration(seconds)}")
+        if pd.notna(latency) and (
+            evidence.entrants.several or "latency_ms" in self.contest.metrics
+        ):
+            feats.append(f"takes {cost('latency_ms', latency)} for an image")
+        return f"It {joined(feats, ', and ')}." if feats else ""
 
     def _sacrifices(self) -> str:
         """The gaps that reach their margins, the largest first; or else the largest alone."""
@@ -86,7 +107,7 @@ class Advice:
         gaps_to = defaultdict(list)
         for column in np.argsort(-own, kind="stable")[: max(1, (own >= 1).sum())]:
             leader = verdicts.order[verdicts.regrets[verdicts.order, column].argmin()]
-            metric, margin = self.contest.objectives[column], self.contest.margins[column]
+            metric, margin = self.contest.objectives[column], self.contest.steps[column]
             doubt = " (within noise)" if verdicts.leads.high[leader, column] >= 0 else ""
             gaps_to[self.names[leader]].append(self._gap(metric, own[column] * margin) + doubt)
         losses = [f"{joined(gaps)} to {leader}" for leader, gaps in gaps_to.items()]
@@ -113,13 +134,20 @@ class Advice:
 
     def _scope(self) -> str:
         """What the verdicts leave out, if a kind of noise could not be measured."""
-        rivals = self.verdicts.entrants & (np.arange(len(self.names)) != self.winner)
-        bases = set(self.verdicts.leads.basis[rivals].flat)
+        rivals = self.verdicts.qualified & ~self.evidence.having("skipped")
+        rivals[self.winner] = False
+        bases = set(self.verdicts.leads.basis[rivals][:, ~self.contest.costs].flat)
         if bases == {"none"}:
-            return "With one figure for each protocol, nothing says how much of a gap is noise."
+            return f"With one figure for each {self.noun}, nothing says how much of a gap is noise."
         if "images only" in bases:
             return "With one seed, this holds for these trained models, and no tie can be shown."
         return "Only the seeds' noise is counted." if bases == {"seeds only"} else ""
+
+    def _race(self) -> str:
+        runs = self.evidence.results
+        if not (skipped := (runs.status == "skipped").sum()):
+            return ""
+        return f"The race skipped {skipped} of {len(runs)} runs, so the front is only partly known."
 
     def _scarcest_images(self) -> str:
         """Where more images would help most, if they would and there is a choice."""
@@ -131,7 +159,7 @@ class Advice:
         return f"More images would help most for {METRICS[metric].title}."
 
     def _within_noise(self, rule: Rule) -> np.ndarray:
-        """The protocols whose intervals lie on both sides of the rule's bound."""
+        """The entrants whose intervals lie on both sides of the rule's bound."""
         intervals = self.evidence[rule.metric].intervals()
         return rule.met_by(intervals.low) != rule.met_by(intervals.high)
 
@@ -146,15 +174,30 @@ class Advice:
     def _near_misses(self, rule: Rule) -> str:
         if not self.contest.sound.any():
             return ""
-        fails = ~rule.met_by(self.evidence[rule.metric].means) & ~self.verdicts.entrants
+        fails = ~rule.met_by(self.evidence[rule.metric].means) & ~self.verdicts.qualified
         near = (self.contest.sound & fails & self._within_noise(rule))[self.verdicts.order]
         names = list(self.names[self.verdicts.order[near]])
         return f"Missing {rule} only within noise: {some(names)}." if names else ""
 
 
 def margins_in_words(contest: Contest) -> str:
-    if len(set(contest.margins)) == 1:
-        return f"The margin, the smallest gap that matters, is {contest.margins[0]:g}."
-    pairs = zip(contest.objectives, contest.margins, strict=True)
-    each = joined([f"{margin:g} for {METRICS[name].title}" for name, margin in pairs])
+    own = zip(contest.margins, contest.costs, strict=True)
+    margins = [f"{100 * margin:g}%" if is_cost else f"{margin:g}" for margin, is_cost in own]
+    if len(set(margins)) == 1:
+        return f"The margin, the smallest gap that matters, is {margins[0]}."
+    pairs = zip(contest.objectives, margins, strict=True)
+    each = joined([f"{margin} for {METRICS[name].title}" for name, margin in pairs])
     return f"The margins, the smallest gaps that matter, are {each}."
+
+
+def latency_in_words(evidence: Evidence) -> str:
+    """What the latencies are of, if the runs say."""
+    devices = latency_devices(evidence)
+    return f"Latency is for one image, on {joined(devices)}." if devices else ""
+
+
+def cross_fit_limit(evidence: Evidence) -> str:
+    """What the cross-fitted figures leave out, if anything."""
+    if not evidence.having("skipped").any():
+        return ""
+    return "The race saw all the images, and these figures do not allow for what it dropped."

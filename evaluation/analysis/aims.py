@@ -1,16 +1,17 @@
-"""What the user wants of a protocol: objectives, constraints, and the gaps that matter."""
+"""What the user wants of a model: objectives, constraints, and the gaps that matter."""
 
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from adaptation.errors import InputError, suggest
-from evaluation.metrics import METRICS
+from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
 
 DEFAULT_MARGIN = 0.01
+COST_MARGIN = 0.25  # A share of the smaller cost.
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
@@ -44,11 +45,21 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Aims:
-    """Without `objectives`, they are those of the paper's five that the runs have."""
+    """Without `objectives`, they are those of the `defaults` that the runs have."""
 
     objectives: tuple[str, ...] | None = None
     rules: tuple[Rule, ...] = ()
     margins: Mapping[str, float] = field(default_factory=dict)
+    defaults: tuple[str, ...] = DEFAULT_OBJECTIVES
+
+    @classmethod
+    def of_sweep(cls, sweep: Mapping[str, Any]) -> "Aims":
+        """A sweep that searches by balanced accuracy also weighs that in the place of accuracy."""
+        defaults: tuple[str, ...] = DEFAULT_OBJECTIVES
+        if sweep["search"]["metric"] == "balanced_accuracy":
+            defaults = ("balanced_accuracy", *defaults[1:])
+        kept = (sweep.get(key) for key in ("objectives", "require", "margins"))
+        return cls(defaults=defaults).overridden(*kept)
 
     def overridden(
         self,
@@ -61,7 +72,22 @@ class Aims:
             self.objectives if objectives is None else _objectives(objectives),
             self.rules if require is None else tuple(map(Rule.parse, _listed(require))),
             {**self.margins, **{name: _margin(name, v) for name, v in (margins or {}).items()}},
+            self.defaults,
         )
+
+    def early(self, measured: Collection[str] = ()) -> "Aims":
+        """For runs that are scored on the clean images only, where accuracy stands in for the rest.
+
+        A rule stays if some run has `measured` its metric.
+        """
+
+        def clean(names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(self.defaults[0] if METRICS[n].late else n for n in names))
+
+        rules = tuple(r for r in self.rules if r.metric in measured or not METRICS[r.metric].late)
+        lifted = tuple(rule.metric for rule in self.rules if rule not in rules)
+        objectives = self.objectives and clean(self.objectives + lifted)
+        return Aims(objectives, rules, self.margins, clean(self.defaults))
 
     @property
     def named(self) -> list[str]:

@@ -2,20 +2,34 @@
 
 from adaptation.errors import some
 from evaluation.analysis.evidence import Evidence
+from evaluation.wording import joined
 
 
 def caveats(evidence: Evidence) -> list[str]:
     """A sentence for each way in which the runs fall short of a full comparison."""
-    results, notes = evidence.results, []
+    names, seeds, pending = evidence.names, evidence.n_seeds.to_numpy(), evidence.having("pending")
     fates = {
-        "diverged": "diverged on a seed, and so left off the front",
-        "failed": "has failed runs, which the figures leave out",
-        "pending": "has unfinished runs, which the figures leave out",
+        "diverged on a seed, and so left off the front": evidence.having("diverged"),
+        "has failed runs, which the figures leave out": evidence.having("failed"),
+        "has unfinished runs, which the figures leave out": pending & (seeds > 0),
+        "not tried yet": pending & (seeds == 0),
     }
-    for status, fate in fates.items():
-        if names := list(results.protocol[results.status == status].unique()):
-            notes.append(f"{some(names, 8)}: {fate}.")
-    lone = evidence.n_seeds.to_numpy() == 1
-    if evidence.metrics and "images only" in evidence[evidence.metrics[0]].intervals().basis[lone]:
+    notes = [
+        f"{some(list(map(str, names[rows])), 8)}: {fate}."
+        for fate, rows in fates.items()
+        if rows.any()
+    ]
+    lone = (seeds == 1) & ~evidence.having("skipped")
+    if (
+        evidence.qualities
+        and "images only" in evidence[evidence.qualities[0]].intervals().basis[lone]
+    ):
         notes.append("With one seed, an interval counts the noise of the test images only.")
+    if len(devices := latency_devices(evidence)) > 1:
+        notes.append(f"The latencies cannot be compared, as they are from {joined(devices)}.")
     return notes
+
+
+def latency_devices(evidence: Evidence) -> list[str]:
+    runs = evidence.results
+    return list(runs.latency_device.dropna().unique()) if "latency_device" in runs else []

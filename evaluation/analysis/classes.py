@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from adaptation.errors import some
+from evaluation.analysis.entrants import Entrants
 from evaluation.wording import counted
 
 _NEGLECT = 0.1  # A recall up to this is "almost never".
@@ -18,9 +19,9 @@ class ClassRecalls:
         self._rows = details[(details.suite == "id") & (details.metric == "recall")]
         self._counts = self._rows.groupby("class_name").n.max().reindex(classes, fill_value=0)
 
-    def neglected(self, protocol: str) -> str | None:
-        """A warning of the classes that the protocol, with any of its seeds, hardly predicts."""
-        rows = self._rows[self._rows.protocol == protocol]
+    def neglected(self, entrants: Entrants, row: int) -> str | None:
+        """A warning of the classes that an entrant, with any of its seeds, hardly predicts."""
+        rows = self._rows[entrants.rows_of(self._rows) == row]
         recalls = rows.groupby("class_name").value.agg(["min", "max"]).sort_values("min")
         if (recalls := recalls[recalls["min"] <= _NEGLECT]).empty:
             return None
@@ -34,8 +35,9 @@ class ClassRecalls:
         often = "almost never" if recalls["max"].any() else "never"
         classes = some(list(map(found, recalls.index)), 10)
         return (
-            f"{protocol} {often} predicts the right class for {classes}. If a class is rare, try "
-            "class_weights: balanced, with balanced_accuracy as search.metric and as an objective."
+            f"{entrants.names[row]} {often} predicts the right class for {classes}. If a class is "
+            "rare, try class_weights: balanced, with balanced_accuracy as search.metric and as an "
+            "objective."
         )
 
     def scarce(self) -> list[str]:

@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from adaptation.seeding import generator
-from evaluation.analysis.contest import NOBODY, Contest
+from evaluation.analysis.contest import Contest
+from evaluation.analysis.criteria import NOBODY
 from evaluation.analysis.pareto import dominated
+from evaluation.metrics import METRICS
 
 _BATCH, _BATCHES = 50, 60
-_CROWD = 100  # More protocols than this get a third of the draws.
+_CROWD = 100  # More entrants than this get a third of the draws.
 _HALVING_BATCHES = 4
 
 
 class Odds(NamedTuple):
-    """For each protocol, the share of draws in which it is on the `front`, is the `best` by the
+    """For each entrant, the share of draws in which it is on the `front`, is the `best` by the
     rule, and has a worst regret that is `no_worse` than the winner's. NaN if no noise is known.
     """
 
@@ -27,11 +29,11 @@ class Odds(NamedTuple):
 
 def odds(contest: Contest, winner: int) -> Odds:
     counts = front, best, no_worse = np.zeros((3, len(contest.means)))
-    measures = [contest.evidence[name] for name in contest.objectives]
+    measures = [contest.evidence[name] for name in contest.metrics if not METRICS[name].cost]
     if not any(m.counts_images or np.isfinite(m.seed_errors).any() for m in measures):
         return Odds(*np.full_like(counts, np.nan))
-    entrants = contest.allowed(contest.means)
-    batches = _BATCHES if len(entrants) <= _CROWD else _BATCHES // 3
+    qualified = contest.allowed(contest.means)
+    batches = _BATCHES if len(qualified) <= _CROWD else _BATCHES // 3
     for means in islice(_draws(contest), batches):
         coarse = contest.gains(means).astype(np.float32)  # Quicker, and far finer than the noise.
         for gains, allowed in zip(coarse, contest.allowed(means), strict=True):
@@ -39,16 +41,16 @@ def odds(contest: Contest, winner: int) -> Odds:
         chosen = contest.choose(means)
         best += np.bincount(chosen[chosen != NOBODY], minlength=len(best))
         if winner != NOBODY:
-            worst = contest.regrets(means, entrants).max(axis=-1)
+            worst = contest.regrets(means, qualified).max(axis=-1)
             no_worse += (worst <= worst[:, [winner]]).sum(axis=0)
     return Odds(*counts / (_BATCH * batches))
 
 
 def _draws(contest: Contest) -> Iterator[np.ndarray]:
-    """Batches (draws, protocols, metrics) of means, with the errors that the intervals count."""
+    """Batches (draws, entrants, metrics) of means, with the errors that the intervals count."""
     evidence, rng = contest.evidence, generator("front")
     measures = [evidence[name] for name in contest.metrics]
-    # Arrays are (draws, metrics, protocols) in memory, as reducing a short last axis is slow.
+    # Arrays are (draws, metrics, entrants) in memory, as reducing a short last axis is slow.
     # Noise is dealt in the order of precedence, so that the order of the rows changes no draw.
     errors, freedoms, unseen = (
         np.stack([getattr(measure, name)[contest.precedence] for measure in measures])
@@ -68,11 +70,11 @@ def _draws(contest: Contest) -> Iterator[np.ndarray]:
 
 def _within(values: np.ndarray, tops: np.ndarray) -> np.ndarray:
     """Reflected at the ends of the range, where clipping would make ties."""
-    return (tops - np.abs(tops - np.abs(values))).clip(0)
+    return np.minimum(np.abs(values), 2 * tops - np.abs(values)).clip(0)
 
 
 def _image_shifts(contest: Contest, multipliers: np.ndarray) -> np.ndarray:
-    """Shifts (draws, metrics, protocols) of the means, for multipliers (draws, units)."""
+    """Shifts (draws, metrics, entrants) of the means, for multipliers (draws, units)."""
     measures = (contest.evidence[name] for name in contest.metrics)
     return np.stack([multipliers[:, m.units] @ m.moves.T for m in measures], axis=1)
 
@@ -89,4 +91,5 @@ def cross_fit(contest: Contest) -> dict[str, float]:
                 scores.append(contest.means[chosen] - shift[chosen])
     if not scores:
         return {}
-    return dict(zip(contest.metrics, np.mean(scores, axis=0).clip(0, 1).tolist(), strict=True))
+    means = zip(contest.metrics, np.mean(scores, axis=0).clip(0, 1).tolist(), strict=True)
+    return {name: mean for name, mean in means if not METRICS[name].cost}

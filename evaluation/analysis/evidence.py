@@ -1,10 +1,10 @@
-"""What the runs say of each protocol and metric, and how surely: the one model of noise.
+"""What the runs say of each entrant and metric, and how surely: the one model of noise.
 
 A mean has three independent errors:
 
-- Seeds: Student's t, with a variance that borrows strength from protocols of the same family.
+- Seeds: Student's t, with a variance that borrows strength from entrants of the same family.
 - Images: a metric is a sum of contributions, one for each unit (a source image or its group). All
-  protocols share the units, so this error largely cancels in a difference.
+  entrants share the units, so this error largely cancels in a difference.
 - The unseen: a proportion whose units all agree is still not certain. One more prediction could
   have gone the other way.
 """
@@ -17,14 +17,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from adaptation.errors import InputError
-from adaptation.methods.protocols import Protocol
+from evaluation.analysis.entrants import Entrants
 from evaluation.analysis.seed_variance import Family, borrowed, families_of
 from evaluation.metrics import LARGEST_FRACTION, METRICS
 
 _QUANTILE = 0.975
 _BASES = np.array([["none", "images only"], ["seeds only", "seeds and images"]])
-Rows = int | np.ndarray  # Positions among the protocols.
+Rows = int | np.ndarray  # Positions among the entrants.
 
 
 class Intervals(NamedTuple):
@@ -46,9 +45,9 @@ class Intervals(NamedTuple):
 
 
 class Measure:
-    """One metric's means and errors, as arrays over the protocols.
+    """One metric's means and errors, as arrays over the entrants.
 
-    `moves` (protocols, units) are the contributions, and `units` their places among all units.
+    `moves` (entrants, units) are the contributions, and `units` their places among all units.
     `weight` is the largest share of the metric that one prediction has.
     """
 
@@ -68,6 +67,8 @@ class Measure:
         own = runs["var"].to_numpy().round(20)  # Equal figures leave a rounding error.
         variances, self.freedoms = borrowed(own, (counts - 1).clip(0), families)
         self.seed_errors = np.sqrt(variances / counts.clip(1))
+        if METRICS[name].cost:
+            self.seed_errors, self.freedoms = np.zeros(len(runs)), np.full(len(runs), np.inf)
 
         self.unseen = np.zeros(len(runs))
         if self.proportion and self.counts_images:
@@ -79,7 +80,7 @@ class Measure:
         return len(self.units) > 1
 
     def intervals(self) -> Intervals:
-        """Of every protocol's mean. A proportion's reach at least as far as Wilson's."""
+        """Of every entrant's mean. A proportion's reach at least as far as Wilson's."""
         seeds, images = self._seed_reach, self._image_reach(self.moves, self.unseen**2)
         below = above = images
         if self.proportion and self.counts_images:
@@ -89,7 +90,7 @@ class Measure:
         return Intervals(self.means, low, high, seeds, images)
 
     def differences(self, rows: Rows, minus: Rows) -> Intervals:
-        """Of the protocols at `rows` less those at `minus`, on the same images."""
+        """Of the entrants at `rows` less those at `minus`, on the same images."""
         mean = self.means[rows] - self.means[minus]
         sides = self._seed_reach[rows], self._seed_reach[minus]
         seeds = np.hypot(*sides)
@@ -127,33 +128,41 @@ def _both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class Evidence:
-    """The complete runs of a table of results, with a `Measure` for each metric that they have."""
+    """The runs of a table that have figures, with a `Measure` for each metric that they have.
+
+    Those are the complete runs, and the `partial` ones, which have only been scored in part.
+    `results` gains the column `entrant`, and `qualities` are the `metrics` that are no costs.
+    """
 
     def __init__(self, results: pd.DataFrame, contributions: pd.DataFrame | None = None) -> None:
-        if "protocol" not in results:
-            raise InputError('the table needs a column named "protocol".')
-        self.results = results = results.assign(status=results.get("status", "complete"))
-        self.protocols = pd.Index(results.protocol.unique(), name="protocol")
-        self._complete = complete = results[results.status == "complete"]
-        self.metrics = [
-            name for name in METRICS if name in complete and complete[name].notna().any()
-        ]
-        self._grouped = complete[self.metrics].astype(float).groupby(complete.protocol)
-        self.means = self._grouped.mean().reindex(self.protocols)
-        self.stds = self._grouped.std().reindex(self.protocols)
-        self.counts = self._grouped.count().reindex(self.protocols, fill_value=0)
-        self.n_seeds = self._grouped.size().reindex(self.protocols, fill_value=0)
+        self.entrants = Entrants(results)
+        self.names, self.results = self.entrants.names, self.entrants.named(results)
+        self.results["status"] = results.get("status", "complete")
+        self.results["partial"] = results.partial.isin([True]) if "partial" in results else False
+        self._scored = scored = self.results.query("status == 'complete' or partial")
+        self.metrics = [name for name in METRICS if name in scored and scored[name].notna().any()]
+        self.qualities = [name for name in self.metrics if not METRICS[name].cost]
+        self._grouped = scored[self.metrics].astype(float).groupby(scored.entrant)
+        self.means = self._grouped.mean().reindex(self.names)
+        self.stds = self._grouped.std().reindex(self.names)
+        self.counts = self._grouped.count().reindex(self.names, fill_value=0)
+        self.n_seeds = self._grouped.size().reindex(self.names, fill_value=0)
         # Where each metric's range ends.
         largest = self._grouped.max().max()
-        self.tops = {m: 100.0 if largest[m] > LARGEST_FRACTION else 1.0 for m in self.metrics}
+        self.tops = dict.fromkeys(self.metrics, np.inf)
+        self.tops |= {m: 100.0 if largest[m] > LARGEST_FRACTION else 1.0 for m in self.qualities}
 
         self._contributions = _NO_CONTRIBUTIONS if contributions is None else contributions
         self.units = pd.Index(self._contributions.unit.unique()).sort_values()
         self._measures: dict[str, Measure] = {}
 
+    def having(self, status: str) -> np.ndarray:
+        """Which entrants have a run with that status."""
+        return self.names.isin(self.results.entrant[self.results.status == status])
+
     def __getitem__(self, metric: str) -> Measure:
         if metric not in self._measures:
-            runs = self._grouped[metric].agg(["mean", "var"]).reindex(self.protocols)
+            runs = self._grouped[metric].agg(["mean", "var"]).reindex(self.names)
             runs["count"] = self.counts[metric]
             self._measures[metric] = Measure(
                 metric, self.tops[metric], runs, self._families, *self._moves(metric)
@@ -162,23 +171,23 @@ class Evidence:
 
     @cached_property
     def _families(self) -> list[Family]:
-        return families_of(list(map(parsed, self.protocols)))
+        return families_of(self.entrants.protocols, self.entrants.backbones)
 
     def _moves(self, metric: str) -> tuple[np.ndarray, np.ndarray, float]:
         own = self._contributions[self._contributions.metric == metric]
-        own = own[own.protocol.isin(self.protocols)]
+        rows = self.entrants.rows_of(own)
+        own, rows = own[rows >= 0], rows[rows >= 0]
         columns, units = pd.factorize(own.unit, sort=True)
-        rows, names = pd.factorize(own.protocol)
-        moves = np.zeros((len(self.protocols), len(units)))
-        moves[self.protocols.get_indexer(names)[rows], columns] = own.contribution
+        moves = np.zeros((len(self.names), len(units)))
+        moves[rows, columns] = own.contribution
         weight = own.weight.max() if "weight" in own else np.nan
         if pd.isna(weight):  # Release 0.1.0 kept none.
             weight = 1 / max(len(units), 1)
         return moves, self.units.get_indexer(units), weight
 
     def seed_correlation(self, metrics: Sequence[str]) -> np.ndarray:
-        """How the metrics move together from seed to seed, over all protocols."""
-        values = self._complete[metrics].astype(float)
+        """How the metrics move together from seed to seed, over all entrants."""
+        values = self._scored[metrics].astype(float)
         residuals = values - self._grouped[metrics].transform("mean")
         scaled = (residuals / self._grouped[metrics].transform("std").round(10)).to_numpy()
         scaled = np.where(np.isfinite(scaled), scaled, 0)
@@ -187,11 +196,3 @@ class Evidence:
 
 
 _NO_CONTRIBUTIONS = pd.DataFrame(columns=["protocol", "metric", "unit", "contribution"])
-
-
-def parsed(name: str) -> Protocol | None:
-    """The protocol of that name. A plain table may name its rows as it likes."""
-    try:
-        return Protocol.parse(str(name))
-    except InputError:
-        return None

@@ -1,42 +1,45 @@
-"""Tables of 95% intervals: of each protocol's means, and of each augmentation's effects."""
+"""Tables of 95% intervals: of each entrant's means, and of each augmentation's effects."""
 
 import numpy as np
 import pandas as pd
 
 from adaptation.methods.protocols import Protocol
-from evaluation.analysis.evidence import Evidence, Intervals, parsed
+from evaluation.analysis.evidence import Evidence, Intervals
 
 _ENDS = ["low", "high", "basis"]
 
 
 def interval_table(evidence: Evidence) -> pd.DataFrame:
     tables = [
-        pd.DataFrame({"protocol": evidence.protocols, "metric": metric}).assign(
-            n_seeds=evidence.counts[metric].to_numpy(),
-            std=evidence.stds[metric].to_numpy(),
+        pd.DataFrame({"metric": metric}, evidence.names).assign(
+            n_seeds=evidence.counts[metric],
+            std=evidence.stds[metric],
             **_columns(evidence[metric].intervals(), "mean"),
         )
-        for metric in evidence.metrics
+        for metric in evidence.qualities
     ]
-    return _by_protocol(tables, ["protocol", "metric", "n_seeds", "std", "mean", *_ENDS])
+    return _by_entrant(evidence, tables, ["metric", "n_seeds", "std", "mean", *_ENDS])
 
 
 def effect_table(evidence: Evidence) -> pd.DataFrame:
-    known = {protocol: name for name in evidence.protocols if (protocol := parsed(name))}
-    rows = []
-    for protocol, name in known.items():
-        plain = known.get(Protocol.parse(protocol.base))
-        if plain and protocol.insertion != "none" and not protocol.interpolates:
+    entrants, rows = evidence.entrants, []
+    own = enumerate(zip(entrants.protocols, entrants.backbones, strict=True))
+    known = {(protocol, backbone): row for row, (protocol, backbone) in own if protocol}
+    known = {pair: row for pair, row in known.items() if evidence.n_seeds.iloc[row]}
+    for (protocol, backbone), row in known.items():
+        plain = known.get((Protocol.parse(protocol.base), backbone))
+        if plain is not None and protocol.insertion != "none" and not protocol.interpolates:
             added = ", ".join(dict.fromkeys(protocol.additions))
-            rows.append((name, protocol.base, added, protocol.insertion, plain))
-    what = ["protocol", "base", "augmentation", "insertion"]
-    pairs = pd.DataFrame(rows, columns=[*what, "plain"])
-    places = [evidence.protocols.get_indexer(pairs[column]) for column in ("protocol", "plain")]
+            rows.append((protocol.base, added, protocol.insertion, row, plain))
+    what = ["base", "augmentation", "insertion"]
+    pairs = pd.DataFrame(rows, columns=[*what, "row", "plain"])
+    places = [pairs[column].to_numpy(int) for column in ("row", "plain")]
+    pairs = pairs[what].set_axis(evidence.names[places[0]])
     tables = [
-        pairs[what].assign(metric=m, **_columns(evidence[m].differences(*places), "effect"))
-        for m in evidence.metrics
+        pairs.assign(metric=m, **_columns(evidence[m].differences(*places), "effect"))
+        for m in evidence.qualities
     ]
-    return _by_protocol(tables, [*what, "metric", "effect", *_ENDS])
+    return _by_entrant(evidence, tables, [*what, "metric", "effect", *_ENDS])
 
 
 def _columns(intervals: Intervals, centre: str) -> dict[str, np.ndarray]:
@@ -44,15 +47,15 @@ def _columns(intervals: Intervals, centre: str) -> dict[str, np.ndarray]:
     return {centre: intervals.mean, "low": intervals.low, "high": intervals.high, "basis": basis}
 
 
-def _by_protocol(tables: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
-    """The metrics' tables as one, with each protocol's rows together."""
-    if not tables:
-        return pd.DataFrame(columns=columns)
-    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+def _by_entrant(evidence: Evidence, tables: list[pd.DataFrame], columns: list[str]) -> pd.DataFrame:
+    """The metrics' tables as one, with each entrant's rows together."""
+    table = pd.concat(tables) if tables else pd.DataFrame(columns=columns)
+    order = np.argsort(evidence.names.get_indexer(table.index), kind="stable")
+    return evidence.entrants.described(table.iloc[order])
 
 
 def aggregate(results: pd.DataFrame, contributions: pd.DataFrame | None = None) -> pd.DataFrame:
-    """A row for each protocol and metric: `mean`, `std`, and the 95% interval `low` to `high`.
+    """A row for each entrant and metric: `mean`, `std`, and the 95% interval `low` to `high`.
 
     `results` has a row for each run. Without `contributions`, only seed noise is counted.
     """

@@ -1,4 +1,4 @@
-"""The Pareto front: the protocols that no other matches on every objective and beats on one."""
+"""The Pareto front: the entrants that no other matches on every objective and beats on one."""
 
 import numpy as np
 

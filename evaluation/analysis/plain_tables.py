@@ -10,8 +10,8 @@ import pandas as pd
 
 from adaptation.data.files import read_table
 from adaptation.errors import InputError, located, some
-from evaluation.analysis.evidence import parsed
-from evaluation.metrics import LARGEST_FRACTION, METRICS
+from evaluation.analysis.entrants import parsed
+from evaluation.metrics import COSTS, LARGEST_FRACTION, METRICS, QUALITIES
 
 PAPER = Path(__file__).with_name("paper.csv")
 PAPER_CAVEATS = [
@@ -22,9 +22,10 @@ PAPER_CAVEATS = [
     "The paper's safety figures for (LP+randaug)+FT repeat those of LP+randaug, and are left out.",
 ]
 _MISSING = ("", "-", "na", "n/a", "nan", "null", "none")
-_STATUSES = ("complete", "diverged", "failed", "pending")
+_STATUSES = ("complete", "diverged", "failed", "pending", "skipped")
 _KNOWN = (*METRICS, "train_seconds")
-_LABELS = ("protocol", "seed", "index", "unnamed:_0")  # Numbers, if they are, that only name rows.
+# Numbers, if they are, that only name rows.
+_LABELS = ("protocol", "backbone", "latency_device", "seed", "index", "unnamed:_0")
 _SUMMARY = (
     r"(?i)\W*((grand|overall|column) )?(averages?|avg|means?|median|totals?|sum|overall|sd|"
     r"std\.? ?(dev)?|standard deviation|min(imum)?|max(imum)?)( (of|over) .*| ?\(.*\))?\W*"
@@ -32,12 +33,17 @@ _SUMMARY = (
 
 
 def read_results(path: Path, warn: Callable[[str], None] = warnings.warn) -> pd.DataFrame:
-    """A CSV or Parquet table with a `protocol` column and metrics. A repeated name is a seed."""
+    """A CSV or Parquet table of `protocol`, metrics and any `backbone`. A repeat is a seed."""
     table = read_table(path, ["protocol"])
     table.columns = table.columns.str.replace(r"[ -]+", "_", regex=True).str.removesuffix("_mean")
     if (summaries := table.protocol.str.fullmatch(_SUMMARY)).any():
         warn(f"Left out as a summary of other rows: {_cells(table.protocol[summaries])}.")
         table = table[~summaries]
+    for name in [name for name in COSTS if list(table).count(name) == 1]:
+        cells = table[name][~table[name].str.lower().isin(_MISSING)]
+        if (unread := ~pd.to_numeric(cells, errors="coerce").between(0, np.inf, "neither")).any():
+            warn(f"{name} is not used, as it needs plain numbers over 0: {_cells(cells[unread])}.")
+            table = table.drop(columns=name)
     if unknown := _unknown_numbers(table):
         warn(f"Not used, as no metric has that name: {some(unknown, 20)}.")
     with located(path):
@@ -87,12 +93,28 @@ def _results(table: pd.DataFrame) -> pd.DataFrame:
     if "status" in table:
         _refuse(table.status, ~table.status.isin(_STATUSES), f"one of {', '.join(_STATUSES)}")
         results["status"] = table.status
-    return results
+        if "partial" in table:
+            results["partial"] = table.partial.str.lower() == "true"
+    if "latency_device" in table:
+        results["latency_device"] = table.latency_device.replace("", None)
+    return results.assign(**_backbones(table))
+
+
+def _backbones(table: pd.DataFrame) -> dict[str, pd.Series]:
+    """A blank among several backbones could be any of them."""
+    if "backbone" not in table:
+        return {}
+    if list(table).count("backbone") > 1 or "backbone.1" in table:
+        raise InputError('it has two columns for "backbone". Keep one.')
+    blank = table.backbone == ""
+    if table.backbone[~blank].nunique() > 1:
+        _refuse(table.backbone, blank, "a name on every line")
+    return {} if blank.any() else {"backbone": table.backbone}
 
 
 def _check_scales(table: pd.DataFrame, results: pd.DataFrame, warn: Callable[[str], None]) -> None:
     """A column holds fractions or percentages. One of either among the other would win or lose."""
-    values = results[[name for name in results if name in METRICS]]
+    values = results[[name for name in results if name in QUALITIES]]
     small, large = (values > 0) & (values < 1), values > LARGEST_FRACTION
     in_percent = (large.any() & ~small.any()).any()
     for name in values:
@@ -110,7 +132,7 @@ def _check_scales(table: pd.DataFrame, results: pd.DataFrame, warn: Callable[[st
 
 def _means_of_the_rest(results: pd.DataFrame) -> pd.Series:
     """The rows that look like an average, under whatever name, as far as rounding lets one see."""
-    values = results[[name for name in results if name in METRICS]]
+    values = results[[name for name in results if name in QUALITIES]]
     values = values.loc[:, values.std() > 0]
     close = (values - values.mean()).abs() < 0.05 * values.std()
     strangers = results.protocol.map(parsed).isna() & ~results.protocol.duplicated(keep=False)

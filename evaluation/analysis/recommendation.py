@@ -1,4 +1,4 @@
-"""The recommendation: the protocol to use, the verdicts on its rivals, and what to beware of."""
+"""The recommendation: the entrant to use, the verdicts on its rivals, and what to beware of."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,8 @@ from evaluation.analysis.advice import Advice
 from evaluation.analysis.aims import Aims
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.classes import ClassRecalls
-from evaluation.analysis.contest import NOBODY, Contest
+from evaluation.analysis.contest import Contest
+from evaluation.analysis.criteria import NOBODY
 from evaluation.analysis.draws import cross_fit
 from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.verdicts import TIED, UNDECIDED, WORSE, Verdicts
@@ -19,11 +20,12 @@ from evaluation.analysis.verdicts import TIED, UNDECIDED, WORSE, Verdicts
 
 @dataclass(frozen=True)
 class Recommendation:
-    """`protocol` is None if none qualifies; `text` then says why.
+    """The `backbone` and `protocol` to use. They are None if none qualifies; `text` then says why.
 
-    Every other protocol that meets the constraints is in one of three lists, the nearest first:
+    Every other entrant that meets the constraints is in one of three lists, the nearest first:
     `tied` (every gap is shown to be within its margin), `worse` (the winner leads measurably) and
-    `undecided`. `chance` is that of `protocol` being the best choice, if any noise is known.
+    `undecided`. With several backbones, they are named like "LP+FT on resnet18".
+    `chance` is that of the winner being the best choice, if any noise is known.
     `cross_fitted` holds what the rule's choice scores on images that had no part in choosing it.
     """
 
@@ -41,11 +43,14 @@ class Judgement:
     """Some evidence, judged by some aims. With `recalls`, it also looks at each class."""
 
     def __init__(self, evidence: Evidence, aims: Aims, recalls: ClassRecalls | None = None) -> None:
-        self.evidence, self.contest, self._recalls = evidence, Contest(evidence, aims), recalls
+        self.evidence, self._recalls = evidence, recalls
+        self.contest = Contest.so_far(evidence, aims)
         self.verdicts = Verdicts(self.contest)
         row = self.verdicts.winner
-        self.winner: str | None = None if row == NOBODY else evidence.protocols[row]
-        self.neglect = recalls.neglected(self.winner) if recalls and self.winner else None
+        self.winner: str | None = None if row == NOBODY else evidence.names[row]
+        self.neglect = (
+            recalls.neglected(evidence.entrants, row) if recalls and self.winner else None
+        )
 
     @cached_property
     def recommendation(self) -> Recommendation:
@@ -53,17 +58,17 @@ class Judgement:
         verdicts, text = self.verdicts, Advice(self.verdicts).text()
         if self.winner is None:
             return Recommendation(None, text)
-        runs = self.evidence.results[self.evidence.results.protocol == self.winner]
-        names, chance = self.evidence.protocols, verdicts.odds.best[verdicts.winner]
+        own = self.evidence.entrants.table.iloc[verdicts.winner]
+        names, chance = self.evidence.names, verdicts.odds.best[verdicts.winner]
         return Recommendation(
-            protocol=self.winner,
+            protocol=own.protocol,
             text=f"{text} Warning: {self.neglect}" if self.neglect else text,
             tied=list(names[verdicts.rows(TIED)]),
             cross_fitted=cross_fit(self.contest),
             undecided=list(names[verdicts.rows(UNDECIDED)]),
             worse=list(names[verdicts.rows(WORSE)]),
             chance=None if np.isnan(chance) else float(chance),
-            backbone=runs.backbone.iloc[0] if "backbone" in runs else None,
+            backbone=own.dropna().get("backbone"),
         )
 
     @property
@@ -79,14 +84,14 @@ def recommend(
     require: Sequence[str] = (),
     margins: Mapping[str, float] | None = None,
 ) -> Recommendation:
-    """The protocol with the smallest worst-case regret among those that meet the constraints.
+    """The entrant with the smallest worst-case regret among those that meet the constraints.
 
     Args:
-        results: A row for each run, with `protocol` and the metrics.
+        results: A row for each run, with `protocol`, the metrics and, if it has one, `backbone`.
         contributions: That table of the same sweep. Without it, only seed noise is counted.
         objectives: The metrics to weigh. Default: those of the paper's five that the runs have.
         require: Constraints, such as "mca>=0.8".
-        margins: By metric, the smallest gap that matters. Default: 0.01.
+        margins: By metric, the smallest gap that matters. Default: 0.01, and 25% of a cost.
     """
     aims = Aims().overridden(objectives, require, margins)
     return Judgement(Evidence(results, contributions), aims).recommendation
@@ -100,7 +105,7 @@ def pareto_front(
     require: Sequence[str] = (),
     margins: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
-    """A row for each protocol: its means, `pareto`, `rank`, `front_frequency`, `verdict`, the
+    """A row for each entrant: its means, `pareto`, `rank`, `front_frequency`, `verdict`, the
     `chance` that it is the best choice, and a `note` that says why it has no rank.
 
     The arguments are `recommend`'s.

@@ -28,15 +28,17 @@ class Family(NamedTuple):
     needs: int
 
 
-def families_of(protocols: Sequence[Protocol | None]) -> list[Family]:
-    """Probes, fine-tuned protocols and unknown names; and then the variants of each base.
+def families_of(protocols: Sequence[Protocol | None], backbones: Sequence[str]) -> list[Family]:
+    """Probes, fine-tuned protocols and unknown names; then each base's variants on a backbone.
 
     Fine-tuning varies more than probing, and more from a random head than from a probe's.
     """
     kinds = np.array([str(protocol and protocol.fine_tunes) for protocol in protocols])
     bases = np.array([protocol.base if protocol else "" for protocol in protocols])
     wide = [Family(kinds == kind, 0) for kind in set(kinds)]
-    return wide + [Family(bases == base, _ENOUGH) for base in set(bases) - {""}]
+    kin = {(base, backbone) for base, backbone in zip(bases, backbones, strict=True) if base}
+    owners = np.array(backbones)
+    return wide + [Family((bases == base) & (owners == owner), _ENOUGH) for base, owner in kin]
 
 
 def borrowed(

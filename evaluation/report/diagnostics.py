@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from adaptation.methods import METHODS
 from adaptation.methods.protocols import Protocol, searched_bases
+from evaluation.analysis.entrants import Entrants
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.report.style import GREY, WIDTH, colour, panels, styled
 
@@ -20,7 +21,7 @@ def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | No
     rows = details[pooled & (details.metric == "accuracy")]
     if rows.empty:
         return None
-    table = rows.pivot_table("value", "protocol", "dataset")[list(CORRUPTIONS)]
+    table = rows.pivot_table("value", "entrant", "dataset")[list(CORRUPTIONS)]
     table = table.loc[[name for name in order if name in table.index]]
     figure = Figure((WIDTH, 1.4 + 0.24 * len(table)), layout="constrained")
     axes = figure.subplots()
@@ -43,12 +44,12 @@ def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | No
 
 
 @styled()
-def plot_reliability(bins: pd.DataFrame, protocols: Sequence[str]) -> Figure | None:
-    bins = bins[bins.protocol.isin(protocols)]
+def plot_reliability(bins: pd.DataFrame, names: Sequence[str]) -> Figure | None:
+    bins = bins[bins.entrant.isin(names)]
     if bins.empty:
         return None
     sums = bins.assign(confidence=bins.confidence * bins.n, accuracy=bins.accuracy * bins.n)
-    sums = sums.groupby(["protocol", "suite", "scaled", "bin"])[
+    sums = sums.groupby(["entrant", "suite", "scaled", "bin"])[
         ["confidence", "accuracy", "n"]
     ].sum()
     curves = {
@@ -56,39 +57,41 @@ def plot_reliability(bins: pd.DataFrame, protocols: Sequence[str]) -> Figure | N
         ("id", True): ("test images, after temperature scaling", "#0072B2", ":"),
         ("corruption", False): ("corrupted images", "#CC79A7", "-"),
     }
-    protocols = [name for name in protocols if name in set(bins.protocol)]
-    figure, axes = panels(len(protocols), 4, 3.3, sharey=True)
-    for each, protocol in zip(axes, protocols, strict=True):
+    names = [name for name in names if name in set(bins.entrant)]
+    figure, axes = panels(len(names), 4, 3.3, sharey=True)
+    for each, name in zip(axes, names, strict=True):
         each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-        for kind, rows in sums.loc[protocol].groupby(["suite", "scaled"]):
+        for kind, rows in sums.loc[name].groupby(["suite", "scaled"]):
             if kind in curves:
                 label, shade, line = curves[kind]
                 rows = rows[rows.n >= 10]
                 points = rows.confidence / rows.n, rows.accuracy / rows.n
                 each.plot(*points, color=shade, linestyle=line, marker=".", label=label)
-        each.set(title=protocol, xlabel="confidence", xlim=(0, 1.02), ylim=(0, 1.02))
+        each.set(title=name, xlabel="confidence", xlim=(0, 1.02), ylim=(0, 1.02))
     axes[0].set_ylabel("accuracy")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 
 @styled()
-def plot_search(search: pd.DataFrame) -> Figure | None:
+def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
     """The searches over learning rates."""
     search = search[search.lr.notna()]
-    if search.empty:
+    if search.val_accuracy.isna().all() and not (search.status == "diverged").any():
         return None
     balanced = "val_balanced_accuracy" in search.dropna(axis="columns", how="all")
     search = search.assign(score=search.val_balanced_accuracy if balanced else search.val_accuracy)
-    figure, axes = panels(search.base.nunique(), 3, 3.1, sharey=True)
-    for each, (base, rows) in zip(axes, search.groupby("base", sort=False), strict=True):
+    searches = search.assign(panel=entrants.names_in(search, "base")).groupby("panel", sort=False)
+    figure, axes = panels(len(searches), 3, 3.1, sharey=True)
+    for each, (name, rows) in zip(axes, searches, strict=True):
+        base = rows.base.iloc[0]
         for mode, line in rows.groupby("batchnorm", dropna=False):
             dashes = "--" if mode == "frozen" else "-"
             each.plot(line.groupby("lr").score.mean(), dashes, color=colour(base), marker=".")
         chosen, lost = rows[rows.chosen], rows[rows.status == "diverged"]
         each.plot(chosen.groupby("lr").score.mean(), "o", color="black", mfc="none", ms=12)
         each.scatter(lost.lr, np.zeros(len(lost)), marker="x", color="black")
-        each.set(title=base, xlabel="learning rate", xscale="log")
+        each.set(title=name, xlabel="learning rate", xscale="log")
         rates = sorted(set(rows.lr))
         each.set_xticks(rates, [f"{lr:g}" for lr in rates], rotation=45 if len(rates) > 6 else 0)
         each.minorticks_off()
@@ -119,7 +122,7 @@ def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None
     for each, (name, (runs, column, shade)) in zip(axes, drawn.items(), strict=True):
         for key, users in runs.groupby(column):
             look: dict[str, Any] = {"color": shade, "alpha": 0.35}
-            if best in set(users.protocol):
+            if best in set(users.entrant):
                 look = {"color": "black", "zorder": 3}
             marker = "." if len(curves[key]) == 1 else ""
             each.plot(curves[key].epoch + 1, curves[key].loss, linewidth=1, marker=marker, **look)

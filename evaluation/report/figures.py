@@ -1,7 +1,7 @@
-"""Figures that compare protocols."""
+"""Figures that compare entrants."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, cycle
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from adaptation.errors import InputError
 from adaptation.methods.protocols import VAT, base_order
-from evaluation.analysis.evidence import parsed
+from evaluation.analysis.entrants import Entrants, parsed
 from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
 from evaluation.report.style import COLOURS, GREY, base_key, colour, panels, styled, title
@@ -35,13 +35,14 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
     metrics = [metric for metric in metrics if metric in set(effects.metric)]
     if not metrics:
         raise InputError("there is no effect to draw: no augmented protocol has a plain base.")
+    effects = Entrants(effects).named(effects)
     effects = effects.assign(faint=(effects.low <= 0) & (effects.high >= 0))
     bases = sorted(set(effects.base), key=lambda base: base_order(tuple(base.split("+"))))
     effects = effects.sort_values("base", key=lambda each: each.map(bases.index), kind="stable")
-    figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.protocol.nunique(), sharey=True)
+    figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.entrant.nunique(), sharey=True)
     for each, metric in zip(axes, metrics, strict=True):
         rows = effects[effects.metric == metric]
-        _whiskers(each, rows, "effect", rows.protocol)
+        _whiskers(each, rows, "effect", rows.entrant)
         each.axvline(0, color="black", linewidth=0.8)
         each.set_title(title(metric))
     figure.supxlabel("change from the plain protocol", fontsize=9)
@@ -66,11 +67,11 @@ def _number(axes: Axes, points: np.ndarray, protocols: list[str], ranges: np.nda
 @styled()
 def plot_pareto(front: pd.DataFrame) -> Figure:
     """Draw the table of `pareto_front`: one objective against each of the others."""
-    front = front[front["rank"].notna()]
+    front = Entrants(front).named(front)[front["rank"].notna()]
     metrics = [column for column in front if column in METRICS]
     if len(metrics) < 2 or front.empty:
-        raise InputError("a Pareto plot needs two objectives and a protocol with results.")
-    upright = "ood_accuracy" if "ood_accuracy" in metrics else metrics[0]
+        raise InputError("a Pareto plot needs two objectives and an entrant with results.")
+    upright = min(metrics, key=lambda name: (name != "ood_accuracy", METRICS[name].cost))
     others, best = [metric for metric in metrics if metric != upright], front[front.pareto]
     columns = 1 if len(others) == 1 else 2
     height = max(3.3, 0.2 * (len(best) + 5) / -(-len(others) // columns))
@@ -88,8 +89,8 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
         each.set(xlabel=title(metric), ylabel="" if index % columns else title(upright))
         each.margins(0.07)
     key = [
-        Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {name}")
-        for number, name in enumerate(best.protocol, 1)
+        Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {entrant}")
+        for number, (name, entrant) in enumerate(zip(best.protocol, best.entrant, strict=True), 1)
     ]
     key.append(Line2D([], [], color=GREY, marker="o", mfc="none", ls="", label="dominated"))
     figure.legend(handles=key, loc="outside right upper", title="On the front", alignment="left")
@@ -102,10 +103,10 @@ def plot_trade_offs(intervals: pd.DataFrame, metrics: Sequence[str]) -> Figure |
     plain = intervals[intervals.protocol.isin(COLOURS)]
     if plain.empty:
         return None
-    figure, axes = panels(len(metrics), 7, 1.7, sharey=True)
+    figure, axes = panels(len(metrics), 7, 1 + 0.22 * max(plain.entrant.nunique(), 3), sharey=True)
     for each, metric in zip(axes, metrics, strict=True):
         rows = plain[plain.metric == metric]
-        _whiskers(each, rows, "mean", rows.protocol)
+        _whiskers(each, rows, "mean", rows.entrant)
         each.set_title(title(metric))
     return figure
 
@@ -143,9 +144,39 @@ def plot_distortion(means: pd.DataFrame) -> Figure | None:
         return None
     figure, axes = panels(2, 2, 3.4, sharey=True)
     for each, metric in zip(axes, ("cka_id", "cka_ood"), strict=True):
-        shades = [colour(name) for name in means.index]
+        shades = [colour(name) for name in means.protocol]
         each.scatter(means[metric], means.ood_accuracy, 26, shades, alpha=0.8, linewidths=0)
         each.set_xlabel(f"{title(metric)}: 1 means unchanged features")
     axes[0].set_ylabel(title("ood_accuracy"))
-    figure.legend(handles=base_key(means.index), loc="outside right upper")
+    figure.legend(handles=base_key(means.protocol), loc="outside right upper")
+    return figure
+
+
+@styled()
+def plot_latency(means: pd.DataFrame, metrics: Sequence[str], best: str | None) -> Figure | None:
+    """Each of the `metrics` against latency: a column of dots for each backbone."""
+    if "latency_ms" not in means or not metrics:
+        return None
+    means = means.dropna(subset="latency_ms")
+    latencies = means.groupby("backbone").latency_ms.mean().sort_values()
+    if len(latencies) < 2:
+        return None
+    markers = dict(zip(latencies.index, cycle("osD^vP<>"), strict=False))
+    figure, axes = panels(len(metrics), 2, 3.3)
+    for each, metric in zip(axes, metrics, strict=True):
+        points = means.dropna(subset=metric).sort_values("latency_ms")
+        pair = points[["latency_ms", metric]].to_numpy()
+        each.plot(*pair[~dominated(pair * [-1, METRICS[metric].sign])].T, ":", color=GREY, lw=0.8)
+        for backbone, rows in points.groupby("backbone"):
+            shades = [colour(name) for name in rows.protocol]
+            each.scatter(rows.latency_ms, rows[metric], 30, shades, marker=markers[backbone])
+        chosen = points[points.entrant == best]
+        each.plot(chosen.latency_ms, chosen[metric], "o", color="black", mfc="none", ms=13)
+        each.set(xlabel="latency in ms ↓", ylabel=title(metric), xscale="log")
+        each.set_xticks(latencies, [f"{float(f'{latency:.2g}'):g}" for latency in latencies])
+        each.minorticks_off()
+        each.margins(0.1)
+    key = [Line2D([], [], color=GREY, marker=markers[name], ls="", label=name) for name in markers]
+    key.append(Line2D([], [], color="black", marker="o", mfc="none", ms=10, ls="", label="chosen"))
+    figure.legend(handles=[*key, *base_key(means.protocol)], loc="outside right upper")
     return figure

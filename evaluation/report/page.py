@@ -11,7 +11,8 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from evaluation.analysis.advice import margins_in_words
+from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
+from evaluation.analysis.entrants import entrant_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
@@ -53,7 +54,7 @@ def build_report(
         caption = " ".join(
             ["This sweep's means, with the other table's in brackets.", *compare_notes]
         )
-        table = tables.comparison(evidence.means, compare)
+        table = tables.comparison(evidence, compare)
         sections.insert(1, Section("comparison", "Beside published figures", caption, table))
 
     made = {
@@ -76,13 +77,15 @@ def build_report(
         objectives=joined([METRICS[name].title for name in judgement.contest.objectives]),
         margins=margins_in_words(judgement.contest),
         cross_fitted={
-            METRICS[metric].title: (evidence.means[metric][advice.protocol], value)
+            METRICS[metric].title: (evidence.means[metric][judgement.winner], value)
             for metric, value in advice.cross_fitted.items()
         },
+        winner=judgement.winner,
+        cross_fit_limit=cross_fit_limit(evidence),
         warnings=[*judgement.caveats, *findings.setup["warnings"]],
         sections=shown,
         runs=len(evidence.results),
-        protocols=len(evidence.protocols),
+        protocols=evidence.results.protocol.nunique(),
         setup=findings.setup,
         settings=json.dumps(findings.setup["sweep"], indent=2, ensure_ascii=False),
     )
@@ -94,28 +97,43 @@ def _sections(
 ) -> Iterator[Section]:
     judgement = findings.judgement
     evidence, contest, best = judgement.evidence, judgement.contest, judgement.winner
-    results, objectives = evidence.results, contest.objectives
-    ranked = judgement.verdicts.standings()
-    order = list(ranked.protocol)
+    entrants, ranked = evidence.entrants, judgement.verdicts.standings()
+    aimed = [name for name in contest.metrics if name in evidence.qualities]
+    objectives = [n for n in aimed if n in contest.objectives] or aimed or evidence.qualities[:1]
+    tried = evidence.means[evidence.n_seeds > 0]
+    means, details = entrants.named(entrants.described(tried)), entrants.named(findings.details)
+    intervals = entrants.named(intervals)
+    intervals = intervals[intervals.entrant.isin(tried.index)]
+    order = list(ranked.entrant)
+    # Figures that have room for one backbone show the leading one.
+    leading = ranked.backbone.iloc[0]
+    on_leading = f" These are on {leading}." if entrants.several else ""
     others = [metric for metric in evidence.metrics if metric in OBJECTIVES]
-    metrics = list(dict.fromkeys([*contest.metrics, *others]))
-    seconds = results.groupby("protocol").train_seconds.mean()
+    metrics = list(dict.fromkeys([*aimed, *others]))
     yield Section(
         "leaderboard",
         "Leaderboard",
         "In order of the largest gap to the best, in margins. Under each mean is its 95% interval, "
         "which counts the noise of seeds and of test images. The best figure is bold and the "
         "second underlined; ↓ marks where lower is better. Rank 1 is the Pareto front. The chances "
-        "are those of being the best choice, and of being on the front, were there no noise.",
-        tables.leaderboard(intervals, ranked, metrics, seconds),
+        "are those of being the best choice, and of being on the front, were there no noise. "
+        + latency_in_words(evidence),
+        tables.leaderboard(evidence, intervals, ranked, metrics),
+    )
+    yield Section(
+        "latency",
+        "Quality against latency",
+        "A dot for each entrant. The dotted line joins those that nothing faster beats. "
+        + latency_in_words(evidence),
+        figures.plot_latency(means, objectives[:2], best),
     )
     yield Section(
         "pareto",
         "Pareto front",
-        "No protocol matches a numbered one on every objective and beats it on one. The dotted "
-        "line joins the front of a panel's two objectives alone. A number on a stalk belongs at "
-        "the stalk's foot. Blue is LP, orange FT and green LP+FT.",
-        figures.plot_pareto(ranked) if best and len(objectives) > 1 else None,
+        f"No {entrants.noun} matches a numbered one on every objective and beats it on one. The "
+        "dotted line joins the front of a panel's two objectives alone. A number on a stalk "
+        "belongs at the stalk's foot. Blue is LP, orange FT and green LP+FT.",
+        figures.plot_pareto(ranked) if best and len(contest.objectives) > 1 else None,
     )
     yield Section(
         "effects",
@@ -125,8 +143,8 @@ def _sections(
         figures.plot_effects(effects, objectives) if len(effects) else None,
     )
     plain, augmented, with_vat = (
-        tables.scores_table(intervals, names, objectives)
-        for names in tables.paper_rows(list(evidence.protocols))
+        tables.scores_table(entrants, intervals, names, objectives)
+        for names in tables.paper_rows(means)
     )
     redrawn = "of Trivedi et al. (2022), from this sweep's results"
     yield Section("table-1", "Plain protocols", f"Table 1 {redrawn}.", plain)
@@ -140,22 +158,23 @@ def _sections(
     yield Section(
         "figure-2",
         "Accuracy under augmentation",
-        f"Figure 2 {redrawn}, with 95% intervals. The dashed line is the plain protocol.",
-        figures.plot_augmentations(intervals),
+        f"Figure 2 {redrawn}, with 95% intervals. The dashed line is the plain protocol."
+        + on_leading,
+        figures.plot_augmentations(intervals[intervals.backbone == leading]),
     )
     yield Section("table-3", "VAT in the probe", f"Table 3 {redrawn}.", with_vat)
     yield Section(
         "distortion",
         "Feature distortion",
-        "Linear CKA between the pretrained and the adapted features, a dot for each protocol. If "
+        "Linear CKA between the pretrained and the adapted features, a dot for each entrant. If "
         "distortion costs OOD accuracy, the dots rise to the right.",
-        figures.plot_distortion(evidence.means),
+        figures.plot_distortion(means),
     )
     yield Section(
         "datasets",
         "Set by set",
         "The figures that OOD accuracy and anomaly AUROC are the means of.",
-        tables.by_dataset(findings.details, order),
+        tables.by_dataset(entrants, details, order),
     )
     official = (findings.setup["sweep"]["data"]["corruptions"] or {}).get("dataset")
     origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
@@ -163,16 +182,16 @@ def _sections(
         "corruptions",
         "Corruptions",
         f"Accuracy in percent, over all five severities, on {origin}.",
-        diagnostics.plot_corruptions(findings.details, order),
+        diagnostics.plot_corruptions(details, order),
     )
+    plain_names = (entrant_name(name, leading, entrants.several) for name in COLOURS)
+    shown = dict.fromkeys(filter(None, [best, *plain_names]))
     yield Section(
         "reliability",
         "Reliability",
         "The recommended protocol and the plain ones, seeds pooled. Below the diagonal a model is "
-        "overconfident. Bins of fewer than ten predictions are left out.",
-        diagnostics.plot_reliability(
-            findings.reliability, list(dict.fromkeys(filter(None, [best, *COLOURS])))
-        ),
+        "overconfident. Bins of fewer than ten predictions are left out." + on_leading,
+        diagnostics.plot_reliability(entrants.named(findings.reliability), list(shown)),
     )
     yield Section(
         "search",
@@ -180,11 +199,11 @@ def _sections(
         "Each candidate on the validation images, as a mean over the search's seeds. The chosen "
         "one need not be the highest: by default, loss decides among those within a standard "
         "error of the best.",
-        diagnostics.plot_search(findings.search),
+        diagnostics.plot_search(findings.search, entrants),
     )
     yield Section(
         "training",
         "Training",
-        "A line for each run; the recommended protocol's are black. Mixed labels keep a loss high.",
-        diagnostics.plot_training(findings.history, results, best),
+        "A line for each run; the recommended entrant's are black. Mixed labels keep a loss high.",
+        diagnostics.plot_training(findings.history, evidence.results, best),
     )

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from evaluation.analysis.evidence import parsed
+from evaluation.analysis.entrants import parsed
 from evaluation.metrics import METRICS
 
 WIDTH = 11

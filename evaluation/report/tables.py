@@ -3,16 +3,18 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import pandas as pd
 
 from adaptation.methods.protocols import VAT, Protocol, Stage, base_order
-from evaluation.analysis.evidence import parsed
+from evaluation.analysis.entrants import Entrants, parsed
+from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.verdicts import RECOMMENDED
-from evaluation.metrics import METRICS
+from evaluation.metrics import COSTS, METRICS
 from evaluation.report.style import title
-from evaluation.wording import duration, plus_minus, share, to_csv
+from evaluation.wording import cost, duration, plus_minus, share, to_csv
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -75,13 +77,12 @@ class Table:
 
 
 def scores_table(
-    intervals: pd.DataFrame, protocols: Sequence[str], metrics: Sequence[str]
+    entrants: Entrants, intervals: pd.DataFrame, names: Sequence[str], metrics: Sequence[str]
 ) -> Table:
-    """Means with their 95% intervals, for these protocols in this order."""
-    rows = [[Cell(name)] for name in protocols]
-    data = pd.DataFrame({"protocol": protocols})
+    """Means with their 95% intervals, for these entrants in this order."""
+    rows, data = [[Cell(name)] for name in names], pd.DataFrame(index=pd.Index(names))
     for metric in metrics:
-        column = intervals[intervals.metric == metric].set_index("protocol").reindex(protocols)
+        column = intervals[intervals.metric == metric].set_index("entrant").reindex(names)
         places = (column["mean"].round(3) * METRICS[metric].sign).rank(
             method="dense", ascending=False
         )
@@ -90,17 +91,20 @@ def scores_table(
             interval = "" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
             row.append(Cell(plus_minus(mean), int(place) if place <= 2 else 0, interval))
         data[[metric, f"{metric}_low", f"{metric}_high"]] = figures
-    return Table(["protocol", *map(title, metrics)], rows, data)
+    return Table([entrants.noun, *map(title, metrics)], rows, entrants.described(data))
 
 
 def leaderboard(
-    intervals: pd.DataFrame, standings: pd.DataFrame, metrics: Sequence[str], seconds: pd.Series
+    evidence: Evidence, intervals: pd.DataFrame, standings: pd.DataFrame, metrics: Sequence[str]
 ) -> Table:
-    scores = scores_table(intervals, list(standings.protocol), metrics)
+    names, costs = list(standings.entrant), [name for name in COSTS if name in evidence.metrics]
+    scores = scores_table(evidence.entrants, intervals, names, metrics)
+    seconds = evidence.results.groupby("entrant").train_seconds.mean()
     facts = standings[["n_seeds", "rank", "front_frequency", "note"]].assign(
-        train_seconds=seconds.reindex(standings.protocol).to_numpy(),
+        train_seconds=seconds.reindex(names).to_numpy(),
         verdict=standings.verdict,
         chance=standings.chance,
+        **{name: evidence.means[name][names].to_numpy() for name in costs},
     )
     rows = []
     for (name, *figures), fact in zip(scores.rows, facts.itertuples(), strict=True):
@@ -111,15 +115,23 @@ def leaderboard(
         verdict = Cell(fact.note or fact.verdict, place=int(fact.verdict == RECOMMENDED))
         rank = Cell("-") if fact.note else Cell(str(fact.rank), place=int(fact.rank == 1))
         time = Cell("-" if pd.isna(fact.train_seconds) else duration(fact.train_seconds))
+        figures += [Cell(cost(metric, getattr(fact, metric))) for metric in costs]
         rows.append([name, verdict, best, *figures, Cell(str(fact.n_seeds)), rank, front, time])
-    header = ["protocol", "verdict", "chance of best", *scores.header[1:]]
+    header = [scores.header[0], "verdict", "chance of best", *scores.header[1:], *map(title, costs)]
     header += ["seeds", "rank", "chance of front", "training"]
-    return Table(header, rows, scores.data.join(facts.reset_index(drop=True)))
+    data = scores.data.join(facts.reset_index(drop=True))
+    return Table(header, rows, data[sorted(data, key=lambda column: column == "backbone")])
 
 
-def paper_rows(names: Sequence[str]) -> list[list[str]]:
-    """The protocols that belong in the paper's Tables 1, 2 and 3."""
-    known = {p: name for name in names if (p := parsed(name)) and not p.interpolates}
+def paper_rows(means: pd.DataFrame) -> list[list[str]]:
+    """The entrants that belong in the paper's Tables 1, 2 and 3, backbone by backbone."""
+    each = [_paper_rows(rows) for _, rows in means.groupby("backbone", sort=False)]
+    return [list(chain(*table)) for table in zip(*each, strict=True)]
+
+
+def _paper_rows(means: pd.DataFrame) -> list[list[str]]:
+    pairs = zip(map(parsed, means.protocol), means.entrant, strict=True)
+    known = {protocol: name for protocol, name in pairs if protocol and not protocol.interpolates}
     with_vat = [protocol for protocol in known if VAT in protocol.additions]
     rivals = [
         Protocol((*start, *protocol.stages[1:]))
@@ -134,20 +146,27 @@ def paper_rows(names: Sequence[str]) -> list[list[str]]:
     return [[known[protocol] for protocol in table if protocol in known] for table in tables]
 
 
-def comparison(means: pd.DataFrame, theirs: pd.DataFrame) -> Table:
-    """This sweep's means beside those of another table, for each protocol in that table."""
-    metrics = [metric for metric in means if metric in theirs]
-    published = theirs.groupby("protocol", sort=False)[metrics].mean()
-    data = means.reindex(published.index)[metrics].join(published.add_suffix("_published"))
+def comparison(evidence: Evidence, theirs: pd.DataFrame) -> Table:
+    """This sweep's means beside those of another table, for each entrant in that table.
+
+    A table of one backbone is set beside each of this sweep's.
+    """
+    metrics = [metric for metric in evidence.qualities if metric in theirs]
+    keys = ["protocol", "backbone"] if Entrants(theirs).several else ["protocol"]
+    published = theirs.groupby(keys, sort=False)[metrics].mean().add_suffix("_published")
+    ours = evidence.entrants.described(evidence.means[metrics])
+    data = published.reset_index().merge(ours, "left", keys)
+    data = data[["protocol", *metrics, *published, "backbone"]]
+    entrants = Entrants(data) if len(keys) > 1 else evidence.entrants
     rows = [
-        [Cell(str(name))]
+        [Cell(name)]
         + [Cell(f"{plus_minus(row[m])} ({plus_minus(row[f'{m}_published'])})") for m in metrics]
-        for name, row in data.iterrows()
+        for name, (_, row) in zip(entrants.names_in(data), data.iterrows(), strict=True)
     ]
-    return Table(["protocol", *map(title, metrics)], rows, data.reset_index())
+    return Table([entrants.noun, *map(title, metrics)], rows, data)
 
 
-def by_dataset(details: pd.DataFrame, protocols: Sequence[str]) -> Table | None:
+def by_dataset(entrants: Entrants, details: pd.DataFrame, names: Sequence[str]) -> Table | None:
     """Accuracy on each OOD set and AUROC on each anomaly set, which the main metrics average."""
     accuracy = (details.suite == "ood") & (details.metric == "accuracy")
     rows = details[accuracy | (details.metric == "auroc")]
@@ -155,6 +174,6 @@ def by_dataset(details: pd.DataFrame, protocols: Sequence[str]) -> Table | None:
         return None
     measure = rows.metric.map({"accuracy": " accuracy", "auroc": " AUROC"})
     table = rows.assign(column=rows.dataset + measure).sort_values("metric", kind="stable")
-    table = table.pivot_table("value", "protocol", "column", sort=False).reindex(protocols)
+    table = table.pivot_table("value", "entrant", "column", sort=False).reindex(names)
     cells = [[Cell(name), *(Cell(plus_minus(v)) for v in row)] for name, row in table.iterrows()]
-    return Table(["protocol", *table.columns], cells, table.reset_index())
+    return Table([entrants.noun, *table.columns], cells, entrants.described(table))

@@ -20,7 +20,7 @@ def check(file: SweepFile, out: Out = None, overrides: Overrides = None) -> None
     sweep = read_sweep(file, overrides or ())
     location = output_location(sweep, out)
     with located(file):
-        survey = Ingest.prepare(sweep).survey
+        survey = Ingest(sweep).survey
         location.write(_SHEET, contact_sheet(sweep, survey))
     counts = class_counts(survey).reset_index(names="class", allow_duplicates=True)
     findings = [f"Warning: {warning}" for warning in audit(survey)]

@@ -24,7 +24,11 @@ Require = Annotated[
 ]
 Margins = Annotated[
     list[str] | None,
-    Option("--margin", metavar="METRIC=GAP", help="The smallest gap that matters. Default: 0.01."),
+    Option(
+        "--margin",
+        metavar="METRIC=GAP",
+        help="The smallest gap that matters. Default: 0.01, and 0.25 of a cost.",
+    ),
 ]
 
 

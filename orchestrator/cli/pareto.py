@@ -17,7 +17,7 @@ def pareto(
     margins: Margins = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the Pareto front, and recommend a protocol."""
+    """Find the Pareto front, and recommend a backbone and a protocol."""
     from orchestrator.results.summary import describe_front
 
     typer.echo(describe_front(source, as_json, **aims_given(objectives, require, margins)))

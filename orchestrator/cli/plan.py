@@ -33,16 +33,21 @@ def plan(
 
 
 def _text(plan: dict[str, Any]) -> str:
+    from evaluation.analysis.entrants import entrant_name
     from evaluation.wording import counted, duration
     from orchestrator.results.text import paragraph
 
-    grid_size = " x ".join(counted(len(plan[f"{noun}s"]), noun) for noun in ("protocol", "seed"))
+    labels = [backbone["label"] for backbone in plan["backbones"]]
+    nouns = ["backbone", "protocol", "seed"] if len(labels) > 1 else ["protocol", "seed"]
+    grid_size = " x ".join(counted(len(plan[f"{noun}s"]), noun) for noun in nouns)
     size = f"{grid_size} = {counted(plan['runs'], 'run')}"
-    lines = [f"{plan['name']}: {plan['backbone']}, {size}", ""]
+    lines = [f"{plan['name']}: {', '.join(labels)}, {size}", ""]
     lines += [paragraph("  ".join(plan["protocols"])), ""]
-    for base, grid in plan["search"].items():
-        choices = (f"{key} {', '.join(map(str, values))}" for key, values in grid.items())
-        lines.append(f"Settings to try for {base}: {'; '.join(choices)}")
+    for backbone in plan["backbones"]:
+        for base, grid in backbone["search"].items():
+            choices = (f"{key} {', '.join(map(str, values))}" for key, values in grid.items())
+            name = entrant_name(base, backbone["label"], several=len(labels) > 1)
+            lines.append(f"Settings to try for {name}: {'; '.join(choices)}")
     for download in plan["downloads"]:
         lines.append(f"{'Cached' if download['cached'] else 'Download'}: {download['url']}")
     lines += [f"Note: {note}" for note in plan["notes"]]

@@ -1,6 +1,7 @@
 """Showing a sweep's progress: a live bar on a terminal or in a notebook, and lines elsewhere."""
 
 from html import escape
+from math import inf
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
@@ -34,9 +35,11 @@ def _line(progress: Progress) -> str:
     line += f", {duration(progress.seconds)} so far"
     if progress.waiting:
         return f"{line}. {progress.waiting}"
-    if progress.seconds_left is None:
-        return line
-    return f"{line}, about {duration(progress.seconds_left)} left"
+    if progress.seconds_left is not None:
+        line += f", about {duration(progress.seconds_left)} left"
+    if progress.budget_left is not None and progress.budget_left < (progress.seconds_left or inf):
+        line += f" ({duration(progress.budget_left)} of budget)"
+    return f"{line}. Leading: {progress.leader}" if progress.leader else line
 
 
 class _Messages(Observer):

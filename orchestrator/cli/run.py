@@ -3,6 +3,7 @@
 import shlex
 import signal
 import sys
+import time
 from typing import Annotated
 
 import typer
@@ -18,23 +19,35 @@ def run(
     address: Annotated[
         str | None, Option(help='A Ray cluster to join, or "auto". Default: start a private Ray.')
     ] = None,
+    budget: Annotated[
+        str | None,
+        Option(
+            metavar="TIME", help="End after about this long, such as 20m, with the best so far."
+        ),
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Run a sweep, or what is left of it."""
+    began = time.monotonic()
     try:
         from orchestrator.cli.progress import progress_display
         from orchestrator.driver import run_sweep
         from orchestrator.execution.process import signal_handlers_kept
+        from orchestrator.planning.budget import Budget
+        from orchestrator.results.text import paragraph
 
+        limit = Budget.parse(budget, began)
         with signal_handlers_kept():
             # Job schedulers stop a sweep with SIGTERM.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            finished = run_sweep(file, overrides or (), out, address, progress_display())
+            finished = run_sweep(file, overrides or (), out, address, progress_display(), limit)
     except KeyboardInterrupt:
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
         typer.echo(f"\nStopped. Finished steps are kept. To resume, run: {command}", err=True)
         raise typer.Exit(130) from None
     location = finished.location
     typer.echo(finished.summary)
+    if finished.untried:
+        typer.echo(f"{paragraph(finished.untried)}\n")
     typer.echo(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
     raise typer.Exit(1 if finished.failed else 0)

@@ -19,7 +19,7 @@ from adaptation.training.loop import Examples
 from orchestrator.execution.resources import choose_share
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.graph import build_graph
-from orchestrator.planning.steps import Score
+from orchestrator.planning.steps import Preview, Score
 from orchestrator.spec.sweep import Sweep
 
 _START_SECONDS, _STEP_SECONDS = 20, 0.3  # Starting Ray and its workers; handing over a step.
@@ -27,9 +27,13 @@ _PREDICTION_BYTES = 20
 
 
 def predict_cost(sweep: Sweep) -> dict[str, Any]:
-    """For the whole sweep from nothing. It fetches and lists the data, to count the images."""
-    inputs = Ingest.prepare(sweep).inputs
-    graph = build_graph(sweep, inputs, {})
+    """For the whole sweep from nothing. It fetches and lists the data, to count the images.
+
+    Which runs a race keeps is a guess.
+    """
+    ingest = Ingest(sweep)
+    sweep = ingest.sweep
+    graph = build_graph(sweep, ingest.inputs, {})
     size = float(os.cpu_count() or 1), float(torch.cuda.device_count())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
     asked = sweep.resources.model_copy(update={} if size[1] else {"gpu": 0})
@@ -38,16 +42,21 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     device = torch.device("cuda" if share.gpu else "cpu")
     torch.set_num_threads(max(int(share.cpu), 1))
 
-    pretrained = fetch_backbone(sweep.backbone, sweep.image_size)
     precision = fastest_precision(device) if sweep.precision == "auto" else sweep.precision
-    encoder = Encoder(pretrained.backbone, precision).to(device)
-    encoder.body.load_state_dict(load_file(pretrained.weights))
-    inference, training = _seconds_per_image(encoder, sweep, inputs.train.side)
+    rates, sizes = {}, {}
+    for entry, inputs in zip(sweep.backbones, ingest.inputs, strict=True):
+        pretrained = fetch_backbone(entry, entry.image_size or sweep.image_size)
+        encoder = Encoder(pretrained.backbone, precision).to(device)
+        encoder.body.load_state_dict(load_file(pretrained.weights))
+        tuning = cast(FineTuning, sweep.method("FT", entry))
+        rates[inputs.weights.key] = _seconds_per_image(encoder, tuning, inputs.train.side)
+        sizes[inputs.weights.key] = pretrained.weights.stat().st_size
 
     seconds = disk = 0.0
     for step in (graph.steps | graph.guesses).values():
+        inference, training = rates[step.through.key] if step.through else min(rates.values())
         seconds += step.cost * (training / TRAINING_COST if step.backpropagates else inference)
-        disk += _bytes(step, pretrained.weights.stat().st_size)
+        disk += _bytes(step, sizes)
     # Trials that share a GPU take turns on it.
     lanes = size[1] if share.gpu else slots
     overhead = _START_SECONDS + _STEP_SECONDS * (len(graph.steps) + len(graph.guesses)) / slots
@@ -59,9 +68,8 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def _seconds_per_image(encoder: Encoder, sweep: Sweep, side: int) -> tuple[float, float]:
+def _seconds_per_image(encoder: Encoder, tuning: FineTuning, side: int) -> tuple[float, float]:
     """For inference, and for fine-tuning."""
-    tuning = cast(FineTuning, sweep.method("FT"))
     count = 2 * tuning.batch_size
     images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
     examples = Examples(images, torch.randint(2, (count,)), 2)
@@ -84,14 +92,18 @@ def _timed(work: Callable[[], object]) -> float:
     return spent / calls
 
 
-def _bytes(step: Step, weights: int) -> int:
+def _bytes(step: Step, weights: dict[str, int]) -> int:
     match step:
         case ImageSet():
             return step.count * 3 * step.side**2
         case Features():
             return step.images.count * 4 * step.network.weights.backbone.features
-        case Weights() | Model(changes_backbone=True):
-            return weights
+        case Weights():
+            return weights[step.key]
+        case Model(changes_backbone=True):
+            return weights[step.network.weights.key]
+        case Preview():
+            return 0  # Its predictions are the score's.
         case Score():
             return sum(scored.images.count for scored in step.sets) * _PREDICTION_BYTES
     return 0

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from adaptation.errors import redact
 from adaptation.keys import Step
 from orchestrator.inputs.ingest import Ingest
+from orchestrator.planning.budget import Budget
+from orchestrator.planning.pace import Pace
 from orchestrator.planning.schedule import Schedule
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
@@ -19,7 +21,7 @@ _TRIES = {"error": 3, "damaged": 6, "out of memory": 12, "lost": 10}
 class TrialEnd(NamedTuple):
     """`detail` is the key of the damaged input, or the text of the error."""
 
-    kind: Literal["recorded", "damaged", "out of memory", "error", "lost"]
+    kind: Literal["recorded", "paused", "damaged", "out of memory", "error", "lost"]
     detail: str = ""
     node: str = ""
 
@@ -28,15 +30,27 @@ class Dispatcher:
     """Stands between the schedule and the trials. `tick` is told what they wait for, if any."""
 
     def __init__(
-        self, schedule: Schedule, store: Store, ingest: Ingest, tick: Callable[[str | None], None]
+        self,
+        schedule: Schedule,
+        store: Store,
+        ingest: Ingest,
+        budget: Budget,
+        tick: Callable[[str | None], None],
     ) -> None:
         self.schedule, self.store, self.ingest, self.tick = schedule, store, ingest, tick
+        self.budget, self.pace, self.finished = budget, Pace(schedule), False
         self.started: set[str] = set()
         self._faults: Counter[tuple[str, str]] = Counter()
         self._larger_shares: dict[str, float] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()  # Tune pickles its callbacks for a restore that we never ask for.
+
+    def start(self) -> Step | None:
+        """The next step. Once there is none and none is running, the dispatcher has `finished`."""
+        step = self.budget.start(self.schedule, self.pace)
+        self.finished = not self.schedule.running
+        return step
 
     def gpu_share(self, step: Step, usual: float) -> float:
         return self._larger_shares.get(step.key, usual) if step.wants_gpu else 0
@@ -52,6 +66,10 @@ class Dispatcher:
             self.schedule.finish(record)
             return
         kind, detail, node = end
+        if kind == "paused":
+            self.budget.paused.add(key)
+            self.schedule.retry(key)
+            return
         if kind == "recorded":
             kind, detail = "error", "The worker left no record. Is the store shared with its node?"
         elif kind == "damaged":

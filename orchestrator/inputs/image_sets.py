@@ -69,6 +69,17 @@ class Survey:
         splits = [(part.name, part) for part in (self.train, self.validation, self.test)]
         return splits + [("ood", p) for p in self.ood] + [("anomaly", p) for p in self.anomalies]
 
+    def sized(self, image_size: int, stored_size: int | None) -> "Survey":
+        """The same images, as they are stored for a network that takes `image_size` px."""
+        side = stored_size or max(min(image_size, int(self.train.listing.table.side.median())), 8)
+        train, validation, test, *anomalies = (
+            replace(part, side=side)
+            for part in (self.train, self.validation, self.test, *self.anomalies)
+        )
+        # A shifted set keeps its own sharpness, up to what the network takes.
+        ood = [replace(p, side=min(image_size, int(p.listing.table.side.max()))) for p in self.ood]
+        return Survey(train, validation, test, ood, anomalies)
+
 
 def take_survey(data: Data, image_size: int) -> Survey:
     reader = _Reader(data)
@@ -90,19 +101,17 @@ def take_survey(data: Data, image_size: int) -> Survey:
         else:
             splits[name] = read[f"data.{name}"]
     splits["train"] = train, read["data.train"][1]
-    side = data.stored_size or max(min(image_size, int(train.table.side.median())), 8)
-    parts = {name: Part(name, s[0], side, reader.classes, s[1]) for name, s in splits.items()}
+    parts = {name: Part(name, s[0], image_size, reader.classes, s[1]) for name, s in splits.items()}
 
     ood, anomalies = [], []
     for place, source in sources.items():
         listing, dropped = read[place]
         if place.startswith("data.ood"):
-            # A shifted set keeps its own sharpness, up to what the network takes.
-            own_side = min(image_size, int(listing.table.side.max()))
-            ood.append(Part(source.title, listing, own_side, reader.classes, dropped))
+            ood.append(Part(source.title, listing, image_size, reader.classes, dropped))
         elif place.startswith("data.anomalies"):
-            anomalies.append(Part(source.title, listing.relabelled(""), side, (), dropped))
-    return Survey(parts["train"], parts["validation"], parts["test"], ood, anomalies)
+            anomalies.append(Part(source.title, listing.relabelled(""), image_size, (), dropped))
+    survey = Survey(parts["train"], parts["validation"], parts["test"], ood, anomalies)
+    return survey.sized(image_size, data.stored_size)
 
 
 def default_split(dataset: str, place: str) -> str:

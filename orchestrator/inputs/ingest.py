@@ -1,7 +1,6 @@
 """Bringing weights and images into the store. Only the driver needs to see the user's files."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -10,15 +9,15 @@ import pandas as pd
 from adaptation.data.catalogue import cifar10c
 from adaptation.data.classes import match_classes
 from adaptation.data.listing import Listing
-from adaptation.errors import located
+from adaptation.errors import InputError, located
 from adaptation.keys import Step
-from adaptation.models.pretrained import fetch_backbone
+from adaptation.models.pretrained import Pretrained, fetch_backbone
 from adaptation.steps import Images, ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.corruptions.sampling import CELLS
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
-from orchestrator.planning.graph import Inputs
+from orchestrator.planning.runs import Inputs
 from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
@@ -29,59 +28,63 @@ GENERATED_CORRUPTIONS = 200
 SYNTHETIC_ANOMALIES = 1000
 
 
-@dataclass
 class Ingest:
-    """A sweep's inputs as steps, and the means to write each of them."""
+    """A sweep's inputs as `steps`, and the means to write each of them.
 
-    survey: Survey
-    inputs: Inputs = field(init=False)
-    _writers: dict[str, Callable[[Attempt], None]] = field(default_factory=dict)
+    Making one downloads, lists and checks everything, and stores nothing. `sweep` has its
+    backbones' defaults filled in, `inputs` has one for each, and `survey` is at the largest size.
+    """
 
-    @classmethod
-    def prepare(cls, sweep: Sweep) -> "Ingest":
-        """Download, list and check everything. Nothing is stored yet."""
-        with located("backbone"):
-            pretrained = fetch_backbone(sweep.backbone, sweep.image_size)
-        ingest = cls(survey := take_survey(sweep.data, pretrained.backbone.image_size))
-        weights = Weights(pretrained.backbone)
-        ingest._writers[weights.key] = lambda attempt: attempt.write(
-            "backbone.safetensors", [pretrained.weights.read_bytes()]
-        )
-        validation = ingest._images(survey.validation)
-        sets: list[tuple[Suite, str, ImageSet]] = [
-            ("validation", "validation", validation),
-            ("id", "test", ingest._images(survey.test)),
-        ]
-        sets += [("ood", part.name, ingest._images(part)) for part in survey.ood]
-        with located("data.corruptions"):
-            sets += [("corruption", *named) for named in ingest._corruptions(sweep).items()]
-        sets += [("anomaly", *named) for named in ingest._anomalies(sweep).items()]
-        attacked = None
-        if sweep.adversarial:
-            attacked = ingest._images(survey.test.limited(sweep.adversarial.limit, sweep.data.seed))
-        train = ingest._images(survey.train)
-        ingest.inputs = Inputs(weights, train, validation, tuple(sets), attacked)
-        return ingest
+    def __init__(self, sweep: Sweep) -> None:
+        fetched = _fetch_backbones(sweep)
+        self.sweep = sweep.suited_to([each.backbone for each in fetched])
+        self.survey = take_survey(sweep.data, max(each.backbone.image_size for each in fetched))
+        self.steps: dict[str, Step] = {}
+        self._writers: dict[str, Callable[[Attempt], None]] = {}
+        self.inputs = tuple(map(self._inputs, fetched))
 
     def write(self, step: Step, store: Store) -> Record:
         with Attempt(store, step) as attempt:
             self._writers[step.key](attempt)
             return attempt.commit(status="complete")
 
+    def _inputs(self, pretrained: Pretrained) -> Inputs:
+        """They are what they would be if this backbone were swept alone."""
+        data, adversarial = self.sweep.data, self.sweep.adversarial
+        survey = self.survey.sized(pretrained.backbone.image_size, data.stored_size)
+        weights = Weights(pretrained.backbone)
+        self._add(weights, partial(_write_weights, pretrained))
+        validation = self._images(survey.validation)
+        sets: list[tuple[Suite, str, ImageSet]] = [
+            ("validation", "validation", validation),
+            ("id", "test", self._images(survey.test)),
+        ]
+        sets += [("ood", part.name, self._images(part)) for part in survey.ood]
+        with located("data.corruptions"):
+            sets += [("corruption", *named) for named in self._corruptions(survey.test).items()]
+        sets += [("anomaly", *named) for named in self._anomalies(survey).items()]
+        attacked = None
+        if adversarial:
+            attacked = self._images(survey.test.limited(adversarial.limit, data.seed))
+        return Inputs(weights, self._images(survey.train), validation, tuple(sets), attacked)
+
+    def _add(self, step: Step, writer: Callable[[Attempt], None]) -> None:
+        self.steps[step.key], self._writers[step.key] = step, writer
+
     def _images(self, part: Part) -> Images:
-        self._writers[part.step.key] = partial(_write_part, part)
+        self._add(part.step, partial(_write_part, part))
         return part.step
 
-    def _corruptions(self, sweep: Sweep) -> dict[str, ImageSet]:
-        settings, test = sweep.data.corruptions, self.survey.test
+    def _corruptions(self, test: Part) -> dict[str, ImageSet]:
+        settings, seed = self.sweep.data.corruptions, self.sweep.data.seed
         if settings is None:
             return {}
         if settings.samples:
             count = min(settings.samples, len(CELLS) * len(test.listing))
-            return {"corrupted": Sampled(self._images(test), count, sweep.data.seed)}
+            return {"corrupted": Sampled(self._images(test), count, seed)}
         if settings.dataset is None:
             limit = settings.limit or GENERATED_CORRUPTIONS
-            clean = self._images(test.limited(limit, sweep.data.seed))
+            clean = self._images(test.limited(limit, seed))
             return {name: Corrupted(clean, name) for name in CORRUPTIONS}
         listings: dict[str, Listing] = {
             name: match_classes(cifar10c(name, settings.limit), test.classes)
@@ -92,14 +95,37 @@ class Ingest:
             for name, listing in listings.items()
         }
 
-    def _anomalies(self, sweep: Sweep) -> dict[str, ImageSet]:
-        sets: dict[str, ImageSet] = {p.name: self._images(p) for p in self.survey.anomalies}
-        for source in sweep.data.anomalies:
+    def _anomalies(self, survey: Survey) -> dict[str, ImageSet]:
+        sets: dict[str, ImageSet] = {p.name: self._images(p) for p in survey.anomalies}
+        for source in self.sweep.data.anomalies:
             if source.dataset in SYNTHETIC:
                 count = source.limit or SYNTHETIC_ANOMALIES
-                sets[source.title] = noise = Noise(source.dataset, count, self.survey.test.side)
-                self._writers[noise.key] = partial(_write_noise, noise)
-        return {source.title: sets[source.title] for source in sweep.data.anomalies}
+                sets[source.title] = noise = Noise(source.dataset, count, survey.test.side)
+                self._add(noise, partial(_write_noise, noise))
+        return {source.title: sets[source.title] for source in self.sweep.data.anomalies}
+
+
+def _fetch_backbones(sweep: Sweep) -> list[Pretrained]:
+    """All of them, or an error that names every one that cannot be had."""
+    fetched, faults = [], []
+    for entry in sweep.backbones:
+        try:
+            fetched.append(fetch_backbone(entry, entry.image_size or sweep.image_size))
+        except (InputError, OSError) as error:
+            if len(sweep.backbones) == 1:
+                with located("backbone"):
+                    raise
+            faults.append(
+                f'backbone "{entry.title}": {error}\n'
+                "To go on without it, remove it from the list under backbone."
+            )
+    if faults:
+        raise InputError("\n".join(faults))
+    return fetched
+
+
+def _write_weights(pretrained: Pretrained, attempt: Attempt) -> None:
+    attempt.write("backbone.safetensors", [pretrained.weights.read_bytes()])
 
 
 def _unit_numbers(units: list[str]) -> np.ndarray:

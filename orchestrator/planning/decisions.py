@@ -47,3 +47,15 @@ class FastestPrecision(Decision[Precision]):
 
     def decide(self, records: Records) -> Precision:
         return records[Hardware().key].result["precision"]
+
+
+class Sighting(Decision[None]):
+    """A look at a run's figures, on which the order or the extent of the other runs depends."""
+
+    guess = None
+
+    def __init__(self, awaits: tuple[Step, ...]) -> None:
+        self.awaits = awaits
+
+    def decide(self, records: Records) -> None:
+        """The programme reads the records for itself."""

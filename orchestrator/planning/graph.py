@@ -1,183 +1,155 @@
 """From a sweep and the steps finished so far to its graph of steps."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import Any, NamedTuple
+from itertools import chain, product
+from typing import Any
 
 from adaptation.keys import Step, closure
-from adaptation.methods.method import Choice, Setup
-from adaptation.methods.model_step import Model
-from adaptation.methods.protocols import Protocol, Stage, searched_bases
+from adaptation.methods.protocols import Protocol
 from adaptation.settings import Precision
-from adaptation.steps import Features, Images, ImageSet, Network, Weights
-from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
-from orchestrator.planning.search import Search, choices
-from orchestrator.planning.steps import Attack, Hardware, Score, Scored, Suite
+from evaluation.metrics import COSTS
+from orchestrator.planning.decisions import Decision, Records, Sighting
+from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Programme
+from orchestrator.planning.race import Race
+from orchestrator.planning.runs import Basis, Inputs, Run, Runs
+from orchestrator.planning.steps import Hardware
 from orchestrator.spec.sweep import Sweep
-
-Awaits = tuple[Step, ...]
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """The steps that bring in weights and images. `sets` starts with validation and test."""
-
-    weights: Weights
-    train: Images
-    validation: Images
-    sets: tuple[tuple[Suite, str, ImageSet], ...]
-    attacked: Images | None
-
-
-class Trained(NamedTuple):
-    """A stage of a run, the settings that the search gave it, and its step."""
-
-    stage: Stage
-    choice: Choice
-    step: Model
-
-
-@dataclass(frozen=True)
-class Run:
-    """One protocol with one seed. Until the steps in `awaits` finish, its own are a guess."""
-
-    protocol: Protocol
-    seed: int
-    stages: tuple[Trained, ...]
-    score: Score
-    attack: Attack | None
-    awaits: Awaits
-
-    @property
-    def model(self) -> Model:
-        return self.score.model
-
-    @property
-    def ends(self) -> tuple[Step, ...]:
-        return (self.score, self.attack) if self.attack else (self.score,)
-
-    def metrics(self, records: Records) -> dict[str, float]:
-        """Once it is complete."""
-        found = (records[end.key].result["metrics"] for end in self.ends)
-        return {name: value for metrics in found for name, value in metrics.items()}
 
 
 @dataclass(frozen=True)
 class Graph:
     """`steps` are settled. `guesses` stand in for the rest, to count the work that is left.
 
-    The `open` decisions await steps that are settled. Those that await guesses are not listed.
+    `goals` has the steps to aim for, the most pressing first, and `urgent` all that the first
+    answer needs. The `open` decisions await steps that are settled; those that await guesses are
+    not listed. `skipped` says, under a run's place, why a race left it.
     """
 
     runs: list[Run]
     steps: dict[str, Step]
     guesses: dict[str, Step]
+    goals: list[list[Step]]
+    urgent: set[str]
     decided: list[Decision[Any]]
     open: list[Decision[Any]]
+    skipped: dict[tuple[str, Protocol, int], str]
     precision: Precision | None
 
 
-def build_graph(sweep: Sweep, inputs: Inputs, records: Records) -> Graph:
+def build_graph(sweep: Sweep, inputs: Sequence[Inputs], records: Records) -> Graph:
+    """`inputs` has one for each backbone."""
     return _Builder(sweep, inputs, records).graph()
 
 
 class _Builder:
-    def __init__(self, sweep: Sweep, inputs: Inputs, records: Records) -> None:
-        self.sweep, self.inputs, self.records = sweep, inputs, records
-        self.decided: list[Decision[Any]] = []
-        self.open: list[Decision[Any]] = []
-        self.settled: list[Step] = [Hardware(), *(images for *_, images in inputs.sets)]
+    def __init__(self, sweep: Sweep, inputs: Sequence[Inputs], records: Records) -> None:
+        self.sweep, self.aims, self.records = sweep, sweep.aims, records
+        self.backbones = {
+            entry.title: Runs(sweep, entry, own, records)
+            for entry, own in zip(sweep.backbones, inputs, strict=True)
+        }
+        self.first = next(iter(self.backbones.values()))
+        self.failed = {key for key, record in records.items() if record.status == "failed"}
+        self.weighs_costs = any(name in COSTS for name in self.aims.named)
+        self.goals: list[list[Step]] = [[Hardware()]]
         self.guessed: list[Step] = []
-        # By plain protocol: its last stage's settings, and what they await. () is the network.
-        self.choices: dict[tuple[str, ...], Choice] = {}
-        self.awaits: dict[tuple[str, ...], Awaits] = {(): ()}
-
-        if sweep.precision == "auto":
-            precision, self.awaits[()] = self._settle(FastestPrecision(), after=())
-        else:
-            precision = sweep.precision
-        self.network = Network(inputs.weights, precision)
-        self.sets_with_features = tuple(
-            Scored(suite, images, Features(self.network, images))
-            for suite, _, images in inputs.sets
-        )
-        # A model with a backbone of its own needs pretrained features only to measure distortion.
-        self.sets_of_images = tuple(
-            scored if scored.suite in ("id", "ood") else Scored(scored.suite, scored.images, None)
-            for scored in self.sets_with_features
-        )
+        self.decided: set[int] = set()  # Decisions, by their identity.
+        self.open: set[int] = set()
+        self.sightings: list[Decision[Any]] = []
 
     def graph(self) -> Graph:
         protocols = self.sweep.grid.expand()
-        for base in searched_bases(protocols):
-            self.choices[base], self.awaits[base] = self._search(base)
-        runs = [
-            self._run(protocol, seed)
-            for seed, protocol in product(self.sweep.grid.seeds, protocols)
-        ]
-        steps = closure(self.settled)
-        guesses = {key: step for key, step in closure(self.guessed).items() if key not in steps}
-        precision = None if self.awaits[()] else self.network.precision
-        return Graph(runs, steps, guesses, self.decided, self.open, precision)
+        places = product(self.sweep.grid.seeds, self.backbones.values(), protocols)
+        runs = [backbone.run(protocol, seed) for seed, backbone, protocol in places]
+        timed = [each.latency for each in self.backbones.values() if self._is_timed(each)]
+        self._aim_for(timed, self.first.basis, sure=True)
 
-    def _settle(self, decision: Decision[Value], after: Awaits) -> tuple[Value, Awaits]:
-        """Its value, which is a guess while anything is awaited. It was built on those `after`."""
-        if after:
-            self.guessed += decision.awaits
-            return decision.guess, after
-        self.settled += decision.awaits
-        if not decision.due(self.records):
-            self.open.append(decision)
-            return decision.guess, decision.awaits
-        self.decided.append(decision)
-        return decision.decide(self.records), ()
+        programme, before = self._programme(protocols), len(self.goals)
+        for heat, sure in programme.heats.items():
+            self._enter(heat, sure)
+        urgent = set(closure(chain(*self.goals[: before + programme.urgent])))
 
-    def _search(self, base: tuple[str, ...]) -> tuple[Choice, Awaits]:
-        """Choose the settings of the last stage of `base`, on top of the earlier ones' winners."""
-        method, after = self.sweep.method(base[-1]), self.awaits[base[:-1]]
-        space = method.search_space(self.inputs.weights.backbone)
-        first, *others = choices(space)
-        if not others:
-            return first, after
+        entered = {self._run(h).place for h, sure in programme.heats.items() if h.whole and sure}
+        skipped = {}
+        for run in (run for run in runs if run.place not in entered):
+            if measured := run.measured(self.records):  # Perhaps before the sweep was raced.
+                self._aim_for(measured, run.basis, sure=True)
+            if reason := programme.dropped.get(Entrant(run.backbone, run.protocol)):
+                skipped[run.place] = reason
 
-        def train(choice: Choice, seed: int) -> Model:
-            earlier = self._stages(tuple(map(Stage, base[:-1])), seed)
-            return method.step(self._setup(Stage(base[-1]), seed, earlier), choice)
-
-        search = Search("+".join(base), method, space, train, self.sweep.search)
-        return self._settle(search if after else search.widened(self.records), after)
-
-    def _run(self, protocol: Protocol, seed: int) -> Run:
-        stages = self._stages(protocol.stages, seed)
-        model = stages[-1].step
-        if protocol.interpolates:
-            model = self.sweep.wise.step(stages[-2].step, model)
-        sets = self.sets_of_images if model.changes_backbone else self.sets_with_features
-        attack, settings = None, self.sweep.adversarial
-        if settings and self.inputs.attacked:
-            attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)
-        run = Run(protocol, seed, stages, Score(model, sets), attack, self.awaits[protocol.methods])
-        (self.guessed if run.awaits else self.settled).extend(run.ends)
-        return run
-
-    def _stages(self, stages: tuple[Stage, ...], seed: int) -> tuple[Trained, ...]:
-        trained: tuple[Trained, ...] = ()
-        base: tuple[str, ...] = ()
-        for stage in stages:
-            base += (stage.method,)
-            method, choice = self.sweep.method(stage.method), self.choices[base]
-            step = method.step(self._setup(stage, seed, trained), choice)
-            trained += (Trained(stage, choice, step),)
-        return trained
-
-    def _setup(self, stage: Stage, seed: int, earlier: tuple[Trained, ...]) -> Setup:
-        augmentation, modifier = stage.augmentation, stage.modifier
-        return Setup(
-            network=self.network,
-            train=self.inputs.train,
-            validation=self.inputs.validation,
-            seed=seed,
-            previous=earlier[-1].step if earlier else None,
-            augmentation=getattr(self.sweep.augmentations, augmentation) if augmentation else None,
-            modifier=getattr(self.sweep, modifier) if modifier else None,
+        # The tables list steps and searches in the order of the grid, whatever was most pressing.
+        decisions = [each for backbone in self.backbones.values() for each in backbone.decisions]
+        needed = closure(chain(*self.goals))
+        listed = closure(chain(*(each.awaits for each in decisions), *(run.ends for run in runs)))
+        steps = {key: step for key, step in listed.items() if key in needed} | needed
+        return Graph(
+            runs=runs,
+            steps=steps,
+            guesses={key: step for key, step in closure(self.guessed).items() if key not in steps},
+            goals=self.goals,
+            urgent=urgent,
+            decided=[each for each in decisions if id(each) in self.decided],
+            open=[each for each in decisions if id(each) in self.open] + self.sightings,
+            skipped=skipped,
+            precision=None if self.first.basis.awaits else self.first.network.precision,
         )
+
+    def _is_timed(self, backbone: Runs) -> bool:
+        """An output that was begun without latencies gains them once there is a use for them."""
+        test_features = backbone.sets[1].features
+        begun = test_features is not None and test_features.key in self.records
+        wanted = self.weighs_costs or len(self.backbones) > 1
+        return wanted or not begun or backbone.latency.key in self.records
+
+    def _programme(self, protocols: list[Protocol]) -> Programme:
+        def turn(protocol: Protocol) -> tuple[bool, float]:
+            """First those that build on a probe, and so seldom trail it; then the cheapest."""
+            stages = self.first.run(protocol, self.sweep.grid.seeds[0]).stages
+            return protocol.methods[:1] != PROBE.methods, sum(each.step.cost for each in stages)
+
+        sweep, ordered = self.sweep, sorted(protocols, key=turn)
+        seeds = len(sweep.grid.seeds)
+        lineup = Lineup(list(self.backbones), ordered, seeds, self.aims, sweep.metrics)
+        if rule := sweep.race_rule:
+            return Race(lineup, self._look, rule.backbones)
+        return Programme(lineup, self._look)
+
+    def _run(self, heat: Heat) -> Run:
+        backbone, protocol = heat.entrant
+        return self.backbones[backbone].run(protocol, self.sweep.grid.seeds[heat.turn])
+
+    def _look(self, heat: Heat) -> Mapping[str, float] | None:
+        run = self._run(heat)
+        ends = run.ends if heat.whole else (run.preview,)
+        needed = run.awaits or ((*ends, run.latency) if self.weighs_costs else ends)
+        if self.failed and not self.failed.isdisjoint(closure(needed)):
+            return {}
+        if run.awaits:
+            return None
+        if not (sighting := Sighting(needed)).due(self.records):
+            self.sightings.append(sighting)
+            return None
+        found = [self.records[step.key] for step in needed]
+        if any(record.status == "diverged" for record in found):
+            return {}
+        return {name: value for each in found for name, value in each.result["metrics"].items()}
+
+    def _enter(self, heat: Heat, sure: bool) -> None:
+        """Its images and their features need not wait for its searches."""
+        run = self._run(heat)
+        self._aim_for(run.ends if heat.whole else (run.preview,), run.basis, sure)
+        for scored in (run.score if heat.whole else run.preview).sets if sure else ():
+            features = None if self.first.basis.awaits else scored.features
+            self.goals[-1].append(features or scored.images)
+
+    def _aim_for(self, steps: Iterable[Step], basis: Basis, sure: bool) -> None:
+        """Add a goal: the steps, or what their first open decision awaits."""
+        goal: list[Step] = []
+        self.goals.append(goal)
+        for index, decision in enumerate(basis.decisions):
+            settled = sure and index <= basis.made
+            (goal if settled else self.guessed).extend(decision.awaits)
+            if settled:
+                (self.decided if index < basis.made else self.open).add(id(decision))
+        (goal if sure and not basis.awaits else self.guessed).extend(steps)

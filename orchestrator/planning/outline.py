@@ -6,23 +6,29 @@ from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.data.downloads import Download
 from adaptation.errors import redact
 from adaptation.methods.protocols import searched_bases
-from evaluation.wording import counted
+from evaluation.wording import counted, joined
+from orchestrator.spec.backbones import Entry
 from orchestrator.spec.sweep import Sweep
 
 
 def describe(sweep: Sweep) -> dict[str, Any]:
     protocols = sweep.grid.expand()
-    search = {
-        "+".join(base): sweep.method(base[-1]).search_space(None)
-        for base in searched_bases(protocols)
-    }
+    first, bases = sweep.backbones[0], searched_bases(protocols)
+
+    def searches(entry: Entry) -> dict[str, Any]:
+        spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
+        return {base: space for base, space in spaces.items() if space}
+
     return {
         "name": sweep.name,
-        "backbone": sweep.backbone.name,
+        "backbone": first.title,
+        "backbones": [
+            {"label": entry.title, "search": searches(entry)} for entry in sweep.backbones
+        ],
         "protocols": [str(protocol) for protocol in protocols],
         "seeds": sweep.grid.seeds,
-        "runs": len(protocols) * len(sweep.grid.seeds),
-        "search": {base: space for base, space in search.items() if space},
+        "runs": len(sweep.backbones) * len(protocols) * len(sweep.grid.seeds),
+        "search": searches(first),
         "downloads": [
             {
                 "url": redact(d.url),
@@ -37,7 +43,8 @@ def describe(sweep: Sweep) -> dict[str, Any]:
 
 def _downloads(sweep: Sweep) -> list[Download]:
     names = (source.dataset for source in sweep.data.sources.values())
-    wanted = [sweep.backbone.download, *(CATALOGUE[n].download for n in names if n in CATALOGUE)]
+    wanted = [entry.download for entry in sweep.backbones]
+    wanted += [CATALOGUE[name].download for name in names if name in CATALOGUE]
     if sweep.data.corruptions and sweep.data.corruptions.dataset:
         wanted.append(CIFAR10C)
     return list(dict.fromkeys(filter(None, wanted)))
@@ -49,8 +56,17 @@ def _notes(sweep: Sweep) -> list[str]:
         notes.append(f"Each setting is tried with the seeds {', '.join(map(str, seeds))}.")
     if sweep.search.widen:
         notes.append(f"Each search may add {counted(sweep.search.widen, 'rate')} past its edge.")
-    if not (sweep.backbone.download or sweep.backbone.weights):
-        notes.append(f"timm fetches {sweep.backbone.name} from the Hugging Face hub, once.")
+    if rule := sweep.race_rule:
+        many = len(sweep.backbones) > rule.backbones
+        shortlist = f"probes shortlist {counted(rule.backbones, 'backbone')}, and " if many else ""
+        notes.append(f"It is a race: {shortlist}runs that can no longer win are skipped.")
+    tuning = (sweep.method("FT", entry).model_fields_set for entry in sweep.backbones)
+    if isinstance(sweep.backbone, tuple) and any(
+        not given & {"lr", "optimizer"} for given in tuning
+    ):
+        notes.append("Without ft.lr, a backbone that lacks BatchNorm gets AdamW and its own rates.")
+    if hubbed := [e.name for e in sweep.backbones if not (e.download or e.weights or e.folder)]:
+        notes.append(f"timm fetches {joined(hubbed)} from the Hugging Face hub, once.")
     for place, source in sweep.data.sources.items():
         if source.dataset in CATALOGUE and (by_hand := CATALOGUE[source.dataset].by_hand):
             notes.append(f"{place}: {by_hand()}")

@@ -1,12 +1,13 @@
 """How far a sweep has come, and how long the rest should take."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from adaptation.keys import Step
+from orchestrator.planning.pace import Pace
 from orchestrator.planning.schedule import Schedule
 
-_OVERHEAD = 100  # What any step costs, in the units of `Step.cost`.
+_LAST_STRETCH = 0.1  # The share of its time that a step which is overdue is still given.
 
 
 @dataclass(frozen=True)
@@ -20,41 +21,42 @@ class Progress:
     seconds: float
     seconds_left: float | None
     waiting: str | None
+    leader: str | None = None
+    budget_left: float | None = None
 
 
 class ProgressMeter:
-    """Takes the pace from the steps that finish after it was made."""
+    def __init__(self, schedule: Schedule, pace: Pace) -> None:
+        self._schedule, self._pace, self._began = schedule, pace, time.monotonic()
+        self._starts: dict[str, float] = {}
+        self._slots = 1  # The most that have run at once.
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule, self._earlier = schedule, set(schedule.records)
-        self._began = time.monotonic()
-        self._costs: dict[str, float] = {}
-
-    def read(self, running: int, waiting: str | None) -> Progress:
-        schedule = self._schedule
+    def read(self, running: Collection[str], waiting: str | None) -> Progress:
+        schedule, now = self._schedule, time.monotonic()
+        self._starts = {key: self._starts.get(key, now) for key in running}
+        self._slots = max(self._slots, len(running))
         steps = schedule.graph.steps | schedule.graph.guesses
-        costs = {key: self._cost(step) for key, step in steps.items()}
-        left = [key for key in steps if schedule.status(key) in ("pending", "running")]
-        work_left = sum(costs[key] for key in left)
-        fresh = [schedule.records[key] for key in (schedule.records.keys() & costs) - self._earlier]
-        seconds_left = None
-        if fresh and running:
-            pace = sum(r.seconds or 0 for r in fresh) / sum(costs[r.key] for r in fresh)
-            under_way = sum(costs.get(key, 0) for key in schedule.running) / 2
-            seconds_left = pace * (work_left - under_way) / running
+        left = [
+            step for step in steps.values() if schedule.status(step.key) in ("pending", "running")
+        ]
+
+        known, work = True, 0.0
+        chains: dict[str, float] = {}
+        for step in left:
+            whole = self._pace.seconds(step)
+            known &= whole is not None
+            spent = now - self._starts.get(step.key, now)
+            rest = max((whole or 0) - spent, _LAST_STRETCH * spent)
+            work += rest
+            chains[step.key] = rest + max((chains.get(s.key, 0) for s in step.inputs), default=0)
+        spent = sum(schedule.records[key].seconds or 0 for key in steps.keys() & schedule.records)
+        spent += sum(now - start for start in self._starts.values())
         return Progress(
             done=len(steps) - len(left),
             steps=len(steps),
-            running=running,
-            share=1 - work_left / sum(costs.values()),
-            seconds=time.monotonic() - self._began,
-            seconds_left=seconds_left,
+            running=len(running),
+            share=spent / (spent + work) if known and spent else 0,
+            seconds=now - self._began,
+            seconds_left=max(work / self._slots, *chains.values()) if known and left else None,
             waiting=waiting,
         )
-
-    def _cost(self, step: Step) -> float:
-        """Less its parts that were done earlier. It is kept, as finding those hashes each."""
-        if step.key not in self._costs:
-            saved = sum(part.cost for part in step.parts if part.key in self._earlier)
-            self._costs[step.key] = step.cost - saved + _OVERHEAD
-        return self._costs[step.key]

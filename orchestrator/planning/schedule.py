@@ -1,13 +1,14 @@
 """Which step starts next. Finishing a step costs only a look at its dependants."""
 
-import heapq
-import math
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from adaptation.keys import Step, closure
+from adaptation.keys import Step
 from orchestrator.planning.decisions import usable
-from orchestrator.planning.graph import Graph, Run
+from orchestrator.planning.graph import Graph
+from orchestrator.planning.runs import Run
+from orchestrator.planning.steps import Score
 from orchestrator.store.records import Record
 
 
@@ -25,23 +26,29 @@ class Schedule:
     def done(self) -> bool:
         return not (self._ready or self.running)
 
-    def start(self) -> Step | None:
-        if not self._ready:
+    def start(self, allowed: Callable[[Step], bool] = lambda step: True) -> Step | None:
+        """The most pressing step that is ready and `allowed`."""
+        steps = self.graph.steps
+        if self.running and any(steps[key].alone for key in self._in_view()):
             return None
-        _, key = heapq.heappop(self._ready)
-        self.running.add(key)
-        return self.graph.steps[key]
+        for index, (_, key) in enumerate(self._ready):
+            if allowed(steps[key]):
+                del self._ready[index]
+                self.running.add(key)
+                return steps[key]
+        return None
+
+    def _in_view(self) -> set[str]:
+        """The steps that are running, and the next."""
+        return (self.running & self.graph.steps.keys()) | {key for _, key in self._ready[:1]}
 
     def finish(self, record: Record) -> None:
         key = record.key
         self.running.discard(key)
         self.records[key] = record
-        if record.status == "failed":
-            self._block(key)
-            return
         for dependant in self._dependants[key]:
             self._offer(dependant)
-        if any(decision.due(self.records) for decision in self.graph.open):
+        if record.status == "failed" or any(each.due(self.records) for each in self.graph.open):
             self._rebuild()
 
     def retry(self, key: str) -> None:
@@ -67,17 +74,19 @@ class Schedule:
         return "running" if key in self.running else "pending"
 
     def run_status(self, run: Run) -> str:
-        states = {self.status(step.key) for step in run.awaits or run.ends}
+        if not run.awaits and all(self.status(end.key) == "complete" for end in run.ends):
+            return "complete"
+        states = {self.status(step.key) for step in run.awaits or (run.preview, *run.ends)}
         if states & {"failed", "blocked"}:
             return "failed"
-        if run.awaits or states & {"pending", "running"}:
-            return "pending"
-        return "diverged" if "diverged" in states else "complete"
+        if "diverged" in states and not run.awaits:
+            return "diverged"
+        return "skipped" if run.place in self.graph.skipped else "pending"
 
     def _offer(self, key: str) -> None:
         inputs = self.graph.steps[key].inputs
         if self.status(key) == "pending" and all(usable(self.records, step.key) for step in inputs):
-            heapq.heappush(self._ready, (self._order[key], key))
+            insort(self._ready, (self._order[key], key))
 
     def _block(self, key: str) -> None:
         for dependant in self._dependants[key]:
@@ -100,23 +109,17 @@ class Schedule:
             self._offer(key)
 
     def _priorities(self) -> dict[str, tuple[float, ...]]:
-        """What decisions await goes first, as all else waits for them: the cheapest one's first.
+        """A step is as pressing as the first goal that needs it.
 
-        Then seed by seed, so that an unfinished sweep compares every protocol; and within a
-        seed the longest chain of work first, so that no slot idles at the end.
+        Within a goal, scores go first, as each is an answer, and then the longest chain of work.
         """
         steps = self.graph.steps
-        stage = dict.fromkeys(steps, math.inf)
-        for decision in self.graph.open:
-            cost = sum(step.cost for step in decision.awaits)
-            stage |= {key: min(stage[key], cost) for key in closure(decision.awaits)}
-        seeds = {seed: turn for turn, seed in enumerate({run.seed: 0 for run in self.graph.runs})}
         turn: dict[str, int] = {}
-        for run in self.graph.runs:
-            turn.update({end.key: seeds[run.seed] for end in run.ends if end.key not in turn})
         chain: dict[str, float] = {}
+        for index, goal in reversed(list(enumerate(self.graph.goals))):
+            turn.update({step.key: index for step in goal})
         for key in reversed(steps):
             later = self._dependants[key]
             chain[key] = steps[key].cost + max((chain[other] for other in later), default=0)
-            turn.setdefault(key, min((turn[other] for other in later), default=0))
-        return {key: (stage[key], turn[key], -chain[key]) for key in steps}
+            turn[key] = min(turn[other] for other in (key, *later) if other in turn)
+        return {key: (turn[key], not isinstance(steps[key], Score), -chain[key]) for key in steps}

@@ -39,10 +39,13 @@ class _Standing(NamedTuple):
 class Search(Decision[Choice]):
     """Over `space` for `method`, which is the last stage of the plain protocol `base`.
 
-    `train` gives the step for a choice and a seed. `added` counts the rates that widening added.
+    `name` is what messages call it. `train` gives the step for a choice and a seed. `added` counts
+    the rates that widening added.
     """
 
+    backbone: str
     base: str
+    name: str
     method: Method
     space: Mapping[str, tuple[Any, ...]]
     train: Callable[[Choice, int], Model]
@@ -113,11 +116,11 @@ class Search(Decision[Choice]):
         key = f"{self.method.section()}.{self._scale}"
         title = type(self.method).model_fields[self._scale].title or self._scale
         if not self._standings(records):
-            return f"{self.base} diverged at every {title}. Give {key} smaller ones."
+            return f"{self.name} diverged at every {title}. Give {key} smaller ones."
         if edge := self._edge(records):
             chosen = self.decide(records)[self._scale]
             remedy = f"Widen {key}" + (", or raise search.widen" if self._scale == _RATE else "")
-            return f"{self.base} chose {chosen:g}, the {edge} {title} tried. {remedy}."
+            return f"{self.name} chose {chosen:g}, the {edge} {title} tried. {remedy}."
         return None
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from adaptation.keys import Bundle, Step
 from adaptation.methods.model_step import Model
-from adaptation.steps import TRAINING_COST, Features, Images, ImageSet
+from adaptation.steps import TRAINING_COST, Features, Images, ImageSet, Network, Weights
 from evaluation.corruptions import SEVERITIES
 
 Suite = Literal["validation", "id", "ood", "corruption", "anomaly"]
@@ -17,6 +17,17 @@ class Hardware(Step):
     """Describe a worker, and so resolve `precision: auto` once for each output folder."""
 
     kind = "hardware"
+
+
+@dataclass(frozen=True, eq=False)
+class Latency(Step):
+    """Time one image through a backbone and a head for `classes`, and count their parameters."""
+
+    kind = "latency"
+    alone = True
+
+    network: Network
+    classes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +97,17 @@ class Pass(Step):
     def cost(self) -> float:
         return _pass_cost(self.model, self.images.count)
 
+    @property
+    def through(self) -> Weights | None:
+        return _pass_through(self.model)
+
 
 def _pass_cost(model: Model, count: int) -> float:
     return count if model.changes_backbone else count / 40
+
+
+def _pass_through(model: Model) -> Weights | None:
+    return model.network.weights if model.changes_backbone else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +184,17 @@ class Score(Step):
     def cost(self) -> float:
         return _pass_cost(self.model, sum(scored.images.count for scored in self.sets))
 
+    @property
+    def through(self) -> Weights | None:
+        return _pass_through(self.model)
+
+
+@dataclass(frozen=True, eq=False)
+class Preview(Score):
+    """A score without the corrupted sets, for an early look. The whole score reuses its passes."""
+
+    kind = "preview"
+
 
 @dataclass(frozen=True, eq=False)
 class Attack(Step):
@@ -181,3 +211,7 @@ class Attack(Step):
     @property
     def cost(self) -> float:
         return TRAINING_COST * self.images.count * (self.steps + 1)
+
+    @property
+    def through(self) -> Weights:
+        return self.model.network.weights

@@ -1,4 +1,4 @@
-"""Exporting one run's model. It reads the store alone, so it works at any moment."""
+"""Exporting one run's model. A named run is found from the store alone, so at any moment."""
 
 from pathlib import Path
 
@@ -7,19 +7,31 @@ import torch
 from adaptation.errors import InputError, suggest
 from adaptation.methods.protocols import Protocol
 from adaptation.models.exported import FILES, Card, save_model
+from evaluation.analysis.entrants import entrant_name
 from evaluation.metrics import METRICS
-from orchestrator.planning.graph import Run
+from evaluation.wording import joined
+from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
+from orchestrator.results.judgement import judge_tables
+from orchestrator.results.reader import Output
 from orchestrator.results.stored_plan import read_plan
-from orchestrator.store.store import Damaged, Store
+from orchestrator.store.store import Damaged
 from orchestrator.worker.scratch import scratch_folder
 from orchestrator.worker.workspace import Workspace
 
 
-def export_run(store: Store, protocol: str, seed: int | None, folder: Path) -> Run:
-    """Returns the run that it wrote."""
-    records = store.records()
-    run = _find_run(read_plan(store, records).schedule(records), protocol, seed)
+def export_run(
+    output: Output, protocol: str | None, backbone: str | None, seed: int | None, folder: Path
+) -> str:
+    """Without a protocol it takes the recommended one. Returns the name of the run."""
+    store, records = output.store, output.store.records()
+    plan = read_plan(store, records)
+    labels = [entry.title for entry in plan.sweep.backbones]
+    if backbone is not None and backbone not in labels:
+        raise InputError(f'this sweep has no backbone "{backbone}". {suggest(backbone, labels)}')
+    if protocol is None:
+        protocol, backbone = _recommended(output, backbone)
+    run = _find_run(plan.schedule(records), Protocol.parse(protocol), backbone, seed)
     if folder.is_file() or any((folder / name).exists() for name in FILES):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
     try:
@@ -30,7 +42,7 @@ def export_run(store: Store, protocol: str, seed: int | None, folder: Path) -> R
             store.void(damaged.key)
         raise InputError(f"{damaged.key} is damaged. Run the sweep again to remake it.") from None
     network, train = run.model.network, run.model.train
-    calibration, metrics = records[run.score.key].result, run.metrics(records)
+    calibration, metrics = records[run.measured(records)[0].key].result, run.metrics(records)
     card = Card(
         protocol=str(run.protocol),
         seed=run.seed,
@@ -42,20 +54,40 @@ def export_run(store: Store, protocol: str, seed: int | None, folder: Path) -> R
         anomaly_threshold=calibration["anomaly_threshold"],
         metrics={name: metrics[name] for name in METRICS if name in metrics},
         backbone=network.weights.backbone,
+        backbone_label=run.backbone,
     )
     save_model(model, card, folder)
-    return run
+    return f"{entrant_name(run.protocol, run.backbone, len(labels) > 1)}, seed {run.seed}"
 
 
-def _find_run(schedule: Schedule, text: str, seed: int | None) -> Run:
-    protocol, everything = Protocol.parse(text), schedule.graph.runs
+def _recommended(output: Output, backbone: str | None) -> tuple[str, str | None]:
+    """The protocol and the backbone: of all entrants, or of those on one backbone."""
+    results, contributions = output.table("results"), output.table("contributions")
+    if backbone is not None:
+        results = results[results.backbone == backbone]
+        contributions = contributions[contributions.backbone == backbone]
+    details = output.table("details")
+    advice = judge_tables(output.setup, results, contributions, details).recommendation
+    if advice.protocol is None:
+        raise InputError(f"there is no recommendation to export. {advice.text}")
+    return advice.protocol, advice.backbone
+
+
+def _find_run(
+    schedule: Schedule, protocol: Protocol, backbone: str | None, seed: int | None
+) -> Run:
+    """The lowest seed that is complete, or else that has been scored on the clean images."""
+    everything = [run for run in schedule.graph.runs if backbone in (None, run.backbone)]
     runs = sorted((run for run in everything if run.protocol == protocol), key=lambda r: r.seed)
     if not runs:
         known = dict.fromkeys(str(run.protocol) for run in everything)
         raise InputError(f"this sweep has no {protocol}. {suggest(str(protocol), known)}")
-    for run in runs:
-        if schedule.run_status(run) == "complete" and seed in (None, run.seed):
-            return run
-    states = ", ".join(f"seed {run.seed} is {schedule.run_status(run)}" for run in runs)
+    wanted = [run for run in runs if seed in (None, run.seed) and run.measured(schedule.records)]
+    wanted = [run for run in wanted if schedule.run_status(run) not in ("failed", "diverged")]
+    if len(owners := list(dict.fromkeys(run.backbone for run in wanted))) > 1:
+        raise InputError(f"{protocol} was run on {joined(owners)}. Choose one with --backbone.")
+    if wanted:
+        return min(wanted, key=lambda run: schedule.run_status(run) != "complete")
+    states = dict.fromkeys(f"seed {run.seed} is {schedule.run_status(run)}" for run in runs)
     which = "" if seed is None else f" with seed {seed}"
-    raise InputError(f"{protocol} has no complete run{which}: {states}.")
+    raise InputError(f"{protocol} has no complete run{which}: {', '.join(states)}.")

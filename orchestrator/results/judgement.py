@@ -10,6 +10,7 @@ from evaluation.analysis.aims import Aims
 from evaluation.analysis.classes import ClassRecalls
 from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.recommendation import Judgement
+from evaluation.metrics import COSTS
 from orchestrator.results.reader import Output
 
 
@@ -21,18 +22,21 @@ def judge_tables(
     **overrides: Any,
 ) -> Judgement:
     """`setup` is the content of sweep.json, and `overrides` are those of `Aims.overridden`."""
-    kept = (setup["sweep"].get(key) for key in ("objectives", "require", "margins"))
-    aims = Aims().overridden(*kept).overridden(**overrides)
-    if absent := [name for name in aims.named if name not in results]:
-        raise InputError(
-            f"this output was written before there was {absent[0]}. Run its sweep again to add "
-            "it: nothing is trained."
-        )
+    aims = Aims.of_sweep(setup["sweep"]).overridden(**overrides)
+    finished = results[results.status == "complete"]
+    for name in aims.named:
+        untimed = name in COSTS and len(finished) and finished.get(name, pd.Series()).isna().all()
+        if untimed or name not in results:
+            how = ", with that among its objectives," if name in COSTS else ""
+            raise InputError(
+                f"this output was written before there was {name}. Run its sweep again{how} to "
+                "add it: nothing is trained."
+            )
     recalls = ClassRecalls(details, setup["classes"])
     return Judgement(Evidence(results, contributions), aims, recalls)
 
 
 def judge_output(output: Output, **overrides: Any) -> Judgement:
     results, details = output.table("results"), output.table("details")
-    contributions = output.table("contributions", categories=("protocol", "metric"))
+    contributions = output.table("contributions", categories=("protocol", "backbone", "metric"))
     return judge_tables(output.setup, results, contributions, details, **overrides)

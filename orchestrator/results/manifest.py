@@ -15,8 +15,8 @@ def manifest(plan: Plan, schedule: Schedule, found: list[str]) -> bytes:
     content = {
         "format": FORMAT,
         **plan.as_json(),
-        "weights_key": plan.inputs.weights.key,
-        "stored_size": plan.inputs.train.side,
+        "weights_key": plan.inputs[0].weights.key,
+        "stored_size": plan.inputs[0].train.side,
         "precision": schedule.graph.precision,
         "warnings": [*found, *schedule.warnings()],
         "hardware": hardware.result if hardware else {},

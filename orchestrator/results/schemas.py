@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from adaptation.methods import METHODS
-from evaluation.metrics import METRICS
+from evaluation.metrics import COSTS, METRICS, QUALITIES
 
 _TEXT, _INTEGER, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _OF_SETTINGS = {str: _TEXT, int: _INTEGER, float: _NUMBER, bool: _FLAG}
@@ -24,14 +24,15 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         for method in methods
         for setting, kind in method.searched.items()
     ]
-    return {
+    tables = {
         "results": _columns(_TEXT, "sweep backbone protocol base")
         | {f"{method.section()}_augmentation": _TEXT for method in methods if method.insertion}
         | {"insertion": _TEXT, "seed": _INTEGER}
         | {f"{method.section()}_key": _TEXT for method in methods}
         | _columns(_TEXT, "model_key evaluation_key status")
         | {f"{section}_{setting}": kind for section, setting, kind in searched}
-        | dict.fromkeys(["val_accuracy", *METRICS, "train_seconds"], _NUMBER),
+        | dict.fromkeys(["val_accuracy", *QUALITIES, "train_seconds", *COSTS], _NUMBER)
+        | {"latency_device": _TEXT, "partial": _FLAG, "reason": _TEXT},
         "details": _RUN
         | {"suite": _TEXT, "dataset": _TEXT, "severity": _INTEGER}
         | {"class_name": _TEXT, "metric": _TEXT, "value": _NUMBER, "n": _INTEGER},
@@ -57,6 +58,9 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | {"suite": _TEXT, "scaled": _FLAG, "bin": _INTEGER}
         | {"confidence": _NUMBER, "accuracy": _NUMBER, "n": _INTEGER},
     }
+    for name in ("details", "search", "summary", "contributions", "reliability"):
+        tables[name] = tables[name] | {"backbone": _TEXT}
+    return tables
 
 
 def to_parquet(name: str, table: pd.DataFrame) -> bytes:

@@ -16,9 +16,10 @@ from adaptation.errors import redact
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, ImageSet, Weights
 from orchestrator.planning.decisions import Records
-from orchestrator.planning.graph import Inputs, build_graph
+from orchestrator.planning.graph import build_graph
+from orchestrator.planning.runs import Inputs
 from orchestrator.planning.schedule import Schedule
-from orchestrator.results.reader import unreadable
+from orchestrator.results.reader import unreadable, with_backbones
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.store import Damaged, Store
 
@@ -28,20 +29,21 @@ _PLAN = "store/plan.json"
 @dataclass(frozen=True)
 class Plan:
     sweep: Sweep
-    inputs: Inputs
+    inputs: tuple[Inputs, ...]  # One for each backbone.
 
     def schedule(self, records: Records) -> Schedule:
         return Schedule(partial(build_graph, self.sweep, self.inputs), records)
 
     def as_json(self) -> dict[str, Any]:
-        """The part that sweep.json shares."""
-        inputs = self.inputs
-        sets = [("train", "train", inputs.train), *inputs.sets]
+        """sweep.json shares it. Its `backbone` and `sets` are those of the first backbone."""
+        pairs = zip(self.sweep.backbones, self.inputs, strict=True)
+        backbones = [{"label": entry.title, **_described(inputs)} for entry, inputs in pairs]
         return {
             "sweep": json.loads(redact(self.sweep.model_dump_json(indent=1))),
-            "backbone": inputs.weights.backbone.model_dump(),
-            "classes": inputs.train.classes,
-            "sets": [{"suite": suite, "name": name, **_entry(step)} for suite, name, step in sets],
+            "backbone": backbones[0]["backbone"],
+            "classes": self.inputs[0].train.classes,
+            "sets": backbones[0]["sets"],
+            "backbones": backbones,
         }
 
 
@@ -58,20 +60,27 @@ def _entry(step: ImageSet) -> dict[str, Any]:
     return {"images": step.count, "side": step.side, "key": step.key}
 
 
+def _described(inputs: Inputs) -> dict[str, Any]:
+    sets = [("train", "train", inputs.train), *inputs.sets]
+    return {
+        "backbone": inputs.weights.backbone.model_dump(),
+        "sets": [{"suite": suite, "name": name, **_entry(step)} for suite, name, step in sets],
+        "attacked": _entry(inputs.attacked) if inputs.attacked else None,
+    }
+
+
 def write_plan(store: Store, plan: Plan) -> None:
-    attacked = plan.inputs.attacked
-    content = plan.as_json() | {"attacked": _entry(attacked) if attacked else None}
-    store.location.write(_PLAN, json.dumps(content).encode())
+    store.location.write(_PLAN, json.dumps(plan.as_json()).encode())
 
 
 def read_plan(store: Store, records: Records) -> Plan:
     """Release 0.1.0 stored no plan, but its sweep.json has all of one except the attacked set."""
     name = _PLAN if store.location.exists(_PLAN) else "sweep.json"
     try:
-        plan = _parsed(json.loads(store.location.read(name)))
+        plan = _parsed(with_backbones(json.loads(store.location.read(name))))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise unreadable(store.location, name) from None
-    if plan.sweep.adversarial and not plan.inputs.attacked:
+    if plan.sweep.adversarial and not plan.inputs[0].attacked:
         return _with_attacked(plan, plan.sweep.adversarial.limit, store, records)
     return plan
 
@@ -80,25 +89,28 @@ def _parsed(content: dict[str, Any]) -> Plan:
     def images(entry: dict[str, Any]) -> Images:
         return _Stored(entry["key"], entry["images"], entry["side"], tuple(content["classes"]))
 
-    train, *sets = content["sets"]
-    inputs = Inputs(
-        weights=Weights(Backbone.model_validate(content["backbone"])),
-        train=images(train),
-        validation=images(sets[0]),
-        sets=tuple((entry["suite"], entry["name"], images(entry)) for entry in sets),
-        attacked=images(content["attacked"]) if content.get("attacked") else None,
-    )
-    return Plan(Sweep.parse(content["sweep"]), inputs)
+    def inputs(own: dict[str, Any]) -> Inputs:
+        train, *sets = own["sets"]
+        return Inputs(
+            weights=Weights(Backbone.model_validate(own["backbone"])),
+            train=images(train),
+            validation=images(sets[0]),
+            sets=tuple((entry["suite"], entry["name"], images(entry)) for entry in sets),
+            attacked=images(own["attacked"]) if own["attacked"] else None,
+        )
+
+    return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))
 
 
 def _with_attacked(plan: Plan, limit: int, store: Store, records: Records) -> Plan:
     """The attacked set is the stored one of the right size on which these models were attacked."""
-    _, _, test = plan.inputs.sets[1]
+    (inputs,) = plan.inputs
+    _, _, test = inputs.sets[1]
     count = min(limit, test.count)
 
     def trying(key: str) -> Plan:
-        attacked = _Stored(key, count, test.side, plan.inputs.train.classes)
-        return replace(plan, inputs=replace(plan.inputs, attacked=attacked))
+        attacked = _Stored(key, count, test.side, inputs.train.classes)
+        return replace(plan, inputs=(replace(inputs, attacked=attacked),))
 
     for key, record in records.items():
         if key.startswith("images-"):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluation.analysis.advice import margins_in_words
+from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
 from evaluation.analysis.aims import DEFAULT_MARGIN, Aims
 from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.plain_tables import read_results
 from evaluation.analysis.recommendation import Judgement
-from evaluation.metrics import METRICS, OBJECTIVES
-from evaluation.wording import plus_minus, share
+from evaluation.metrics import COSTS, METRICS, OBJECTIVES
+from evaluation.wording import cost, plus_minus, share
 from orchestrator.results.judgement import judge_output
 from orchestrator.results.reader import Output
 from orchestrator.results.status import failures
@@ -52,6 +52,8 @@ def sweep_summary(judgement: Judgement, steps: pd.DataFrame) -> Summary:
         means.balanced_accuracy, means.id_accuracy, atol=DEFAULT_MARGIN, equal_nan=True
     ):
         others.remove("balanced_accuracy")
+    if judgement.evidence.entrants.several:
+        others.append("latency_ms")
     shown = [name for name in means if name in aimed or name in others]
     return replace(_summary(judgement, shown), failures=failures(steps))
 
@@ -68,7 +70,7 @@ def describe_front(source: str, as_json: bool, **overrides: Any) -> str:
         return _summary(judgement, contest.metrics, notes).text()
     table = judgement.verdicts.table()
     content = {
-        "front": list(table.protocol[table.pareto]),
+        "front": list(judgement.evidence.names[table.pareto]),
         "objectives": contest.objectives,
         "require": list(map(str, contest.rules)),
         "margins": dict(zip(contest.objectives, contest.margins.tolist(), strict=True)),
@@ -89,10 +91,12 @@ def _judge_table(path: Path, aims: Aims, warn: Callable[[str], None]) -> Judgeme
 
 def _summary(judgement: Judgement, metrics: Sequence[str], warnings: Sequence[str] = ()) -> Summary:
     evidence, ranked = judgement.evidence, judgement.verdicts.standings()
-    table = pd.DataFrame({"protocol": ranked.protocol + ranked.pareto.map({True: " *", False: ""})})
+    marks = ranked.pareto.map({True: " *", False: ""}).astype(object)
+    table = pd.DataFrame({evidence.entrants.noun: ranked.entrant + marks})
     for metric in metrics:
-        means, stds = (each[metric][ranked.protocol] for each in (evidence.means, evidence.stds))
-        table[metric] = list(map(plus_minus, means, stds))
+        means, stds = (each[metric][ranked.entrant] for each in (evidence.means, evidence.stds))
+        pairs = zip(means, stds, strict=True)
+        table[metric] = [cost(metric, m) if metric in COSTS else plus_minus(m, s) for m, s in pairs]
     table["rank"] = ranked["rank"].astype("string").fillna("-")
     key = f"* On the Pareto front of {', '.join(judgement.contest.objectives)}."
     if ranked.front_frequency.notna().all():
@@ -101,11 +105,14 @@ def _summary(judgement: Judgement, metrics: Sequence[str], warnings: Sequence[st
     table["verdict"] = ranked.verdict + ranked.note
     if evidence.n_seeds.max() > 1:
         key += " ± is the standard deviation over seeds."
+    if "latency_ms" in metrics and (latency := latency_in_words(evidence)):
+        key += f" {latency}"
     notes = [f"{key} {margins_in_words(judgement.contest)}"] if judgement.contest.objectives else []
     notes += [f"Warning: {note}" for note in (*warnings, *judgement.caveats)]
     advice = judgement.recommendation
     closing = [advice.text]
     if advice.cross_fitted:
         figures = (f"{METRICS[m].title} {value:.3f}" for m, value in advice.cross_fitted.items())
-        closing.append(f"Chosen on half the images, scored on the rest: {', '.join(figures)}.")
+        halves = f"Chosen on half the images, scored on the rest: {', '.join(figures)}."
+        closing.append(f"{halves} {cross_fit_limit(evidence)}".strip())
     return Summary(table, notes, closing)

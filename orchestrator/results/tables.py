@@ -8,36 +8,45 @@ import pandas as pd
 
 from adaptation.keys import Step, closure
 from adaptation.methods import METHODS
-from evaluation.analysis.contest import summarise
-from orchestrator.planning.graph import Inputs, Run
+from evaluation.analysis.contest import Contest
+from evaluation.analysis.criteria import NOBODY
+from evaluation.analysis.evidence import Evidence
+from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
+from orchestrator.planning.steps import Preview
 from orchestrator.results.schemas import schemas, to_parquet
-from orchestrator.spec.sweep import Sweep
+from orchestrator.results.stored_plan import Plan
 from orchestrator.store.store import Store
 
 
 class Tables:
-    def __init__(self, sweep: Sweep, inputs: Inputs, schedule: Schedule, store: Store) -> None:
-        self.sweep, self.inputs, self.schedule, self.store = sweep, inputs, schedule, store
-        self._details: dict[str, pd.DataFrame] = {}
+    """`leader` is the entrant that led when they were last written."""
 
-    def write(self, final: bool) -> None:
-        """Replace the tables. Those that only the analysis reads wait for the end."""
-        results = self.results()
+    def __init__(self, plan: Plan, schedule: Schedule, store: Store) -> None:
+        self.sweep, self.schedule, self.store = plan.sweep, schedule, store
+        self.leader: str | None = None
+        self._inputs = plan.inputs[0]  # Names of sets and classes are the same for all backbones.
+        self._read: dict[tuple[str, str], pd.DataFrame] = {}
+        self._means: dict[tuple[str, ...], pd.DataFrame] = {}
+
+    def write(self) -> None:
+        results, records = self.results(), self.schedule.records
+        runs = filter(self._has_figures, self.schedule.graph.runs)
+        scored = [(run, run.measured(records)) for run in runs]
+        contest = Contest.so_far(Evidence(results), self.sweep.aims)
+        self.leader = None if contest.winner == NOBODY else contest.evidence.names[contest.winner]
         tables = {
             "steps": self._steps(),
             "search": self._search(),
             "history": self._history(),
-            "details": _joined([self._run_details(run) for run in self._complete_runs()]),
-            "summary": summarise(results, self.sweep.aims),
+            "details": _joined([self._details(run, steps[0]) for run, steps in scored]),
+            "summary": contest.summary(),
+            "contributions": self._contributions(scored),
+            "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
+            "results": results,
         }
-        if final:
-            tables |= {"contributions": self._contributions(), "reliability": self._reliability()}
-        else:
-            for name in ("contributions", "reliability"):
-                self.store.location.remove(f"{name}.parquet")
-        for name, table in (tables | {"results": results}).items():
+        for name, table in tables.items():
             self.store.location.write(f"{name}.parquet", to_parquet(name, table))
 
     def results(self) -> pd.DataFrame:
@@ -48,14 +57,14 @@ class Tables:
         record = self.schedule.records.get(step.key)
         return record.result if record else {}
 
-    def _complete_runs(self) -> list[Run]:
-        runs = self.schedule.graph.runs
-        return [run for run in runs if self.schedule.run_status(run) == "complete"]
+    def _has_figures(self, run: Run) -> bool:
+        sound = self.schedule.run_status(run) not in ("failed", "diverged")
+        return sound and bool(run.measured(self.schedule.records))
 
     def _result(self, run: Run) -> dict[str, Any]:
         row: dict[str, Any] = {
             "sweep": self.sweep.name,
-            "backbone": self.sweep.backbone.name,
+            "backbone": run.backbone,
             "protocol": str(run.protocol),
             "base": run.protocol.base,
             "insertion": run.protocol.insertion,
@@ -69,7 +78,12 @@ class Tables:
             row |= {f"{METHODS[stage.method].section()}_{name}": own[name] for name in own}
         if not run.awaits:
             row |= {"model_key": run.model.key, "evaluation_key": run.score.key}
-        if row["status"] == "complete":
+        timing = self._found(run.latency)
+        row |= timing.get("metrics", {}) | {"latency_device": timing.get("device")}
+        if row["status"] == "skipped":
+            row["reason"] = self.schedule.graph.skipped[run.place]
+        row["partial"] = self._has_figures(run) and row["status"] != "complete"
+        if self._has_figures(run):
             row |= run.metrics(self.schedule.records)
             row["val_accuracy"] = self._found(run.model).get("val_accuracy")
             row["train_seconds"] = self._train_seconds(run)
@@ -99,7 +113,12 @@ class Tables:
                 chosen = search.decide(records) if search.due(records) else None
                 rows += [
                     {**self._found(model), **self._found(judge), **choice}
-                    | {"key": model.key, "base": search.base, "seed": seed}
+                    | {
+                        "key": model.key,
+                        "backbone": search.backbone,
+                        "base": search.base,
+                        "seed": seed,
+                    }
                     | {"status": self.schedule.status(model.key), "chosen": choice == chosen}
                     for choice, seed, model, judge in search.candidates
                 ]
@@ -112,42 +131,42 @@ class Tables:
             for epoch in self._found(step).get("history", [])
         )
 
-    def _stored(self, step: Step, name: str) -> pd.DataFrame:
-        return self.store.table(self.schedule.records[step.key], name)
+    def _own(self, name: str, run: Run, score: Step) -> pd.DataFrame:
+        """One of a score's tables, with the run's columns. Each is read from the store once."""
+        if (score.key, name) not in self._read:
+            self._read[score.key, name] = self.store.table(self.schedule.records[score.key], name)
+        table = self._read[score.key, name]
+        return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
-    def _run_details(self, run: Run) -> pd.DataFrame:
-        if (name := f"{run.protocol} {run.seed}") not in self._details:
-            table = self._stored(run.score, "details")
-            datasets = np.array([name for _, name, _ in self.inputs.sets])
-            names = pd.Series(datasets[table.dataset])
-            self._details[name] = table.assign(
-                protocol=str(run.protocol),
-                seed=run.seed,
-                dataset=table.get("corruption", names).fillna(names),
-                class_name=table.label.map(dict(enumerate(self.inputs.train.classes))),
-            )
-        return self._details[name]
-
-    def _reliability(self) -> pd.DataFrame:
-        return _joined(
-            [
-                self._stored(run.score, "reliability").assign(
-                    protocol=str(run.protocol), seed=run.seed
-                )
-                for run in self._complete_runs()
-            ]
+    def _details(self, run: Run, score: Step) -> pd.DataFrame:
+        table, whole = self._own("details", run, score), not isinstance(score, Preview)
+        datasets = [name for suite, name, _ in self._inputs.sets if whole or suite != "corruption"]
+        names = pd.Series(np.array(datasets)[table.dataset])
+        return table.assign(
+            dataset=table.get("corruption", names).astype(object).fillna(names),
+            class_name=table.label.map(dict(enumerate(self._inputs.train.classes))),
         )
 
-    def _contributions(self) -> pd.DataFrame:
+    def _contributions(self, scored: list[tuple[Run, tuple[Step, ...]]]) -> pd.DataFrame:
         """Averaged over seeds, as all seeds are scored on the same images."""
-        runs_of, tables = defaultdict(list), []
-        for run in self._complete_runs():
-            runs_of[str(run.protocol)].append(run)
-        for protocol, runs in runs_of.items():
-            each = pd.concat(self._stored(end, "contributions") for run in runs for end in run.ends)
-            mean = each.groupby(["metric", "unit"], as_index=False).mean()
-            tables.append(mean.assign(protocol=protocol))
-        return _joined(tables)
+        records = self.schedule.records
+        keys_of: dict[tuple[str, str], tuple[str, ...]] = defaultdict(tuple)
+        for run, steps in scored:
+            keys_of[run.backbone, str(run.protocol)] += tuple(step.key for step in steps)
+
+        def mean(keys: tuple[str, ...]) -> pd.DataFrame:
+            if keys in self._means:
+                return self._means[keys]
+            each = pd.concat(self.store.table(records[key], "contributions") for key in keys)
+            return each.groupby(["metric", "unit"], as_index=False).mean()
+
+        self._means = {keys: mean(keys) for keys in keys_of.values()}
+        return _joined(
+            [
+                self._means[keys].assign(backbone=backbone, protocol=protocol)
+                for (backbone, protocol), keys in keys_of.items()
+            ]
+        )
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

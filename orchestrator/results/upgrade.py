@@ -5,11 +5,11 @@ records of its parts, so that only new sets go through the models. It also gains
 predictions, the metrics that the release did not have.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from adaptation.errors import InputError
-from orchestrator.planning.graph import Inputs
+from orchestrator.planning.runs import Inputs
 from orchestrator.planning.steps import Score
 from orchestrator.results.stored_plan import read_plan
 from orchestrator.store.attempt import Amendment, Attempt
@@ -19,7 +19,7 @@ from orchestrator.store.store import Damaged, Store
 _PER_IMAGE = ["label", "prediction", "log_odds", "scaled_log_odds", "nll", "unit"]
 
 
-def reuse_predictions(store: Store, records: dict[str, Record], inputs: Inputs) -> None:
+def reuse_predictions(store: Store, records: dict[str, Record], inputs: Sequence[Inputs]) -> None:
     """Bring the store and `records` up to date for these inputs, before the plan is replaced."""
     for key in _whole(records):
         if "balanced_accuracy" not in records[key].result["metrics"]:
@@ -29,7 +29,7 @@ def reuse_predictions(store: Store, records: dict[str, Record], inputs: Inputs) 
         with suppress(Damaged):  # Its sets are predicted again.
             records |= {part.key: part for part in _split(store, score, records[score.key])}
     # Only the mean CKA of the OOD sets was kept, so their records hold together or not at all.
-    shifted = {images.key for suite, _, images in inputs.sets if suite == "ood"}
+    shifted = {key for each in inputs for suite, key in _sets(each) if suite == "ood"}
     for key, record in list(records.items()):
         if not shifted.issuperset(record.result.get("cka_mean_of", ())):
             store.void(records.pop(key).key)
@@ -54,18 +54,30 @@ def _rescored(store: Store, record: Record) -> Record:
         return amendment.commit(record.result | {"metrics": metrics})
 
 
-def _outgoing_scores(store: Store, records: dict[str, Record], inputs: Inputs) -> list[Score]:
+def _outgoing_scores(
+    store: Store, records: dict[str, Record], inputs: Sequence[Inputs]
+) -> list[Score]:
     if not (whole := _whole(records)):
         return []
     try:
         plan = read_plan(store, records)
     except InputError:  # Nothing says which sets they hold.
         return []
-    old, new = ([(suite, images.key) for suite, _, images in i.sets] for i in (plan.inputs, inputs))
     # A set that is listed twice has one part, which could not hold both of its figures.
-    if old == new or len({key for _, key in old}) < len(old):
-        return []
-    return [run.score for run in plan.schedule(records).graph.runs if run.score.key in whole]
+    kept = {(each.weights.key, _sets(each)) for each in inputs}
+    outgoing = {
+        each.weights.key
+        for each in plan.inputs
+        if (each.weights.key, sets := _sets(each)) not in kept
+        and len({key for _, key in sets}) == len(sets)
+    }
+    runs = plan.schedule(records).graph.runs if outgoing else []
+    scores = (run.score for run in runs if run.model.network.weights.key in outgoing)
+    return [score for score in scores if score.key in whole]
+
+
+def _sets(inputs: Inputs) -> tuple[tuple[str, str], ...]:
+    return tuple((suite, images.key) for suite, _, images in inputs.sets)
 
 
 def _split(store: Store, score: Score, record: Record) -> Iterator[Record]:

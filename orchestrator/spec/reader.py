@@ -10,6 +10,8 @@ import yaml
 from pydantic import ValidationError
 
 from adaptation.errors import InputError, located, redact
+from adaptation.models.backbones import LOCAL
+from orchestrator.spec.backbones import Entry
 from orchestrator.spec.mapping import from_python
 from orchestrator.spec.sweep import Sweep
 
@@ -145,12 +147,22 @@ def _inner(place: int | str) -> bool:
 
 
 def _anchored(sweep: Sweep, folder: Path) -> Sweep:
-    """With `data.root` and a local weights file as absolute paths."""
+    """With `data.root` and local weights as absolute paths."""
     root = os.path.realpath(folder / Path(sweep.data.root).expanduser())
-    data, backbone = sweep.data.model_copy(update={"root": root}), sweep.backbone
-    if backbone.weights and not backbone.download:
-        # Weights may lie beside the sweep file or under the root.
-        beside = folder / Path(backbone.weights).expanduser()
-        weights = beside if beside.exists() else data.locate(backbone.weights)
-        backbone = backbone.model_copy(update={"weights": str(weights)})
-    return sweep.model_copy(update={"data": data, "backbone": backbone})
+    data = sweep.data.model_copy(update={"root": root})
+
+    def found(path: str | Path) -> Path:
+        """Weights may lie beside the sweep file or under the root."""
+        beside = folder / Path(path).expanduser()
+        return beside if beside.exists() else data.locate(str(path))
+
+    def anchored(entry: Entry) -> Entry:
+        changes = {}
+        if entry.weights and not entry.download:
+            changes["weights"] = str(found(entry.weights))
+        if entry.folder:
+            changes |= {"name": f"{LOCAL}{found(entry.folder)}", "label": entry.title}
+        return entry.model_copy(update=changes)
+
+    entries = list(map(anchored, sweep.backbones))
+    return sweep.model_copy(update={"data": data}).with_backbones(entries)

@@ -1,6 +1,6 @@
 """What a sweep file can say, and the defaults for what it leaves out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 from operator import attrgetter
@@ -24,12 +24,12 @@ from pydantic import (
 
 from adaptation.augment.augmentations import Augmentations
 from adaptation.data.catalogue import CATALOGUE
-from adaptation.errors import InputError, suggest
+from adaptation.errors import InputError, located, suggest
 from adaptation.methods import METHODS
 from adaptation.methods.method import Method
 from adaptation.methods.protocols import Protocol, addition_name
 from adaptation.methods.wise import Wise
-from adaptation.models.backbones import BackboneSource
+from adaptation.models.backbones import Backbone
 from adaptation.settings import (
     AtLeastOne,
     Listed,
@@ -38,20 +38,20 @@ from adaptation.settings import (
     Vat,
 )
 from evaluation.analysis.aims import Aims, Rule, metric_name
+from evaluation.analysis.criteria import margin_of
 from evaluation.corruptions.sampling import CELLS
 from evaluation.metrics import METRICS
 from evaluation.synthetic_anomalies import SYNTHETIC
+from orchestrator.spec.backbones import Entry, Side, backbones_type
 
 VERSION = 1
 MAX_RUNS = 100_000
 
 Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Side = Annotated[int, Field(ge=8, le=4096)]
 ProtocolName = Annotated[str, AfterValidator(lambda name: str(Protocol.parse(name)))]
 MetricName = Annotated[str, AfterValidator(metric_name)]
 Constraint = Annotated[str, AfterValidator(lambda text: str(Rule.parse(text)))]
-Margin = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Source(Settings):
@@ -220,6 +220,18 @@ class SearchRule(Settings):
         return self.seeds
 
 
+class RaceRule(Settings):
+    """How many `backbones` go on after the probes."""
+
+    backbones: PositiveInt = 2
+
+
+Racing = Annotated[
+    Annotated[bool, Tag("<switch>")] | Annotated[RaceRule, Tag("<rule>")],
+    Discriminator(lambda given: "<rule>" if isinstance(given, dict | RaceRule) else "<switch>"),
+]
+
+
 class Adversarial(Settings):
     """PGD on `limit` test images. The radius is in pixel values out of 255."""
 
@@ -247,13 +259,14 @@ class Sweep(Settings):
 
     version: PositiveInt = VERSION
     name: Text = "sweep"
-    backbone: BackboneSource
+    backbone: Entry | tuple[Entry, ...]
     image_size: Side | None = None
     data: Data
     objectives: AtLeastOne[MetricName] | None = None
     require: Many[Constraint] = ()
-    margins: dict[MetricName, Margin] | None = None
+    margins: dict[MetricName, PositiveFloat] | None = None
     grid: Grid = Grid()
+    race: Racing = False
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
     wise: Wise = Wise()
@@ -266,18 +279,54 @@ class Sweep(Settings):
     def parse(given: Mapping[str, Any]) -> "Sweep":
         return _with_sections(tuple(METHODS.values())).model_validate(given)
 
-    def method(self, name: str) -> Method:
-        return getattr(self, METHODS[name].section())
+    @property
+    def backbones(self) -> tuple[Entry, ...]:
+        return self.backbone if isinstance(self.backbone, tuple) else (self.backbone,)
+
+    def with_backbones(self, entries: Sequence[Entry]) -> Self:
+        listed = isinstance(self.backbone, tuple)
+        return self.model_copy(update={"backbone": tuple(entries) if listed else entries[0]})
+
+    def method(self, name: str, entry: Entry) -> Method:
+        """The sweep's settings for a method, with the backbone's own in their place."""
+        method: Method = getattr(self, METHODS[name].section())
+        return method.overridden(entry.own_settings(method))
+
+    def suited_to(self, backbones: Sequence[Backbone]) -> Self:
+        """With each listed backbone given its family's defaults. A lone one keeps the paper's."""
+        if not isinstance(self.backbone, tuple):
+            return self
+        entries = []
+        for entry, backbone in zip(self.backbone, backbones, strict=True):
+            for method in [self.method(name, entry) for name in METHODS]:
+                entry = entry.with_settings(method, method.family_defaults(backbone))
+            entries.append(entry)
+        return self.with_backbones(entries)
+
+    @property
+    def race_rule(self) -> RaceRule | None:
+        return RaceRule() if self.race is True else self.race or None
 
     @property
     def aims(self) -> Aims:
-        return Aims().overridden(self.objectives, self.require, self.margins)
+        return Aims.of_sweep(
+            self.model_dump(include={"objectives", "require", "margins", "search"})
+        )
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that its runs have."""
+        return [name for name, m in METRICS.items() if not m.needs or attrgetter(m.needs)(self)]
 
     @model_validator(mode="after")
     def _measures_its_aims(self) -> Self:
         for name in self.aims.named:
-            if (key := METRICS[name].needs) and not attrgetter(key)(self):
+            if name not in self.metrics:
+                key = METRICS[name].needs
                 raise InputError(f"{name} is an aim, but only a sweep with {key} measures it.")
+        for name in self.margins or ():
+            with located(f"margins.{name}"):
+                margin_of(self.aims, name, top=1)
         return self
 
     @model_validator(mode="before")
@@ -295,4 +344,6 @@ class Sweep(Settings):
 @cache
 def _with_sections(methods: tuple[type[Method], ...]) -> type[Sweep]:
     sections: dict[str, Any] = {method.section(): (method, method()) for method in methods}
-    return create_model("Sweep", __base__=Sweep, **sections)
+    return create_model(
+        "Sweep", __base__=Sweep, backbone=(backbones_type(methods), ...), **sections
+    )

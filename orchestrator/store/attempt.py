@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import time
 import uuid
 from collections.abc import Iterable, Sequence
@@ -104,16 +105,22 @@ class Amendment(_Draft):
         return record
 
 
+class Paused(Exception):
+    """A step is out of time, and a later attempt will go on from its checkpoint."""
+
+
 class Checkpoint:
     """A training step's state, saved under its key at most every `seconds`.
 
     Once it is loaded, `earlier_seconds` is the time that earlier attempts took to reach it.
+    If another epoch would end after the Unix time `pause_at`, it is due, and saving raises Paused.
     """
 
-    def __init__(self, store: Store, key: str, seconds: float) -> None:
+    def __init__(self, store: Store, key: str, seconds: float, pause_at: float = math.inf) -> None:
         self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
         self._seconds, self.earlier_seconds = seconds, 0.0
-        self._started = self._saved = time.monotonic()
+        self._started = self._saved = self._asked = time.monotonic()
+        self._pause_at, self._pausing = pause_at, False
 
     def load(self) -> bytes | None:
         try:
@@ -128,13 +135,18 @@ class Checkpoint:
         return state
 
     def due(self) -> bool:
-        return time.monotonic() - self._saved >= self._seconds
+        """To be asked once after each epoch."""
+        now = time.monotonic()
+        self._pausing, self._asked = time.time() + now - self._asked > self._pause_at, now
+        return self._pausing or now - self._saved >= self._seconds
 
     def save(self, state: bytes) -> None:
         self._location.write(self._name, hashlib.sha256(state).digest() + state)
         self._saved = time.monotonic()
         spent = self.earlier_seconds + self._saved - self._started
         self._location.write(f"{self._name}.seconds", str(spent).encode())
+        if self._pausing:
+            raise Paused
 
     def remove(self) -> None:
         """Also the drafts of workers that were killed while they saved."""

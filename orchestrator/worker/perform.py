@@ -1,5 +1,6 @@
 """Doing a step, whatever its kind, and recording it."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from orchestrator.planning.steps import (
     Calibrate,
     Corrupted,
     Hardware,
+    Latency,
     Predict,
     Sampled,
     Score,
@@ -20,12 +22,13 @@ from orchestrator.planning.steps import (
 )
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.records import Record
-from orchestrator.worker import preparation, scoring, training
+from orchestrator.worker import latency, preparation, scoring, training
 from orchestrator.worker.job import Job, Result
 from orchestrator.worker.workspace import Workspace
 
 _WORK: dict[type[Step], Callable[[Any, Job], Result]] = {
     Hardware: preparation.describe_hardware,
+    Latency: latency.measure_latency,
     Corrupted: preparation.corrupt_images,
     Sampled: preparation.sample_corruptions,
     Features: preparation.extract_features,
@@ -38,30 +41,36 @@ _WORK: dict[type[Step], Callable[[Any, Job], Result]] = {
 }
 
 
-def perform(step: Step, space: Workspace, node: str, checkpoint_seconds: float) -> Record:
-    """Do a step, after those of its parts that are not done, and record each."""
+def perform(
+    step: Step, space: Workspace, node: str, checkpoint_seconds: float, pause_at: float = math.inf
+) -> Record:
+    """Do a step, after those of its parts that are not done, and record each.
+
+    Training that would go on past the Unix time `pause_at` saves its state and raises Paused.
+    """
 
     @cache
     def frozen(model: Model) -> Adapted:
         head, encoder = model.restore(space)
         return Adapted(head, encoder.frozen() if encoder else None)
 
-    return _perform(step, space, node, checkpoint_seconds, frozen)
+    def do(step: Step) -> Record:
+        work = next(work for kind, work in _WORK.items() if isinstance(step, kind))
+        checkpoint = Checkpoint(space.store, step.key, checkpoint_seconds, pause_at)
+        with Attempt(space.store, step) as attempt:
+            for part in step.parts:
+                if space.store.record(part.key) is None:
+                    do(part)
+            try:
+                result, status = work(step, Job(space, attempt, checkpoint, frozen)), "complete"
+            except Diverged as diverged:
+                result, status = {"history": diverged.history}, "diverged"
+            earlier = checkpoint.earlier_seconds
+            record = attempt.commit(earlier, status=status, result=result, node=node)
+        checkpoint.remove()
+        return record
 
-
-def _perform(
-    step: Step, space: Workspace, node: str, seconds: float, frozen: Callable[[Model], Adapted]
-) -> Record:
-    work = next(work for kind, work in _WORK.items() if isinstance(step, kind))
-    checkpoint = Checkpoint(space.store, step.key, seconds)
-    with Attempt(space.store, step) as attempt:
-        for part in step.parts:
-            if space.store.record(part.key) is None:
-                _perform(part, space, node, seconds, frozen)
-        try:
-            result, status = work(step, Job(space, attempt, checkpoint, frozen)), "complete"
-        except Diverged as diverged:
-            result, status = {"history": diverged.history}, "diverged"
-        record = attempt.commit(checkpoint.earlier_seconds, status=status, result=result, node=node)
-    checkpoint.remove()
-    return record
+    try:
+        return do(step)
+    finally:
+        frozen.cache_clear()  # `do` refers to itself, so its models would wait for the collector.

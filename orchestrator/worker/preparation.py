@@ -1,13 +1,12 @@
 """The steps that come before any training: the hardware, corrupted sets and features."""
 
 import os
-import platform
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
-from adaptation.devices import fastest_precision
+from adaptation.devices import device_name, fastest_precision
 from adaptation.steps import Features
 from evaluation.corruptions import SEVERITIES, corrupt
 from evaluation.corruptions.sampling import corrupt_samples, deal
@@ -17,10 +16,9 @@ from orchestrator.worker.job import CHUNK, Job, Result
 
 def describe_hardware(step: Hardware, job: Job) -> Result:
     device = job.space.device
-    cpu = f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
     return {
         "precision": fastest_precision(device),
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else cpu,
+        "device": device_name(device),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
         "torch": version("torch"),

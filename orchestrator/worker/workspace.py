@@ -69,9 +69,13 @@ class Workspace:
         return Examples(inputs, torch.from_numpy(self.array(images, "labels")), len(images.classes))
 
     def encoder(self, network: Network) -> Encoder:
-        """The pretrained encoder. It is shared between steps: copy it before training it."""
+        """The pretrained encoder. It is shared between steps: copy it before training it.
+
+        Only the last one is kept, so that memory does not grow with the number of backbones.
+        """
         weights, precision = network.weights, network.precision
         if (weights.key, precision) not in self._encoders:
+            self._encoders.clear()
             encoder = Encoder(weights.backbone, precision)
             encoder.body.load_state_dict(self._tensors(weights, "backbone.safetensors"))
             self._encoders[weights.key, precision] = encoder.to(self.device)

@@ -27,8 +27,8 @@ from orchestrator.worker.workspace import Workspace
 
 torch.set_num_threads(1)
 sweep, store = read_sweep(Path(sys.argv[1]), sys.argv[3:]), Output(sys.argv[2]).store
-inputs = Ingest.prepare(sweep).inputs
-graph = build_graph(sweep, inputs, store.records())
+(inputs,) = Ingest(sweep).inputs
+graph = build_graph(sweep, [inputs], store.records())
 runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
 
 with tempfile.TemporaryDirectory() as scratch:

@@ -27,6 +27,8 @@ _TUNE = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     # The store is the record. Tune's own snapshots would cost more with every trial.
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    # A trial that is stopped in the middle of its step would be waited for, for ten minutes.
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "10",
 }
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _SET_BY_RAY = ("PYTHONBREAKPOINT", "TUNE_RESULT_BUFFER_LENGTH")

@@ -9,13 +9,14 @@ from ray import tune
 
 from orchestrator.execution.ray.nodes import node_name
 from orchestrator.execution.retries import TrialEnd
+from orchestrator.store.attempt import Paused
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
 from orchestrator.worker.scratch import scratch_folder
 
 
 class StepTrial(tune.Trainable):
-    """Its config holds the pickled `step`, and the `cpu` and `gpu` that it asks for."""
+    """Its config holds the pickled `step`, the `cpu` and `gpu` that it asks for, and `pause_at`."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -44,8 +45,10 @@ class StepTrial(tune.Trainable):
 
         step, node = pickle.loads(self.config["step"]), node_name()
         try:
-            perform(step, self._space, node, self._checkpoint_seconds)
+            perform(step, self._space, node, self._checkpoint_seconds, self.config["pause_at"])
             end = TrialEnd("recorded", node=node)
+        except Paused:
+            end = TrialEnd("paused", node=node)
         except Damaged as damaged:
             end = TrialEnd("damaged", damaged.key, node)
         except torch.OutOfMemoryError:

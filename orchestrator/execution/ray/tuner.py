@@ -13,6 +13,7 @@ from orchestrator.execution.ray.nodes import node_sizes
 from orchestrator.execution.ray.trial import StepTrial
 from orchestrator.execution.resources import Share
 from orchestrator.execution.retries import Dispatcher, TrialEnd
+from orchestrator.planning.budget import Budget
 from orchestrator.store.location import Location
 
 _WAITING_SECONDS = 15
@@ -27,12 +28,16 @@ class _Steps(Searcher):
         self.keys: dict[str, str] = {}
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        step = self.dispatcher.schedule.start()
-        if step is None:
-            return Searcher.FINISHED if self.dispatcher.schedule.done else None
+        dispatcher = self.dispatcher
+        if (step := dispatcher.start()) is None:
+            return Searcher.FINISHED if dispatcher.finished else None
         self.keys[trial_id] = step.key
-        gpu = self.dispatcher.gpu_share(step, self.share.gpu)
-        return {"step": cloudpickle.dumps(step), "cpu": self.share.cpu, "gpu": gpu}
+        return {
+            "step": cloudpickle.dumps(step),
+            "cpu": self.share.cpu,
+            "gpu": dispatcher.gpu_share(step, self.share.gpu),
+            "pause_at": time.time() + dispatcher.budget.allowance(step, dispatcher.schedule),
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Watcher` reports instead, as only a callback learns why a trial died."""
@@ -72,6 +77,17 @@ class _Watcher(tune.Callback):
             self.dispatcher.settle(key, end, trial.config["gpu"])
 
 
+class _Overrun(tune.Stopper):
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+
+    def __call__(self, trial_id: str, result: Any) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.budget.overrun
+
+
 def run_trials(
     dispatcher: Dispatcher, location: Location, share: Share, checkpoint_seconds: int, folder: Path
 ) -> None:
@@ -90,6 +106,7 @@ def run_trials(
         run_config=tune.RunConfig(
             name="adaptsweep",
             storage_path=str(folder),
+            stop=_Overrun(dispatcher.budget),
             callbacks=[_Watcher(steps)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
@@ -99,5 +116,6 @@ def run_trials(
     )
     with warnings.catch_warnings(action="ignore"):
         tuner.fit()
-    if not dispatcher.schedule.done:  # Tune returns as usual after a Ctrl-C that it handled.
+    # Tune returns as usual after a Ctrl-C that it handled.
+    if not (dispatcher.finished or dispatcher.budget.overrun):
         raise KeyboardInterrupt

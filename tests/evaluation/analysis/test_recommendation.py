@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from adaptation import InputError
 from evaluation import pareto_front, recommend
 from evaluation.analysis.classes import ClassRecalls
+from evaluation.analysis.entrants import Entrants
 from evaluation.analysis.plain_tables import PAPER, read_results
 from tests.evaluation.analysis.simulation import PAPERS_GRID, runs, scored, simulate
 
@@ -160,7 +161,8 @@ def test_a_neglected_class_and_a_scarce_one_are_named():
     recalls = ClassRecalls(
         details.assign(suite="id", metric="recall"), ["cat", "lynx", "puma", "ox"]
     )
-    assert recalls.neglected("LP").startswith('LP never predicts the right class for "lynx" (0 of')
-    assert 'almost never predicts the right class for "lynx" (1 to 6 of' in recalls.neglected("FT")
-    assert recalls.neglected("LP+FT") is None
+    lp, ft, both = (recalls.neglected(Entrants(details), row) for row in range(3))
+    assert lp.startswith('LP never predicts the right class for "lynx" (0 of')
+    assert 'almost never predicts the right class for "lynx" (1 to 6 of' in ft
+    assert both is None
     assert ': "ox" (0), "puma" (3).' in recalls.scarce()[0]

@@ -1,6 +1,7 @@
 import pandas as pd
 
 from evaluation import aggregate, pareto_front, plot_pareto
+from evaluation.analysis.entrants import Entrants
 from evaluation.analysis.plain_tables import PAPER, read_results
 from evaluation.report.style import to_svg
 from evaluation.report.tables import paper_rows, scores_table
@@ -10,7 +11,8 @@ RESULTS = pd.DataFrame({"protocol": NAMES, "mca": [0.1, 0.3, 0.2], "id_accuracy"
 
 
 def test_names_stay_text_in_every_format():
-    files = scores_table(aggregate(RESULTS), NAMES, ["mca"]).files()
+    entrants = Entrants(RESULTS)
+    files = scores_table(entrants, entrants.named(aggregate(RESULTS)), NAMES, ["mca"]).files()
     assert files["csv"].splitlines()[1].startswith("'=1+1,0.1")
     assert r"a\_b \& 5\% \textbackslash{}x \$y\$ & \textbf{0.300} \\" in files["tex"]
     assert r"| \<b\>\|\*x\* | *0.200* |" in files["md"]
@@ -19,7 +21,8 @@ def test_names_stay_text_in_every_format():
 
 
 def test_the_papers_protocols_fall_into_the_papers_tables():
-    first, second, third = paper_rows(list(read_results(PAPER).protocol))
+    paper = read_results(PAPER).assign(backbone="moco")
+    first, second, third = paper_rows(Entrants(paper).named(paper))
     assert first == ["LP", "FT", "LP+FT"] and len(second) == 15
     assert {"FT+augmix", "LP+(FT+randaug)", "(LP+vat)+FT"} <= set(third)
     assert "FT+cutmix" not in third

@@ -54,7 +54,7 @@ def test_options_take_the_place_of_the_sweeps_aims(swept, out):
         ("require=mca>0.5", "only a sweep with data.corruptions"),
         ("require=[id_accuracy]", "not a constraint"),
         ("margins={mac: 0.1}", 'margins.mac: "mac" is not a metric'),
-        ("margins={mca: 2}", "margins.mca: should be less than 1"),
+        ("margins={mca: 2}", "margins.mca: a margin of 2 is all of the range"),
         ("search={seed: 3, seeds: [0, 1]}", "seed 3 is not among seeds"),
         ("search.seeds=0", "search.seeds: should be greater than 0"),
     ],

@@ -7,14 +7,14 @@ import sys
 import pandas as pd
 import pytest
 
-from evaluation.metrics import METRICS
-from tests.support import cli, command, run_here, table, write_classes, write_sweep
+from evaluation.metrics import QUALITIES
+from tests.support import TIMED, cli, command, run_here, table, write_classes, write_sweep
 
 
 def test_a_sweep_through_ray_scores_every_protocol_on_every_metric(swept):
     results = table(swept[1], "results").set_index("protocol")
     assert len(results) == 9 and set(results.status) == {"complete"}
-    assert results[list(METRICS)].stack().between(0, 1).sum() == 9 * len(METRICS)
+    assert results[list(QUALITIES)].stack().between(0, 1).sum() == 9 * len(QUALITIES)
     assert results.id_accuracy["LP"] > 0.6
     probed = results.base == "LP"
     assert (results.cka_id[probed] == 1).all() and (results.cka_id[~probed] < 1).all()
@@ -61,7 +61,7 @@ def test_running_again_from_elsewhere_with_the_output_moved_imports_neither_ray_
 def test_another_order_and_another_process_change_no_bit(swept, tmp_path):
     run_here(swept[0], tmp_path / "out")
     here, there = (table(out, "results") for out in (tmp_path / "out", swept[1]))
-    assert here.drop(columns="train_seconds").equals(there.drop(columns="train_seconds"))
+    assert here.drop(columns=TIMED).equals(there.drop(columns=TIMED))
 
 
 def test_a_new_seed_or_a_truncated_file_runs_only_what_is_needed(swept, out):

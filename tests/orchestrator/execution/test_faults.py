@@ -14,7 +14,17 @@ import pytest
 from orchestrator.store.lease import holder
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
-from tests.support import ADAPTSWEEP, SWEEPS, cli, command, run_here, table, wait_for, write_sweep
+from tests.support import (
+    ADAPTSWEEP,
+    SWEEPS,
+    TIMED,
+    cli,
+    command,
+    run_here,
+    table,
+    wait_for,
+    write_sweep,
+)
 
 pytestmark = pytest.mark.slow
 TOKEN = secrets.token_hex()  # One for the module, as Ray reads it once in a process.
@@ -70,8 +80,7 @@ def in_mid_fine_tune(file, out, *arguments):
 def assert_unharmed(out, unbroken, finished_before):
     for name in ("results", "details", "history"):
         found, expected = (
-            table(each, name).drop(columns="train_seconds", errors="ignore")
-            for each in (out, unbroken)
+            table(each, name).drop(columns=TIMED, errors="ignore") for each in (out, unbroken)
         )
         pd.testing.assert_frame_equal(found, expected, check_exact=True)
     records = Store(Location(str(out))).records()

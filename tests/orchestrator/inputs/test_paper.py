@@ -44,7 +44,7 @@ def mirror(site, serve, empty_cache, monkeypatch):
 
 def test_every_official_format_is_read_and_no_set_is_skipped(mirror, empty_cache, tmp_path):
     with pytest.raises(InputError, match=r"anomalies\[6\]: Places69 has no confirmed address"):
-        Ingest.prepare(read_sweep(PAPER, SMALL))
+        Ingest(read_sweep(PAPER, SMALL))
     swaps = ["data.anomalies[6].dataset=places365", "data.anomalies[0].dataset=cifar100"]
     ingest, store, _ = planned(PAPER, tmp_path / "out", [*SMALL, *swaps])
 
@@ -55,7 +55,7 @@ def test_every_official_format_is_read_and_no_set_is_skipped(mirror, empty_cache
     sizes = {part.name: len(part.listing) for part in ingest.survey.anomalies}
     assert sizes == {"cifar100": 10, "svhn": 3, "textures": 3, "lsun": 3, "places365": 3}
 
-    corrupted = {name: step for suite, name, step in ingest.inputs.sets if suite == "corruption"}
+    corrupted = {name: step for suite, name, step in ingest.inputs[0].sets if suite == "corruption"}
     assert list(corrupted) == list(CORRUPTIONS)
     folder = tmp_path / "out/store/steps" / store.record(corrupted["fog"].key).folder
     assert list(np.load(folder / "images.npy")[:, 0, 0, 0]) == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
@@ -65,7 +65,7 @@ def test_every_official_format_is_read_and_no_set_is_skipped(mirror, empty_cache
 @pytest.mark.slow
 def test_the_papers_sweep_runs_end_to_end(mirror, empty_cache, tmp_path):
     write_classes(empty_cache / "places69", ["porch"], 3, seed=7)
-    Ingest.prepare(read_sweep(PAPER, SMALL))  # From here on, the cache serves the data.
+    Ingest(read_sweep(PAPER, SMALL))  # From here on, the cache serves the data.
     overrides = [
         *SMALL,
         *(f"data.anomalies[{index}].limit=3" for index in range(3)),

@@ -4,8 +4,10 @@ from functools import partial
 
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, Weights
+from evaluation.metrics import METRICS
 from orchestrator.planning.decisions import usable
-from orchestrator.planning.graph import Inputs, build_graph
+from orchestrator.planning.graph import build_graph
+from orchestrator.planning.runs import Inputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Corrupted
 from orchestrator.spec.reader import read_sweep
@@ -37,13 +39,15 @@ def record(step, accuracy=0.8, loss=None, status="complete"):
     result = {"precision": "bf16", "val_accuracy": accuracy, "val_loss": loss, "val_count": 100}
     if step.kind == "validate":
         result = {"val_balanced_accuracy": accuracy, "val_balanced_loss": loss}
+    if step.kind in ("preview", "evaluate", "latency"):
+        result = {"metrics": dict.fromkeys(METRICS, accuracy)}
     return Record(key=step.key, status=status, result=result)
 
 
 def drain(*overrides, records=(), pick=lambda running: 0, outcome=record):
     """Finish the paper's sweep, three steps at a time. Returns its schedule and the steps done."""
     sweep = read_sweep(SWEEPS / "paper.yaml", overrides)
-    schedule, running, done = Schedule(partial(build_graph, sweep, INPUTS), dict(records)), [], []
+    schedule, running, done = Schedule(partial(build_graph, sweep, [INPUTS]), dict(records)), [], []
     while not schedule.done:
         while len(running) < 3 and (step := schedule.start()):
             assert all(usable(schedule.records, needed.key) for needed in step.inputs)

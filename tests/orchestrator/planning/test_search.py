@@ -50,7 +50,7 @@ def test_balanced_accuracy_judges_the_stored_candidates_and_trains_none_again():
         "search.metric=balanced_accuracy", records=before.records, outcome=outcome
     )
     assert (chosen(before), chosen(after)) == (100, 3)
-    assert [step.kind for step in done] == ["validate"] * 5 + ["evaluate"]
+    assert [step.kind for step in done] == ["validate"] * 5 + ["preview", "evaluate"]
 
 
 @pytest.mark.parametrize(("seeds", "winner"), [("1", 1), ("2", 2), ("[0, 1]", 2), ("[1, 2]", 3)])

@@ -4,7 +4,7 @@ import torch
 from orchestrator.results.reader import Output
 from orchestrator.store.attempt import Checkpoint
 from orchestrator.worker.workspace import Workspace
-from tests.support import planned, run_here, table, write_sweep
+from tests.support import planned, run_here, start_training, table, write_sweep
 
 
 def test_train_seconds_counts_all_that_each_model_needs_by_the_records_own_account(swept):
@@ -27,7 +27,10 @@ def test_train_seconds_counts_all_that_each_model_needs_by_the_records_own_accou
 def test_train_seconds_includes_the_time_before_a_resumed_checkpoint(data, tmp_path):
     file = write_sweep(tmp_path / "s.yaml", data, precision="fp32", grid={"protocols": ["FT"]})
     _, store, schedule = planned(file, out := tmp_path / "out")
-    step, space = schedule.start(), Workspace(store, tmp_path / "scratch", torch.device("cpu"))
+    step, space = (
+        start_training(schedule),
+        Workspace(store, tmp_path / "scratch", torch.device("cpu")),
+    )
     step.fit(space, Checkpoint(store, step.key, 0))  # As a trial that dies in its last epoch.
     store.location.write(f"store/checkpoints/{step.key}.seconds", b"1000")
     run_here(file, out)

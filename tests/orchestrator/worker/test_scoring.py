@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from orchestrator.execution.retries import Dispatcher, TrialEnd
+from orchestrator.planning.budget import Budget
 from orchestrator.store.store import Damaged
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
-from tests.support import counting_images, planned, run_here, table
+from tests.support import TIMED, counting_images, planned, run_here, table
 
 ANOTHER_SET = "data.anomalies=[odd, {dataset: blobs, limit: 8}, {dataset: gaussian, limit: 7}]"
 
@@ -21,7 +22,7 @@ def test_a_new_anomaly_set_is_all_that_goes_through_each_model(swept, out, tmp_p
     run_here(swept[0], tmp_path / "fresh", [ANOTHER_SET])
     for name in ("results", "details", "contributions", "reliability"):
         added, fresh = (
-            table(each, name).drop(columns="train_seconds", errors="ignore")
+            table(each, name).drop(columns=TIMED, errors="ignore")
             for each in (out, tmp_path / "fresh")
         )
         pd.testing.assert_frame_equal(added, fresh, check_exact=True)
@@ -42,7 +43,7 @@ def test_damaged_predictions_are_made_again_alone(swept, out, tmp_path):
     space = Workspace(store, tmp_path / "scratch", torch.device("cpu"))
     with pytest.raises(Damaged) as damaged:
         perform(step, space, "here", 60)
-    dispatcher = Dispatcher(schedule, store, ingest, tick=print)
+    dispatcher = Dispatcher(schedule, store, ingest, Budget(), tick=print)
     dispatcher.settle(step.key, TrialEnd("damaged", damaged.value.key), 0)
     with counting_images() as batches:
         assert perform(step, space, "here", 60).status == "complete"

@@ -1,0 +1,61 @@
+"""A budget of wall time for the whole command, and which steps it still allows."""
+
+import math
+import re
+import time
+
+from adaptation.errors import InputError
+from adaptation.keys import Step
+from orchestrator.planning.pace import Pace
+from orchestrator.planning.schedule import Schedule
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
+_TERM = r"(\d+\.?\d*|\.\d+)(d|h|min|m|s)"
+_CLOSING_SECONDS = 10  # For the tables and the report.
+_GRACE_SHARE, _GRACE_SECONDS = 0.07, 25
+
+
+class Budget:
+    """`seconds` from when the command `began`, on the monotonic clock. By default it is endless.
+
+    Steps are to end by a deadline just short of it. There is a little grace past it for the first
+    answer, and for a step that takes longer than was thought. After that it is `overrun`.
+    """
+
+    def __init__(self, seconds: float = math.inf, began: float = 0) -> None:
+        self.seconds, self._end = seconds, began + seconds
+        self._deadline = self._end - min(_CLOSING_SECONDS, seconds / 10)
+        self._limit = self._end + _GRACE_SHARE * seconds + _GRACE_SECONDS
+        self.paused: set[str] = set()
+
+    @classmethod
+    def parse(cls, text: str | None, began: float) -> "Budget":
+        if text is None:
+            return cls()
+        terms = "".join(str(text).lower().split())
+        seconds = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_TERM, terms))
+        if not (re.fullmatch(f"({_TERM})+", terms) and seconds):
+            raise InputError(f'"{text}" is not a budget. Write a time such as 90s, 20m or 1h30m.')
+        return cls(seconds, began)
+
+    @property
+    def left(self) -> float | None:
+        return max(self._end - time.monotonic(), 0) if self.seconds < math.inf else None
+
+    @property
+    def overrun(self) -> bool:
+        return time.monotonic() > self._limit
+
+    def allowance(self, step: Step, schedule: Schedule) -> float:
+        """The seconds from now that a step may take."""
+        urgent = step.key in schedule.graph.urgent
+        return (self._limit if urgent else self._deadline) - time.monotonic()
+
+    def start(self, schedule: Schedule, pace: Pace) -> Step | None:
+        """A step that should finish in time; or else one that should reach a checkpoint."""
+
+        def fits(step: Step, legs: int = 1) -> bool:
+            needed = (pace.seconds(step) or 0) / legs
+            return step.key not in self.paused and needed < self.allowance(step, schedule)
+
+        return schedule.start(fits) or schedule.start(lambda step: fits(step, step.legs))
