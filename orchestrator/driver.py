@@ -157,7 +157,7 @@ class Driver:
                     self._write_tables()
 
             dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget, tick)
-            meter = ProgressMeter(self.schedule, dispatcher.pace)
+            meter = ProgressMeter(self.schedule, dispatcher.pace, share.fitting(sizes))
             self._started = dispatcher.started
             seconds = self.sweep.resources.checkpoint_seconds
             tuner.run_trials(dispatcher, self.location, share, seconds, folder)

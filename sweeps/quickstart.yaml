@@ -8,7 +8,7 @@ image_size: 32
 data:
   train: {dataset: digits, limit: 1000}
   ood: [{dataset: printed_digits}]
-  corruptions: {limit: 40}
+  corruptions: {samples: 300}
   anomalies: [{dataset: blobs, limit: 200}, {dataset: gaussian, limit: 200}]
 objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]
 grid:
@@ -17,7 +17,8 @@ grid:
   insertion: [lp, ft]
   include: [FT+mixup, "(LP+vat)+FT", "(LP+vat)+(FT+randaug)"]
   seeds: [0, 1]
-search: {widen: 1}
+race: true
+search: {widen: 2}
 lp: {epochs: 60, lr: [0.003, 0.03, 0.3], views: 10}
 ft: {epochs: 4, lr: [3e-4, 3e-3, 3e-2], batchnorm: frozen}
 augmentations:

@@ -27,6 +27,10 @@ Views = Annotated[
     Discriminator(lambda given: "<all>" if str(given).isalpha() else "<count>"),
 ]
 
+# What is random in a head stays in it along directions that no training image has, where a shifted
+# image may lie. A head that starts from zeros has none of that.
+Start = Literal["random", "zeros"]
+
 
 class LinearProbing(Method, Optimisation):
     name = "LP"
@@ -39,15 +43,18 @@ class LinearProbing(Method, Optimisation):
     batch_size: BatchSize = 256
     lr: Rates = (0.003, 0.03, 0.3, 3.0, 30.0)
     views: Views = 20
+    init: Start = "random"
 
     def step(self, setup: Setup, choice: Choice) -> Probe:
         network, train = setup.network, setup.train
         validation = Features(network, setup.validation)
         shared = network, train, validation, self.at(choice["lr"]), setup.seed
         if setup.augmentation is None:
-            return Probe(*shared, features=Features(network, train), vat=setup.modifier)
+            return Probe(
+                *shared, features=Features(network, train), vat=setup.modifier, init=self.init
+            )
         views = self.epochs if self.views == "all" else min(self.views, self.epochs)
-        return Probe(*shared, augmentation=setup.augmentation, views=views)
+        return Probe(*shared, augmentation=setup.augmentation, views=views, init=self.init)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +63,7 @@ class Probe(Model):
 
     kind = "probe"
     changes_backbone = False
+    implied: ClassVar = {"init": "random"}
 
     network: Network
     train: Images
@@ -66,6 +74,7 @@ class Probe(Model):
     vat: Vat | None = None
     augmentation: Augmentation | None = None
     views: int = 0
+    init: Start = "random"
 
     @property
     def cost(self) -> float:
@@ -79,6 +88,9 @@ class Probe(Model):
         from adaptation.augment.views import ViewBank
 
         head, settings = self.random_head(space, self.seed), self.training
+        if self.init == "zeros":
+            for tensor in head.parameters():
+                tensor.detach().zero_()
         examples = space.examples(self.features or self.train)
         if self.augmentation is None:
             history = probe(

@@ -30,7 +30,13 @@ class Advice:
             parts = [self._nobody(), *map(self._near_misses, self.contest.rules)]
         else:
             parts = [self._choice(), self._earliness(), self._times(), self._sacrifices()]
-            parts += [self._chance(), self._rivals(), self._scarcest_images(), self._scope()]
+            parts += [
+                self._chance(),
+                self._rivals(),
+                self._previewed(),
+                self._scarcest_images(),
+                self._scope(),
+            ]
             for rule in self.contest.rules:
                 parts += [self._narrow_pass(rule), self._near_misses(rule)]
         return " ".join(filter(None, [*parts, self._race()]))
@@ -131,6 +137,22 @@ class Advice:
         groups["Measurably worse"] = verdicts.rows(WORSE)
         named = {title: self.names[rows].tolist() for title, rows in groups.items() if len(rows)}
         return " ".join(f"{title}: {some(names, 6)}." for title, names in named.items())
+
+    def _previewed(self) -> str:
+        """Those that were only scored in part, each with its largest gap to the winner."""
+        contest, runs = self.contest, self.evidence.results
+        rows = np.flatnonzero(self.evidence.names.isin(runs.entrant[runs.partial]) & ~contest.sound)
+        if not len(rows):
+            return ""
+        gains = contest.gains(contest.means)
+        gaps = np.nan_to_num(gains[self.winner] - gains[rows])
+        behind, named = gaps / contest.steps, []
+        for index in np.argsort(behind.max(axis=1), kind="stable"):
+            column = behind[index].argmax()
+            gap = self._gap(contest.objectives[column], gaps[index, column])
+            trails = f" (behind by {gap})" if behind[index, column] >= 1 else ""
+            named.append(self.names[rows[index]] + trails)
+        return f"Scored on the clean images only: {some(named, 3)}."
 
     def _scope(self) -> str:
         """What the verdicts leave out, if a kind of noise could not be measured."""

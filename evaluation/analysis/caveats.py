@@ -15,7 +15,7 @@ def caveats(evidence: Evidence) -> list[str]:
         "not tried yet": pending & (seeds == 0),
     }
     notes = [
-        f"{some(list(map(str, names[rows])), 8)}: {fate}."
+        f"{some(list(map(str, names[rows])), 6)}: {fate}."
         for fate, rows in fates.items()
         if rows.any()
     ]

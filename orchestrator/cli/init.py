@@ -15,5 +15,6 @@ def init(
     """Look at a folder of images, and write a commented sweep for it."""
     from orchestrator.inputs.first_sweep import write_first_sweep
 
-    write_first_sweep(folder, to)
-    typer.echo(f"Wrote {to}. Next: adaptsweep run {shlex.quote(str(to))}", err=True)
+    budget = write_first_sweep(folder, to)
+    command = shlex.join(["adaptsweep", "run", str(to), "--budget", budget])
+    typer.echo(f"Wrote {to}. Next: {command}", err=True)

@@ -20,10 +20,12 @@ class Share:
         by_cpu = int(cpus / self.cpu + 1e-6)
         return min(by_cpu, int(gpus) * int(1 / self.gpu + 1e-6)) if self.gpu else by_cpu
 
+    def fitting(self, sizes: list[Size]) -> int:
+        return sum(self.trials_on(*size) for size in sizes)
+
     def slots(self, sizes: list[Size]) -> int:
         """How many trials to hand to Ray at once. Those that wait make a cluster grow."""
-        fitting = sum(self.trials_on(*size) for size in sizes)
-        return max(fitting, _AUTOSCALE_SLOTS if self.autoscale else 1)
+        return max(self.fitting(sizes), _AUTOSCALE_SLOTS if self.autoscale else 1)
 
     def __str__(self) -> str:
         return f"{self.cpu:g} CPU" + (f" and {self.gpu:g} GPU" if self.gpu else "")

@@ -1,6 +1,7 @@
 """A first, commented sweep file for a folder of images."""
 
 import json
+import math
 import os
 from pathlib import Path
 
@@ -16,13 +17,23 @@ _SPLIT_NAMES = {
 }
 _DEFAULT_SPLITS = {"validation": 0.15, "test": 0.2}
 _TEMPLATE = """\
-# Look at the data with `adaptsweep check`, then start with `adaptsweep run`.
+# Look at the data with `adaptsweep check`, then start with `adaptsweep run --budget {budget}`.
+# A budget ends with the best answer so far, and the same command goes on from there.
 #
 # Found {images:,} images in {classes} classes, with a median short side of {side} px.
 name: {name}
 
-# Any timm model, mocov2_resnet50, or {{name: resnet50, weights: my-weights.pth}}.
-backbone: resnet18.a1_in1k
+# From fast to strong. Add any timm model, or {{name: resnet50, weights: my-weights.pth}}.
+backbone:
+  - name: mobilenetv3_large_100.ra_in1k
+    label: mobilenet
+  - name: convnext_tiny.fb_in22k
+    label: convnext
+    ft: {{optimizer: adamw, lr: [1e-5, 3e-5, 1e-4]}}
+  - name: vit_small_patch14_dinov2.lvd142m
+    label: dinov2
+    image_size: {patched_size}
+    ft: {{optimizer: adamw, lr: [3e-6, 1e-5, 3e-5]}}
 image_size: {image_size}
 
 data:
@@ -33,43 +44,46 @@ data:
   test: {test}
   # The same classes under other conditions. Without them there is no OOD accuracy.
   # ood: [other-camera, {{path: sketches, class_map: {{puppy: dog, blank: null}}}}]
-  corruptions: {{limit: 50}}  # Test images, each corrupted in 75 ways.
+  corruptions: {{samples: {samples}}}  # Spread over the test images and 75 corruptions.
   # Images of none of the classes. Add a folder of real ones: noise is a weak test.
   anomalies: [{{dataset: blobs, limit: 200}}, {{dataset: gaussian, limit: 200}}]
 
 # What the recommendation weighs, what it must meet, and the smallest gaps that matter.
-# If you list the objectives and have data.ood, list ood_accuracy too.
-{aims}
-# require: ["id_accuracy>=0.9"]
-# margins: {{mca: 0.02}}  # Any other is 0.01.
+# The objectives are {accuracy}, mca, rms_corrupted and anomaly_auroc, and with data.ood
+# also ood_accuracy. Others can be listed, such as latency_ms and parameters.
+# objectives: [{accuracy}, latency_ms]
+# require: ["latency_ms<=20"]
+# Any other margin is 0.01. These figures are noisier, and synthetic anomalies prove little.
+margins: {{mca: 0.02, rms_corrupted: 0.05, anomaly_auroc: 0.1}}
 
 # A small grid to begin with. Widen it and run again: only the new steps are done.
 grid:
   protocols: [LP, FT, LP+FT]
   augmentations: [randaug]  # Also augmix, autoaug, cropflip, cutmix, cutout and mixup.
   insertion: [ft]  # Also lp and both.
-  seeds: [0]  # Three seeds let the report count their noise too.
+  seeds: [0, 1, 2]
+# Probes shortlist this many backbones, and only what can still win goes on. `false` runs it all.
+race: {{backbones: 2}}
 
 # A list is searched on the validation images. If a rate at its edge wins, `widen` more are tried.
-search: {{widen: 2{metric}}}
-lp: {{epochs: 100, lr: [0.003, 0.01, 0.1, 1]{weights}}}
-ft: {{epochs: 5, lr: [1e-4, 1e-3, 1e-2], batchnorm: [train, frozen]{weights}}}
+{uneven}search: {{widen: 2{metric}}}
+lp: {{epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]{weights}}}
+# A backbone with no rates of its own gets its family's: SGD with BatchNorm, and AdamW without.
+ft: {{epochs: 5{weights}}}
 """
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
-_FOR_EVEN_CLASSES = {
-    "aims": "# objectives: [id_accuracy, mca, rms_corrupted, anomaly_auroc]",
-    "metric": "",
-    "weights": "",
-}
+_FOR_EVEN_CLASSES = {"accuracy": "id_accuracy", "uneven": "", "metric": "", "weights": ""}
 _FOR_UNEVEN_CLASSES = {
-    "aims": "# The classes are uneven, so here and below each counts alike, however rare it is.\n"
-    "objectives: [balanced_accuracy, mca, rms_corrupted, anomaly_auroc]",
+    "accuracy": "balanced_accuracy",
+    "uneven": "# The classes are uneven, so each counts alike, however rare it is.\n",
     "metric": ", metric: balanced_accuracy",
     "weights": ", class_weights: balanced",
 }
+_PIXELS_A_MINUTE = 2_500_000  # A rough budget: on two cores, the probes take a third of it.
 
 
-def write_first_sweep(folder: Path, target: Path) -> None:
+def write_first_sweep(folder: Path, target: Path) -> str:
+    """Returns the budget that it suggests."""
     if target.is_dir() or (target.exists() and target.stat().st_size):
         raise InputError(f"{target} exists. Choose another file with --to.")
     folder, beside = folder.resolve(), target.resolve().parent
@@ -89,16 +103,25 @@ def write_first_sweep(folder: Path, target: Path) -> None:
     }
     quoted = {key: json.dumps(text, ensure_ascii=False) for key, text in texts.items()}
     sizes = survey.train.listing.table.label.value_counts()
+    images = sum(len(part.listing) for _, part in survey.parts)
+    image_size = min(max(32 * round(side / 32), 64), 224)
+    patched_size = max(28 * math.ceil(image_size / 28), 112)  # DINOv2 takes patches of 14 px.
+    minutes = 5 * math.ceil(images * patched_size**2 / _PIXELS_A_MINUTE / 5)
+    budget = f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h"
     content = _TEMPLATE.format(
-        images=sum(len(part.listing) for _, part in survey.parts),
+        budget=budget,
+        images=images,
         classes=len(survey.train.classes),
         side=side,
-        image_size=min(max(32 * round(side / 32), 64), 224),
+        image_size=image_size,
+        patched_size=patched_size,
+        samples=75 * min(max(math.ceil(len(survey.test.listing) / 75), 4), 20),
         **(_DEFAULT_SPLITS | quoted),
         **(_FOR_UNEVEN_CLASSES if sizes.max() >= _UNEVEN * sizes.min() else _FOR_EVEN_CLASSES),
     )
     beside.mkdir(parents=True, exist_ok=True)
     target.write_text(content, encoding="utf-8")
+    return budget
 
 
 def _layout(folder: Path) -> tuple[Path, dict[str, str]]:

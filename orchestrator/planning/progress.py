@@ -26,10 +26,10 @@ class Progress:
 
 
 class ProgressMeter:
-    def __init__(self, schedule: Schedule, pace: Pace) -> None:
+    def __init__(self, schedule: Schedule, pace: Pace, slots: int) -> None:
         self._schedule, self._pace, self._began = schedule, pace, time.monotonic()
         self._starts: dict[str, float] = {}
-        self._slots = 1  # The most that have run at once.
+        self._slots = max(slots, 1)  # It grows with a cluster.
 
     def read(self, running: Collection[str], waiting: str | None) -> Progress:
         schedule, now = self._schedule, time.monotonic()

@@ -100,7 +100,8 @@ def _summary(judgement: Judgement, metrics: Sequence[str], warnings: Sequence[st
     table["rank"] = ranked["rank"].astype("string").fillna("-")
     key = f"* On the Pareto front of {', '.join(judgement.contest.objectives)}."
     if ranked.front_frequency.notna().all():
-        table["front"] = ranked.front_frequency.map(share).where(judgement.contest.sound, "-")
+        sound = judgement.contest.sound[ranked.index]
+        table["front"] = ranked.front_frequency.map(share).astype(object).where(sound, "-")
         key += ' "front" is the chance that it is truly there.'
     table["verdict"] = ranked.verdict + ranked.note
     if evidence.n_seeds.max() > 1:
