@@ -127,11 +127,11 @@ class Driver:
         from orchestrator.execution.ray.connection import connected
 
         with ExitStack() as stack:
-            folder, private = stack.enter_context(connected(address))
+            connection = stack.enter_context(connected(address))
             from orchestrator.execution.ray import nodes, tuner
 
             share = choose_share(self.sweep.resources, sizes := nodes.node_sizes())
-            if not private:
+            if not connection.private:
                 nodes.check_nodes(self.location)
             self.observer.started(share, share.slots(sizes))
             stack.callback(self.observer.stopped)
@@ -160,7 +160,7 @@ class Driver:
             meter = ProgressMeter(self.schedule, dispatcher.pace, share.fitting(sizes))
             self._started = dispatcher.started
             seconds = self.sweep.resources.checkpoint_seconds
-            tuner.run_trials(dispatcher, self.location, share, seconds, folder)
+            tuner.run_trials(dispatcher, self.location, share, seconds, connection)
             self._started.clear()
             show(None)
 

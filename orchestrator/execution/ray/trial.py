@@ -1,6 +1,7 @@
 """The Tune trial that does one step. Its actor is reused, so torch is imported once a slot."""
 
 import pickle
+import time
 import traceback
 from typing import Any
 
@@ -16,7 +17,10 @@ from orchestrator.worker.scratch import scratch_folder
 
 
 class StepTrial(tune.Trainable):
-    """Its config holds the pickled `step`, the `cpu` and `gpu` that it asks for, and `pause_at`."""
+    """Its config holds the `cpu` and `gpu` that it asks for, and what to do with them.
+
+    That is a pickled `step` with its `pause_at`, or the seconds of a `nap`.
+    """
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -43,6 +47,9 @@ class StepTrial(tune.Trainable):
 
         from orchestrator.worker.perform import perform
 
+        if "nap" in self.config:
+            time.sleep(self.config["nap"])
+            return {"done": True, "end": ("paused",)}
         step, node = pickle.loads(self.config["step"]), node_name()
         try:
             perform(step, self._space, node, self._checkpoint_seconds, self.config["pause_at"])
