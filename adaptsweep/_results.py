@@ -71,8 +71,8 @@ class Results:
 
     def export(
         self,
-        protocol: str,
-        to: str | os.PathLike[str],
+        protocol: str | None = None,
+        to: str | os.PathLike[str] = "model",
         *,
         seed: int | None = None,
         backbone: str | None = None,
@@ -80,14 +80,16 @@ class Results:
         """Save a run's model for `load_model`, and return its folder.
 
         Args:
-            protocol: Such as "LP+FT", from the sweep last run in this output.
+            protocol: Such as "LP+FT", from the sweep last run in this output. Default: the
+                recommendation.
             to: The folder to write.
             seed: Default: the lowest complete one.
             backbone: Its label, if the protocol was run on several.
         """
         from orchestrator.results.export import export_run
 
-        export_run(self._output, str(protocol), backbone, seed, folder := Path(to).expanduser())
+        name = None if protocol is None else str(protocol)
+        export_run(self._output, name, backbone, seed, folder := Path(to).expanduser())
         return folder
 
     def _judge(self, **aims: Any) -> Judgement:

@@ -1,5 +1,6 @@
 """Planning the paper's sweep with made-up records in place of the work."""
 
+from dataclasses import replace
 from functools import partial
 
 from adaptation.models.backbones import Backbone
@@ -44,12 +45,21 @@ def record(step, accuracy=0.8, loss=None, status="complete"):
     return Record(key=step.key, status=status, result=result)
 
 
-def drain(*overrides, records=(), pick=lambda running: 0, outcome=record):
-    """Finish the paper's sweep, three steps at a time. Returns its schedule and the steps done."""
+def scheduled(*overrides, records=(), inputs=INPUTS):
+    """Of the paper's sweep. Its backbones differ only in their digests, which are their places."""
     sweep = read_sweep(SWEEPS / "paper.yaml", overrides)
-    schedule, running, done = Schedule(partial(build_graph, sweep, [INPUTS]), dict(records)), [], []
+    backbones = (
+        BACKBONE.model_copy(update={"digest": str(i)}) for i in range(len(sweep.backbones))
+    )
+    each = [replace(inputs, weights=Weights(backbone)) for backbone in backbones]
+    return Schedule(partial(build_graph, sweep, each), dict(records))
+
+
+def drain(*overrides, pick=lambda running: 0, outcome=record, slots=3, **options):
+    """Finish the paper's sweep, a few steps at a time. Returns its schedule and the steps done."""
+    schedule, running, done = scheduled(*overrides, **options), [], []
     while not schedule.done:
-        while len(running) < 3 and (step := schedule.start()):
+        while len(running) < slots and (step := schedule.start()):
             assert all(usable(schedule.records, needed.key) for needed in step.inputs)
             running.append(step)
         done.append(step := running.pop(pick(running)))

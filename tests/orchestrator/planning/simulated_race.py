@@ -1,0 +1,116 @@
+"""Races over simulated figures whose truth is known, and the work that their real plans take."""
+
+from itertools import product
+
+import numpy as np
+
+from adaptation.steps import Images
+from evaluation.analysis.aims import Aims
+from evaluation.analysis.criteria import Criteria
+from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
+from orchestrator.planning.programme import Lineup
+from orchestrator.planning.race import Race
+from orchestrator.planning.runs import Inputs
+from orchestrator.planning.steps import Corrupted, Score
+from tests.evaluation.analysis.simulation import PAPERS_GRID
+from tests.orchestrator.planning.dry_run import INPUTS, drain, record
+
+SEEDS = 3
+SIGNS = np.array([METRICS[name].sign for name in DEFAULT_OBJECTIVES])
+# The protocols in the order in which a plan tries them.
+PROTOCOLS = sorted(PAPERS_GRID, key=lambda p: (p.base == "FT", p.fine_tunes, len(p.additions)))
+
+
+def simulate(rng, backbones, spread=0.02, noise=0.01):
+    """The truth (backbones, protocols, objectives), and the figures of each seed before those.
+
+    A base protocol, each of its additions and their meeting with a backbone each move the truth
+    by about `spread`, and backbones differ by three times that. Seeds move a fine-tuned model by
+    about `noise`, and a probe by a third of it. Every effect is half shared by the objectives.
+    """
+
+    def effects(*shape):
+        shared, own = rng.normal(size=(*shape, 1)), rng.normal(size=(*shape, len(SIGNS)))
+        return (shared + own) / np.sqrt(2)
+
+    parts = sorted({part for p in PROTOCOLS for part in (p.base, *p.additions)})
+    of_part = dict(zip(parts, effects(len(parts)), strict=True))
+    of_protocol = np.array(
+        [sum(of_part[part] for part in (p.base, *p.additions)) for p in PROTOCOLS]
+    )
+    gains = 3 * effects(backbones, 1) + of_protocol + 0.5 * effects(backbones, len(PROTOCOLS))
+    scales = np.array([1 if p.fine_tunes else 1 / 3 for p in PROTOCOLS])[:, None]
+    scales = scales * rng.lognormal(0, 0.5, (backbones, len(PROTOCOLS), 1))
+    luck = noise * scales * effects(SEEDS, backbones, len(PROTOCOLS))
+    truth = 0.5 + SIGNS * spread * gains
+    return truth, truth + SIGNS * luck
+
+
+def added_regret(truth, figures):
+    """The true worst-case regret of the race's choice, minus that of the whole grid's."""
+    labels = list(map(str, range(len(truth))))
+
+    def look(heat):
+        own = figures[heat.turn, int(heat.entrant.backbone), PROTOCOLS.index(heat.entrant.protocol)]
+        return dict(zip(DEFAULT_OBJECTIVES, own, strict=True))
+
+    race = Race(Lineup(labels, PROTOCOLS, SEEDS, Aims(), DEFAULT_OBJECTIVES), look, places=2)
+    run = np.zeros(figures.shape[:-1], bool)
+    for (backbone, protocol), turn, whole in race.heats:
+        run[turn, int(backbone), PROTOCOLS.index(protocol)] |= whole
+
+    names = [f"{protocol} on {label}" for label, protocol in product(labels, PROTOCOLS)]
+    criteria = Criteria(Aims(), dict.fromkeys(DEFAULT_OBJECTIVES, 1), names)
+    regrets = ((truth * SIGNS).max(axis=(0, 1)) - truth * SIGNS).max(axis=-1).ravel()
+
+    def regret(runs):
+        means = (figures * runs[..., None]).sum(axis=0) / runs.sum(axis=0).clip(1)[..., None]
+        return regrets[
+            criteria.least_regret(means.reshape(len(names), -1), runs.any(axis=0).ravel())
+        ]
+
+    return regret(run) - regret(np.ones_like(run))
+
+
+def image_passes(steps):
+    """Through a backbone. A training pass counts as four, and a part that two share counts once."""
+    parts = {part.key: part for step in steps for part in step.parts or [step]}
+    return sum(part.cost for part in parts.values() if part.through)
+
+
+def _papers_inputs():
+    def images(name, count):
+        return Images(name, count, 32, tuple("0123456789"))
+
+    test, validation = images("test", 10_000), images("validation", 5000)
+    sets = [("validation", "validation", validation), ("id", "test", test)]
+    sets += [("ood", "stl10", images("stl10", 7200)), ("anomaly", "all", images("odd", 14_000))]
+    sets += [("corruption", name, Corrupted(test, name)) for name in "abcdefghijklmno"]
+    return Inputs(INPUTS.weights, images("train", 45_000), validation, tuple(sets), None)
+
+
+class Plans:
+    """The paper's sweep on some backbones, with the paper's numbers of images."""
+
+    def __init__(self, backbones, *overrides):
+        listed = ", ".join(f"{{name: resnet50, label: '{index}'}}" for index in range(backbones))
+        self._overrides, self._inputs = (f"backbone=[{listed}]", *overrides), _papers_inputs()
+        schedule, self.whole = drain(*self._overrides, inputs=self._inputs)
+        self._places = {
+            run.model.key: (run.seed, int(run.backbone), PROTOCOLS.index(run.protocol))
+            for run in schedule.graph.runs
+        }
+
+    def race(self, figures, *overrides, status=lambda step: "complete", **options):
+        """Its schedule, and the steps that it did."""
+
+        def outcome(step):
+            made = record(step, status=status(step))
+            if isinstance(step, Score):
+                own = zip(DEFAULT_OBJECTIVES, figures[self._places[step.model.key]], strict=True)
+                whole = step.kind == "evaluate"
+                made.result = {"metrics": {m: v for m, v in own if whole or not METRICS[m].late}}
+            return made
+
+        changes = "race=true", *self._overrides, *overrides
+        return drain(*changes, inputs=self._inputs, outcome=outcome, **options)
