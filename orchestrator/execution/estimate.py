@@ -18,7 +18,7 @@ from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
 from orchestrator.execution.resources import choose_share
 from orchestrator.inputs.ingest import Ingest
-from orchestrator.planning.graph import build_graph
+from orchestrator.planning.graph import planner
 from orchestrator.planning.steps import Preview, Score
 from orchestrator.spec.sweep import Sweep
 
@@ -33,7 +33,7 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     """
     ingest = Ingest(sweep)
     sweep = ingest.sweep
-    graph = build_graph(sweep, ingest.inputs, {})
+    graph = planner(sweep, ingest.inputs)({})
     size = float(os.cpu_count() or 1), float(torch.cuda.device_count())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
     asked = sweep.resources.model_copy(update={} if size[1] else {"gpu": 0})

@@ -1,6 +1,6 @@
 """From a sweep and the steps finished so far to its graph of steps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Any
@@ -12,7 +12,7 @@ from evaluation.metrics import COSTS
 from orchestrator.planning.decisions import Decision, Records, Sighting
 from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Programme
 from orchestrator.planning.race import Race
-from orchestrator.planning.runs import Basis, Inputs, Run, Runs
+from orchestrator.planning.runs import Basis, Inputs, Made, Run, Runs
 from orchestrator.planning.steps import Hardware
 from orchestrator.spec.sweep import Sweep
 
@@ -37,16 +37,19 @@ class Graph:
     precision: Precision | None
 
 
-def build_graph(sweep: Sweep, inputs: Sequence[Inputs], records: Records) -> Graph:
-    """`inputs` has one for each backbone."""
-    return _Builder(sweep, inputs, records).graph()
+def planner(sweep: Sweep, inputs: Sequence[Inputs]) -> Callable[[Records], Graph]:
+    """A function that gives the graph for any records. `inputs` has one for each backbone."""
+    made: Made = {}
+    return lambda records: _Builder(sweep, inputs, records, made).graph()
 
 
 class _Builder:
-    def __init__(self, sweep: Sweep, inputs: Sequence[Inputs], records: Records) -> None:
+    def __init__(
+        self, sweep: Sweep, inputs: Sequence[Inputs], records: Records, made: Made
+    ) -> None:
         self.sweep, self.aims, self.records = sweep, sweep.aims, records
         self.backbones = {
-            entry.title: Runs(sweep, entry, own, records)
+            entry.title: Runs(sweep, entry, own, records, made)
             for entry, own in zip(sweep.backbones, inputs, strict=True)
         }
         self.first = next(iter(self.backbones.values()))

@@ -21,7 +21,7 @@ from evaluation.metrics import METRICS
 from evaluation.wording import counted, joined
 from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Look, Programme
 
-_SECOND_SEEDS = 1 / 4  # Of the number of protocols; at least two.
+_SECOND_SEEDS = 1 / 6  # Of the number of protocols; at least two.
 _LATER_SEEDS = 1 / 3  # Of the second seeds.
 
 

@@ -1,6 +1,7 @@
 """The steps of each run on one backbone, as far as the decisions so far settle them."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from adaptation.keys import Step
@@ -95,14 +96,22 @@ class Run:
         return {name: value for metrics in found for name, value in metrics.items()}
 
 
-class Runs:
-    """Makes the runs of one backbone. `basis` is what its `network` rests on."""
+Made = dict[Hashable, Run]
 
-    def __init__(self, sweep: Sweep, entry: Entry, inputs: Inputs, records: Records) -> None:
+
+class Runs:
+    """Makes the runs of one backbone. `basis` is what its `network` rests on.
+
+    `made` keeps their steps from one graph of the sweep to the next, as hashing them takes time.
+    """
+
+    def __init__(
+        self, sweep: Sweep, entry: Entry, inputs: Inputs, records: Records, made: Made
+    ) -> None:
         self.sweep, self.label, self.inputs, self.records = sweep, entry.title, inputs, records
         self._methods = {name: sweep.method(name, entry) for name in METHODS}
         self._searched: dict[tuple[str, ...], tuple[Choice, Basis]] = {}
-        self._made: dict[tuple[Protocol, int], Run] = {}
+        self._made = made
         if sweep.precision == "auto":
             precision, self.basis = self._settle(FastestPrecision(), Basis())
         else:
@@ -126,28 +135,33 @@ class Runs:
         return list({id(d): d for basis in (self.basis, *bases) for d in basis.decisions}.values())
 
     def run(self, protocol: Protocol, seed: int) -> Run:
-        if (protocol, seed) not in self._made:
-            self._made[protocol, seed] = self._run(protocol, seed)
-        return self._made[protocol, seed]
+        searches = [self._search(protocol.methods[: n + 1]) for n in range(len(protocol.stages))]
+        chosen = tuple(value for choice, _ in searches for value in choice.values())
+        recipe = self.label, protocol, seed, self.network.precision, chosen
+        if recipe not in self._made:
+            self._made[recipe] = self._run(protocol, seed)
+        run, (_, basis) = self._made[recipe], searches[-1]
+        too_late = run.score.key in self.records and run.preview.key not in self.records
+        return replace(run, preview=run.score if too_late else run.preview, basis=basis)
 
     def _run(self, protocol: Protocol, seed: int) -> Run:
+        """Its steps, which follow from the choices alone."""
         stages = self._stages(protocol.stages, seed)
         model = stages[-1].step
         if protocol.interpolates:
             model = self.sweep.wise.step(stages[-2].step, model)
-        score = Score(model, self._sets_of_images if model.changes_backbone else self.sets)
+        preview = score = Score(
+            model, self._sets_of_images if model.changes_backbone else self.sets
+        )
+        clean = tuple(scored for scored in score.sets if scored.suite != "corruption")
+        if seed == self.sweep.grid.seeds[0] and len(clean) < len(score.sets):
+            preview = Preview(model, clean)
         attack, settings = None, self.sweep.adversarial
         if settings and self.inputs.attacked:
             attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)
-        preview = self._preview(score) if seed == self.sweep.grid.seeds[0] else score
-        _, basis = self._search(protocol.methods)
-        return Run(self.label, protocol, seed, stages, preview, score, attack, self.latency, basis)
-
-    def _preview(self, score: Score) -> Score:
-        clean = tuple(scored for scored in score.sets if scored.suite != "corruption")
-        preview = Preview(score.model, clean)
-        too_late = score.key in self.records and preview.key not in self.records
-        return score if too_late or len(clean) == len(score.sets) else preview
+        return Run(
+            self.label, protocol, seed, stages, preview, score, attack, self.latency, Basis()
+        )
 
     def _settle(self, decision: Decision[Value], after: Basis) -> tuple[Value, Basis]:
         """Its value, which is a guess while anything is awaited."""

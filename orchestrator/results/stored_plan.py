@@ -7,7 +7,7 @@ and without the user's files.
 import io
 import json
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from adaptation.errors import redact
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, ImageSet, Weights
 from orchestrator.planning.decisions import Records
-from orchestrator.planning.graph import build_graph
+from orchestrator.planning.graph import planner
 from orchestrator.planning.runs import Inputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.reader import unreadable, with_backbones
@@ -32,7 +32,7 @@ class Plan:
     inputs: tuple[Inputs, ...]  # One for each backbone.
 
     def schedule(self, records: Records) -> Schedule:
-        return Schedule(partial(build_graph, self.sweep, self.inputs), records)
+        return Schedule(planner(self.sweep, self.inputs), records)
 
     def as_json(self) -> dict[str, Any]:
         """sweep.json shares it. Its `backbone` and `sets` are those of the first backbone."""

@@ -20,7 +20,7 @@ from adaptation.models.network import new_head
 from adaptation.settings import Vat
 from evaluation.anomaly_detection import auroc
 from orchestrator.inputs.ingest import Ingest
-from orchestrator.planning.graph import build_graph
+from orchestrator.planning.graph import planner
 from orchestrator.results.reader import Output
 from orchestrator.spec.reader import read_sweep
 from orchestrator.worker.workspace import Workspace
@@ -28,7 +28,7 @@ from orchestrator.worker.workspace import Workspace
 torch.set_num_threads(1)
 sweep, store = read_sweep(Path(sys.argv[1]), sys.argv[3:]), Output(sys.argv[2]).store
 (inputs,) = Ingest(sweep).inputs
-graph = build_graph(sweep, [inputs], store.records())
+graph = planner(sweep, [inputs])(store.records())
 runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
 
 with tempfile.TemporaryDirectory() as scratch:

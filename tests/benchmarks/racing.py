@@ -43,13 +43,13 @@ SMALL = [
 def simulated():
     for backbones in (1, 4):
         rng, plans = np.random.default_rng(backbones), Plans(backbones)
-        done = (plans.race(simulate(rng, backbones)[1])[1] for _ in range(20))
+        done = (plans.race(simulate(rng, backbones)[1])[1] for _ in range(10))
         shares = np.array(list(map(image_passes, done))) / image_passes(plans.whole)
         print(
             f"{backbones} backbones: {shares.mean():.1%} of the passes, at most {shares.max():.1%}"
         )
         for spread, noise in ((0.02, 0.005), (0.02, 0.01), (0.02, 0.02), (0.01, 0.01)):
-            added = [added_regret(*simulate(rng, backbones, spread, noise)) for _ in range(2000)]
+            added = [added_regret(*simulate(rng, backbones, spread, noise)) for _ in range(500)]
             error = np.std(added) / np.sqrt(len(added))
             print(f"  spread {spread}, noise {noise}: adds {np.mean(added):.4f} ± {error:.4f}")
 

@@ -1,13 +1,12 @@
 """Planning the paper's sweep with made-up records in place of the work."""
 
 from dataclasses import replace
-from functools import partial
 
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, Weights
 from evaluation.metrics import METRICS
 from orchestrator.planning.decisions import usable
-from orchestrator.planning.graph import build_graph
+from orchestrator.planning.graph import planner
 from orchestrator.planning.runs import Inputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Corrupted
@@ -52,7 +51,7 @@ def scheduled(*overrides, records=(), inputs=INPUTS):
         BACKBONE.model_copy(update={"digest": str(i)}) for i in range(len(sweep.backbones))
     )
     each = [replace(inputs, weights=Weights(backbone)) for backbone in backbones]
-    return Schedule(partial(build_graph, sweep, each), dict(records))
+    return Schedule(planner(sweep, each), dict(records))
 
 
 def drain(*overrides, pick=lambda running: 0, outcome=record, slots=3, **options):
