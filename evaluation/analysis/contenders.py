@@ -5,8 +5,6 @@ import numpy as np
 from evaluation.analysis.criteria import DIGITS, Criteria
 from evaluation.metrics import METRICS
 
-_LUCK = 0.05  # How much better than its first seed an entrant is allowed to turn out.
-
 
 class Contenders:
     """`means` (entrants, metrics) are NaN where unknown, and any such figure might be the best.
@@ -29,11 +27,10 @@ class Contenders:
         ties = np.argsort(self._criteria.precedence)
         return np.lexsort([ties, sums, self._behind(self._means), rest])
 
-    def in_reach(self, seeds: np.ndarray | int = 1) -> np.ndarray:
-        """Who would draw level with the leader, were all its figures but its costs luckier."""
+    def in_reach(self, luck: np.ndarray | float) -> np.ndarray:
+        """Who would draw level with the leader, with `luck` on all its figures but costs."""
         signs = [0 if METRICS[m].cost else METRICS[m].sign for m in self._criteria.metrics]
-        luck = _LUCK / np.sqrt(np.maximum(seeds, 1)).reshape(-1, 1)
-        return self._behind(self._means + luck * signs) <= 0
+        return self._behind(self._means + np.reshape(luck, (-1, 1)) * signs) <= 0
 
     def record_holders(self, among: np.ndarray) -> set[int]:
         """Who beats all the judged on an objective, and so would change everyone's regret."""

@@ -2,7 +2,7 @@
 
 1. The probes shortlist the backbones.
 2. Every entrant on those runs its first seed, and is scored on the clean images.
-3. Those in reach of the lead are scored on the corruptions too.
+3. Those in reach of the lead, and the runners-up, are scored on the corruptions too.
 4. The best of them get a second seed, and the best of those the later ones.
 5. Whoever leads gets every seed, so that no one wins on one lucky run.
 
@@ -21,6 +21,8 @@ from evaluation.metrics import METRICS
 from evaluation.wording import counted, joined
 from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Look, Programme
 
+_LUCK = 0.05  # How much better than its first seed an entrant might turn out.
+_BRITTLENESS = 0.15  # How much more than a rival the leader might lose to the corruptions.
 _SECOND_SEEDS = 1 / 6  # Of the number of protocols; at least two.
 _LATER_SEEDS = 1 / 3  # Of the second seeds.
 
@@ -42,8 +44,9 @@ class Race(Programme):
         pairs = [Entrant(backbone, p) for backbone in backbones for p in lineup.protocols]
         field = [self._rows[each] for each in sorted(pairs, key=lambda e: e.protocol != PROBE)]
         self._first_seeds(field)
-        self._second_chances(field)
         quota = max(2, math.ceil(_SECOND_SEEDS * len(lineup.protocols)))
+        self._runners_up(field, quota)
+        self._second_chances(field)
         for turn in range(1, lineup.seeds):
             self._further_seeds(field, quota if turn == 1 else math.ceil(_LATER_SEEDS * quota))
         while (standing := self._standing()) and self._seeds[standing.leader] < lineup.seeds:
@@ -80,8 +83,16 @@ class Race(Programme):
             seen &= self._preview(row, started)
             if not self._lost[row]:
                 so_far = Contenders(self._early, self._clean, self._among(field[:count]))
-                if so_far.in_reach()[row]:
+                if so_far.in_reach(_LUCK)[row]:
                     self._run_whole([row], seen)
+
+    def _runners_up(self, field: Sequence[int], quota: int) -> None:
+        """Only beside its nearest rivals can a clear leader show that the corruptions undo it."""
+        if (among := self._among(field)).any():
+            clean = Contenders(self._early, self._clean, among)
+            able = among & clean.in_reach(_BRITTLENESS)
+            best = [row for row in clean.order() if able[row]][:quota]
+            self._run_whole([row for row in best if not self._seeds[row]], self._sure)
 
     def _second_chances(self, field: Sequence[int]) -> None:
         """The corruptions may have set the leader back, and so brought others within reach."""
@@ -90,7 +101,7 @@ class Race(Programme):
             waiting = self._among(field) & (self._seeds == 0)
             rows = set(np.flatnonzero(waiting).tolist())
             if standing := self._standing():
-                rows = set(np.flatnonzero(waiting & standing.in_reach()).tolist())
+                rows = set(np.flatnonzero(waiting & standing.in_reach(_LUCK)).tolist())
                 rows |= standing.record_holders(self._among(previewed) & (self._seeds == 0))
             if not rows:
                 return
@@ -98,7 +109,8 @@ class Race(Programme):
 
     def _further_seeds(self, field: Sequence[int], quota: int) -> None:
         if standing := self._standing():
-            able = self._among(field) & (self._seeds > 0) & standing.in_reach(self._seeds)
+            luck = _LUCK / np.sqrt(self._seeds.clip(1))
+            able = self._among(field) & (self._seeds > 0) & standing.in_reach(luck)
             self._run_whole([row for row in standing.order() if able[row]][:quota], self._sure)
 
     def _run_whole(self, rows: Sequence[int], sure: bool) -> None:

@@ -176,12 +176,9 @@ class Grid(Settings):
     seeds: AtLeastOne[Seed] = (0, 1, 2)
 
     @model_validator(mode="after")
-    def _within_limits(self) -> Self:
-        runs = len(self.expand()) * len(self.seeds)
-        if not runs:
+    def _not_empty(self) -> Self:
+        if not self.expand():
             raise InputError("there is no protocol to run. Name one under protocols or include.")
-        if runs > MAX_RUNS:
-            raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds.")
         return self
 
     def expand(self) -> list[Protocol]:
@@ -317,6 +314,13 @@ class Sweep(Settings):
     def metrics(self) -> list[str]:
         """Those that its runs have."""
         return [name for name, m in METRICS.items() if not m.needs or attrgetter(m.needs)(self)]
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        runs = len(self.backbones) * len(self.grid.expand()) * len(self.grid.seeds)
+        if runs > MAX_RUNS:
+            raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds.")
+        return self
 
     @model_validator(mode="after")
     def _measures_its_aims(self) -> Self:

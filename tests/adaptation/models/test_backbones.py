@@ -56,6 +56,36 @@ def test_every_layout_gives_identical_features(layout, state, data, tmp_path):
     assert found.equal(expected) and found.any()
 
 
+def test_a_prefix_chooses_among_a_checkpoints_copies(state, tmp_path):
+    torch.save(LAYOUTS["dino"](state), file := tmp_path / "weights.pth")
+
+    def fetched(prefix):
+        source = BackboneSource(name="test_resnet", weights=str(file), prefix=prefix)
+        return load_file(fetch_backbone(source, 32).weights)["conv1.0.weight"]
+
+    assert fetched("teacher.backbone.").any() and not fetched("student").any()
+    with pytest.raises(InputError, match=r"no backbone under the prefix .*teacher\.backbone"):
+        fetched("ema")
+
+
+def test_timms_arguments_get_their_types_and_reach_the_model(data):
+    weights = str(data / "test_resnet.safetensors")
+
+    def fetched(**arguments):
+        source = BackboneSource(name="test_resnet", weights=weights, arguments=arguments)
+        return fetch_backbone(source, 32).backbone
+
+    backbone = fetched(global_pool="catavgmax", drop_rate="0.1", zero_init_last="False")
+    assert backbone.arguments == {
+        "global_pool": "catavgmax",
+        "drop_rate": 0.1,
+        "zero_init_last": False,
+    }
+    assert backbone.features == 2 * fetched().features
+    with pytest.raises(InputError, match=r"cannot build .*colour"):
+        fetched(colour="red")
+
+
 def test_torchvision_weights_give_torchvisions_features(tmp_path):
     reference = torchvision.models.resnet18().eval()
     torch.save(reference.state_dict(), tmp_path / "weights.pth")

@@ -98,6 +98,41 @@ def alive(processes):
     return lines
 
 
+def test_a_budgeted_race_that_is_killed_and_resumed_equals_an_unbroken_one(data, tmp_path):
+    changes = LONG | {"race": {"backbones": 1}, "data": {"corruptions": {"samples": 75}}}
+    changes |= {"grid": LONG["grid"] | {"seeds": [0, 1]}, "ft": LONG["ft"] | {"epochs": 100}}
+    file, out = write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
+    names = "test_resnet", "test_vit"
+    both = f"backbone={[{'name': name, 'weights': f'{name}.safetensors'} for name in names]}"
+    run_here(file, tmp_path / "unbroken", [both])
+
+    brief = command("run", file, "--out", out, "--set", both, "--budget", "1s")
+    assert brief.returncode == 0 and "\nUse LP on " in brief.stdout
+    assert "The budget ran out with" in brief.stdout and (out / "report.html").exists()
+    with in_mid_fine_tune(file, out, "--set", both, "--budget", "1h") as (driver, before):
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+    wait_for(lambda: not alive(family))
+    rest = command("run", file, "--out", out, "--set", both, "--budget", "1h")
+    assert rest.returncode == 0 and "The budget ran out" not in rest.stdout
+    assert_unharmed(out, tmp_path / "unbroken", before)
+    assert "skipped" in set(table(out, "results").status)
+
+
+def test_a_budget_ends_a_step_that_has_no_checkpoint_and_would_never_finish(data, tmp_path):
+    changes = {"grid": {"protocols": ["LP"]}, "adversarial": {"steps": 1}}
+    file, out = write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
+    # With no step of its kind to go by, an attack is thought to be as quick as its backbone.
+    run_here(file, out, ["adversarial=null"], publish=False)
+    for record in (store := Store(Location(str(out)))).records().values():
+        store.put(record.model_copy(update={"seconds": 1e-9}))
+    ended = command(
+        "run", file, "--out", out, "--budget", "30s", "--set", "adversarial.steps=9999999"
+    )
+    assert ended.returncode == 0 and "The budget ran out with 1 of 1 run" in ended.stdout
+    assert "\nUse LP" in ended.stdout and "pending" in set(table(out, "steps").status)
+
+
 def test_a_killed_worker_changes_nothing(long_sweep, tmp_path):
     with in_mid_fine_tune(long_sweep[0], out := tmp_path / "out") as (driver, before):
         family = psutil.Process(driver.pid).children(recursive=True)

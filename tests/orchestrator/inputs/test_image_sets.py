@@ -101,7 +101,10 @@ def test_init_makes_uneven_classes_count_alike(tmp_path, rare, weights):
     cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
     sweep = read_sweep(tmp_path / "sweep.yaml")
     assert sweep.lp.class_weights == sweep.ft.class_weights == weights and sweep.search.widen
-    balanced = "balanced_accuracy" in sweep.aims.named, sweep.search.metric == "balanced_accuracy"
+    balanced = (
+        "balanced_accuracy" in sweep.aims.defaults,
+        sweep.search.metric == "balanced_accuracy",
+    )
     assert balanced == (weights == "balanced",) * 2
 
 

@@ -106,7 +106,7 @@ class Plans:
 
         def outcome(step):
             made = record(step, status=status(step))
-            if isinstance(step, Score):
+            if isinstance(step, Score) and made.status == "complete":
                 own = zip(DEFAULT_OBJECTIVES, figures[self._places[step.model.key]], strict=True)
                 whole = step.kind == "evaluate"
                 made.result = {"metrics": {m: v for m, v in own if whole or not METRICS[m].late}}

@@ -7,6 +7,7 @@ import pytest
 
 from adaptation import InputError
 from orchestrator.spec.reader import read_sweep
+from orchestrator.spec.sweep import Sweep
 from tests.support import SWEEPS, cli
 
 MINIMAL = "backbone: resnet18\ndata:\n  train: photos\n"
@@ -47,6 +48,17 @@ def test_anchors_and_merges_work(read):
     assert (sweep.ft.epochs, sweep.ft.lr) == (7, (2,))
 
 
+def test_a_backbones_own_settings_replace_the_sweeps_one_by_one(read):
+    listed = (
+        "backbone: [a, {name: b, ft: {epochs: 2}}, c]\ndata: {train: x}\nft: {epochs: 9, lr: 1}"
+    )
+    sweep = read(listed, "backbone[2]=null", "backbone[0].label=first")
+    assert [entry.title for entry in sweep.backbones] == ["first", "b"]
+    for each in (sweep, Sweep.parse(json.loads(sweep.model_dump_json()))):
+        found = [each.method("FT", entry) for entry in each.backbones]
+        assert [(ft.epochs, ft.lr) for ft in found] == [(9, (1,)), (2, (1,))]
+
+
 def test_overrides_reach_lists_short_forms_and_new_sections(read):
     overrides = (
         "grid.seeds=[4]",
@@ -76,6 +88,11 @@ def test_overrides_reach_lists_short_forms_and_new_sections(read):
         (MINIMAL + "resources: {gpu: 1.5}", "resources.gpu: a trial uses one GPU"),
         (MINIMAL + "version: 2\nnovelty: 1", "has version 2"),
         (MINIMAL + "\tft: 1", "line 4: not valid YAML"),
+        ("backbone: [a, a]\ndata: {train: x}", 'two backbones are called "a". Give each a label'),
+        ("backbone: []\ndata: {train: x}", "backbone: the list is empty"),
+        ("backbone: [a, {name: b, ft: {epochs: 0}}]\ndata: {train: x}", "backbone[1].ft.epochs: "),
+        ("backbone: {name: a, prefix: b}\ndata: {train: x}", "Give its path as weights"),
+        (MINIMAL + "race: {backbones: 0}", "race.backbones: should be greater than 0"),
         ("backbone: resnet18", "data: this key is required"),
         ("", "expected keys"),
         ("name: café".encode("cp1252"), "Save it as UTF-8"),

@@ -1,0 +1,128 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from evaluation.analysis.aims import Aims
+from orchestrator.planning.programme import PROBE, Lineup
+from orchestrator.planning.race import Race
+from tests.orchestrator.planning.simulated_race import (
+    PROTOCOLS,
+    Plans,
+    added_regret,
+    image_passes,
+    simulate,
+)
+
+SMALL = "grid.augmentations=[mixup]", "grid.include=[]", "ft.lr=[1e-5, 1e-4]", "lp.lr=[1, 3]"
+
+
+@pytest.fixture(scope="module")
+def plans():
+    return Plans(3, *SMALL)
+
+
+def fates(schedule):
+    runs, graph = schedule.graph.runs, schedule.graph
+    return {run.place: (schedule.run_status(run), graph.skipped.get(run.place)) for run in runs}
+
+
+def raced(figures, seeds=3, places=2, **aims):
+    """The race over `figures(backbone, protocol, turn)`, on three backbones and four protocols."""
+
+    def look(heat):
+        return figures(heat.entrant.backbone, PROTOCOLS.index(heat.entrant.protocol), heat.turn)
+
+    metrics = ["id_accuracy", "mca", "latency_ms"]
+    return Race(
+        Lineup("abc", PROTOCOLS[:4], seeds, Aims().overridden(**aims), metrics), look, places
+    )
+
+
+def whole_runs(race):
+    entrants = (heat.entrant for heat in race.heats if heat.whole)
+    return Counter((backbone, PROTOCOLS.index(protocol)) for backbone, protocol in entrants)
+
+
+@pytest.mark.parametrize(("backbones", "share"), [(1, 0.55), (4, 0.25)])
+def test_racing_the_papers_grid_saves_most_of_its_work_and_adds_little_regret(backbones, share):
+    rng, plans = np.random.default_rng(0), Plans(backbones)
+    assert np.mean([added_regret(*simulate(rng, backbones)) for _ in range(60)]) <= 0.003
+    _, done = plans.race(simulate(rng, backbones)[1])
+    assert image_passes(done) <= share * image_passes(plans.whole)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_race_ends_the_same_on_any_slots_in_any_order_and_when_resumed(plans, seed):
+    _, figures = simulate(rng := np.random.default_rng(seed), 3)
+    unbroken, done = plans.race(figures, slots=1)
+    shuffled, others = plans.race(figures, slots=8, pick=lambda running: rng.integers(len(running)))
+    kept = {step.key: shuffled.records[step.key] for step in others[: rng.integers(len(others))]}
+    resumed, _ = plans.race(figures, records=kept)
+    assert fates(unbroken) == fates(shuffled) == fates(resumed)
+    assert sorted(step.key for step in done) == sorted(step.key for step in others)
+    assert {status for status, _ in fates(unbroken).values()} == {"complete", "skipped"}
+
+
+@pytest.mark.parametrize("race", ["true", "false"])
+def test_every_backbones_probe_is_scored_before_any_other_training_or_corruption(plans, race):
+    _, done = plans.race(simulate(np.random.default_rng(0), 3)[1], f"race={race}", slots=1)
+    third = [index for index, step in enumerate(done) if step.kind == "preview"][2]
+    first_work = [step for step in done[: third + 1] if not step.on_driver]
+    assert [step.kind for step in first_work[:4]] == ["hardware", *["latency"] * 3]
+    assert {step.kind for step in first_work[4:]} == {"features", "probe", "preview"}
+    assert (
+        len({step.model.network.weights.key for step in first_work if step.kind == "preview"}) == 3
+    )
+
+
+@pytest.mark.parametrize("fate", ["failed", "diverged"])
+def test_a_race_goes_on_past_runs_that_are_lost(plans, fate):
+    def status(step):
+        tuned = getattr(step, "model", step).kind == "finetune"
+        return fate if tuned else "complete"
+
+    schedule, _ = plans.race(simulate(np.random.default_rng(0), 3)[1], status=status)
+    states = Counter((p.fine_tunes, state) for (_, p, _), (state, _) in fates(schedule).items())
+    assert set(states) == {(True, fate), (True, "skipped"), (False, "complete"), (False, "skipped")}
+
+
+def test_the_hopeless_get_no_corruptions_and_the_leader_gets_every_seed():
+    def figures(backbone, protocol, turn):
+        accuracy = {"a": 0.5, "b": 0.9, "c": 0.7}[backbone] - 0.2 * (protocol > 1) + protocol / 100
+        return {"id_accuracy": accuracy, "mca": accuracy}
+
+    race = raced(figures)
+    assert whole_runs(race) == {("b", 1): 3, ("b", 0): 2}
+    assert [heat.entrant.protocol for heat in race.heats if heat.entrant.backbone == "a"] == [PROBE]
+    assert race.dropped["a", PROBE] == "its backbone's probe trailed b and c"
+    assert race.dropped["c", PROBE] == f"it trailed {PROTOCOLS[1]} on b on the clean images"
+
+
+def test_a_leader_that_fails_on_the_corruptions_gives_the_others_a_second_chance():
+    def figures(backbone, protocol, turn):
+        brittle = (backbone, protocol) == ("a", 0)
+        return {
+            "id_accuracy": 0.9 if brittle else 0.8,
+            "mca": 0.2 if brittle else 0.7 + protocol / 100,
+        }
+
+    assert whole_runs(raced(figures, places=1))["a", 3] == 3
+
+
+def test_no_one_wins_on_one_lucky_seed():
+    def figures(backbone, protocol, turn):
+        accuracy = 0.8 if protocol == 3 else 0.6 if turn else 0.81
+        return {"id_accuracy": accuracy, "mca": accuracy}
+
+    assert whole_runs(raced(figures, places=1))["a", 3] == 3
+
+
+def test_a_backbone_that_breaks_a_limit_on_cost_takes_no_place():
+    def figures(backbone, protocol, turn):
+        size = "abc".index(backbone)
+        return {"id_accuracy": 0.5 + size / 5, "mca": 0.5 + size / 5, "latency_ms": 10.0**size}
+
+    race = raced(figures, places=1, require=["latency_ms<20"])
+    assert {backbone for backbone, _ in whole_runs(race)} == {"b"}
+    assert race.dropped["c", PROBE] == "its backbone breaks latency_ms < 20"
