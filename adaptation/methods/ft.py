@@ -39,7 +39,7 @@ class FineTuning(Method, Optimisation):
         return {"lr": self.lr, "batchnorm": (None,) if has_none else self.batchnorm}
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
-        """Transformers and ConvNeXts, which lack BatchNorm, need AdamW (Kumar et al. 2022)."""
+        """Transformers and ConvNeXts, which lack BatchNorm, need AdamW (Kumar et al. 2024)."""
         if backbone.has_batchnorm or self.model_fields_set & {"optimizer", "lr"}:
             return {}
         return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from adaptation.errors import InputError
 from evaluation.analysis.aims import Aims
 from evaluation.analysis.criteria import NOBODY, Criteria
 from evaluation.analysis.evidence import Evidence
@@ -13,15 +12,14 @@ from evaluation.analysis.pareto import ranks
 class Contest(Criteria):
     """An entrant is `sound` if it can be compared at all, and else its entry in `notes` says why.
 
-    An `early` contest leaves out the aims that the clean images cannot show.
+    An `early` contest leaves out the aims that the clean images cannot show. While an aim is
+    `unmeasured` by any run, no one is sound.
     """
 
     def __init__(self, evidence: Evidence, aims: Aims, early: bool = False) -> None:
         aims = aims.early(evidence.metrics) if early else aims
         super().__init__(aims, evidence.tops, list(evidence.names))
-        for name in aims.named if evidence.metrics else ():
-            if name not in evidence.metrics:
-                raise InputError(f"no run has {name}. These do: {', '.join(evidence.metrics)}.")
+        self.unmeasured = [name for name in aims.named if name not in evidence.metrics]
         self.evidence, self.early = evidence, early
         self.means = evidence.means[self.metrics].to_numpy()
         self.notes = self._notes()
@@ -50,9 +48,9 @@ class Contest(Criteria):
         def note(row: int) -> str:
             if diverged[row]:
                 return "diverged"
-            absent = np.array(self.metrics)[np.isnan(self.means[row])]
+            absent = [*np.array(self.metrics)[np.isnan(self.means[row])], *self.unmeasured]
             scored = self.objectives and evidence.n_seeds.iloc[row]
-            if scored and not len(absent):
+            if scored and not absent:
                 return ""
             if failed[row]:
                 return "failed"

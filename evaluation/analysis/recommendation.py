@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from adaptation.errors import InputError
 from evaluation.analysis.advice import Advice
 from evaluation.analysis.aims import Aims
 from evaluation.analysis.caveats import caveats
@@ -45,6 +46,8 @@ class Judgement:
     def __init__(self, evidence: Evidence, aims: Aims, recalls: ClassRecalls | None = None) -> None:
         self.evidence, self._recalls = evidence, recalls
         self.contest = Contest.so_far(evidence, aims)
+        if evidence.metrics and (absent := self.contest.unmeasured):
+            raise InputError(f"no run has {absent[0]}. These do: {', '.join(evidence.metrics)}.")
         self.verdicts = Verdicts(self.contest)
         row = self.verdicts.winner
         self.winner: str | None = None if row == NOBODY else evidence.names[row]

@@ -53,6 +53,8 @@ class Budget:
 
     def start(self, schedule: Schedule, pace: Pace) -> Step | None:
         """A step that should finish in time; or else one that should reach a checkpoint."""
+        if self.left is None:
+            return schedule.start()
 
         def fits(step: Step, legs: int = 1) -> bool:
             needed = (pace.seconds(step) or 0) / legs

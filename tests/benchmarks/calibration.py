@@ -2,6 +2,7 @@
 
 python -m tests.benchmarks.calibration intervals
 python -m tests.benchmarks.calibration verdicts
+python -m tests.benchmarks.calibration samples
 """
 
 import sys
@@ -16,6 +17,7 @@ from tests.evaluation.analysis.simulation import (
     unequal_spreads,
     unshrunk_widths,
 )
+from tests.evaluation.sampled_corruptions import simulated_interval
 
 NAMES = [str(protocol) for protocol in PAPERS_GRID]
 UNSTABLE = NAMES.index("FT+mixup")
@@ -89,4 +91,14 @@ def verdicts(sweeps=100):
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-{"intervals": intervals, "verdicts": verdicts}[sys.argv[1]](*sys.argv[2:])
+def samples(sweeps=1000):
+    """The interval of one model's mCA, from sampled corruptions."""
+    rng = np.random.default_rng(0)
+    for images, count, group in ((200, 300, 1), (200, 75, 1), (40, 300, 1), (200, 300, 5)):
+        found = [simulated_interval(rng, images, count, group=group) for _ in range(int(sweeps))]
+        low, truth, high = np.transpose(found)
+        covered = ((low <= truth) & (truth <= high)).mean()
+        print(f"{count} samples of {images} images in groups of {group}: covers {covered:.1%}")
+
+
+{"intervals": intervals, "verdicts": verdicts, "samples": samples}[sys.argv[1]](*sys.argv[2:])

@@ -27,6 +27,7 @@ from tests.orchestrator.planning.simulated_race import (
 )
 from tests.support import ADAPTSWEEP, SWEEPS
 
+WORLDS = [{}, {"noise": 0.02}, {"spread": 0.01}, {"likeness": 0.5}]
 SMALL = [
     "image_size=32",
     "data.train.limit=360",
@@ -48,10 +49,10 @@ def simulated():
         print(
             f"{backbones} backbones: {shares.mean():.1%} of the passes, at most {shares.max():.1%}"
         )
-        for spread, noise in ((0.02, 0.005), (0.02, 0.01), (0.02, 0.02), (0.01, 0.01)):
-            added = [added_regret(*simulate(rng, backbones, spread, noise)) for _ in range(500)]
+        for world in WORLDS:
+            added = [added_regret(*simulate(rng, backbones, **world)) for _ in range(1000)]
             error = np.std(added) / np.sqrt(len(added))
-            print(f"  spread {spread}, noise {noise}: adds {np.mean(added):.4f} ± {error:.4f}")
+            print(f"  {world}: adds {np.mean(added):.4f} ± {error:.4f}")
 
 
 def real(data):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 from adaptation import load_model
 from evaluation.metrics import METRICS
+from orchestrator.results.stored_plan import Plan
+from orchestrator.results.tables import Tables
 from tests.support import cli, counting_images, planned, run_here, table
 
 HERE = Path(__file__).parent
@@ -60,6 +63,25 @@ def test_running_again_adds_balanced_accuracy_from_the_stored_predictions(releas
     intervals = pd.read_csv(out / "report/intervals.csv").query("metric == 'balanced_accuracy'")
     assert set(intervals.basis) == {"seeds and images"}
     assert "\nUse " in cli("pareto", out, *balanced).stdout
+
+
+def test_a_cost_that_becomes_an_aim_is_all_that_is_measured(release):
+    file, out, aims = release / "sweep.yaml", release / "out", ["require=[latency_ms<1000]"]
+    assert "among its objectives" in cli("pareto", out, "--require", "latency_ms<9").stderr
+    ingest, store, schedule = planned(file, out, aims)
+    Tables(Plan(ingest.sweep, ingest.inputs), schedule, store).write()  # As a driver begins.
+    assert [step.kind for step in run_here(file, out, aims)] == ["latency"]
+    assert " ms for an image" in " ".join(cli("pareto", out).stdout.split())
+
+
+def test_a_second_backbone_trains_nothing_of_the_first_again(release):
+    file, out = release / "sweep.yaml", release / "out"
+    first, before = yaml.safe_load(file.read_bytes())["backbone"], table(out, "results")
+    both = json.dumps([first, first | {"label": "smaller", "image_size": 16}])
+    done = run_here(file, out, [f"backbone={both}", "grid={protocols: [LP], seeds: [0]}"])
+    models = [step for step in done if step.kind in ("features", "probe")]
+    assert {step.network.weights.backbone.image_size for step in models} == {16}
+    assert table(out, "results").evaluation_key[0] == before.evaluation_key[0]
 
 
 def test_a_search_by_balanced_accuracy_trains_no_stored_candidate_again(release):

@@ -21,24 +21,26 @@ SIGNS = np.array([METRICS[name].sign for name in DEFAULT_OBJECTIVES])
 PROTOCOLS = sorted(PAPERS_GRID, key=lambda p: (p.base == "FT", p.fine_tunes, len(p.additions)))
 
 
-def simulate(rng, backbones, spread=0.02, noise=0.01):
+def simulate(rng, backbones, spread=0.02, noise=0.01, likeness=0.8):
     """The truth (backbones, protocols, objectives), and the figures of each seed before those.
 
     A base protocol, each of its additions and their meeting with a backbone each move the truth
     by about `spread`, and backbones differ by three times that. Seeds move a fine-tuned model by
-    about `noise`, and a probe by a third of it. Every effect is half shared by the objectives.
+    about `noise`, and a probe by a third of it. The objectives share half of each effect's
+    variance, and of a backbone's the share `likeness`, as measured on five real backbones.
     """
 
-    def effects(*shape):
+    def effects(*shape, share=0.5):
         shared, own = rng.normal(size=(*shape, 1)), rng.normal(size=(*shape, len(SIGNS)))
-        return (shared + own) / np.sqrt(2)
+        return np.sqrt(share) * shared + np.sqrt(1 - share) * own
 
     parts = sorted({part for p in PROTOCOLS for part in (p.base, *p.additions)})
     of_part = dict(zip(parts, effects(len(parts)), strict=True))
     of_protocol = np.array(
         [sum(of_part[part] for part in (p.base, *p.additions)) for p in PROTOCOLS]
     )
-    gains = 3 * effects(backbones, 1) + of_protocol + 0.5 * effects(backbones, len(PROTOCOLS))
+    of_backbone = 3 * effects(backbones, 1, share=likeness)
+    gains = of_backbone + of_protocol + 0.5 * effects(backbones, len(PROTOCOLS))
     scales = np.array([1 if p.fine_tunes else 1 / 3 for p in PROTOCOLS])[:, None]
     scales = scales * rng.lognormal(0, 0.5, (backbones, len(PROTOCOLS), 1))
     luck = noise * scales * effects(SEEDS, backbones, len(PROTOCOLS))
