@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from adaptation.errors import located, some
-from evaluation.analysis.entrants import entrant_name
-from evaluation.wording import counted, duration
+from adaptation.errors import located
 from orchestrator.execution.resources import choose_share
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.inputs.audit import audit, splits_table
@@ -23,6 +21,7 @@ from orchestrator.planning.progress import ProgressMeter
 from orchestrator.results.manifest import manifest
 from orchestrator.results.reader import Output
 from orchestrator.results.schemas import schemas, to_parquet
+from orchestrator.results.status import describe_untried
 from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.results.tables import Tables
 from orchestrator.results.upgrade import reuse_predictions
@@ -62,7 +61,8 @@ def run_sweep(
         ingest = Ingest(sweep)
     driver = Driver(ingest, location, observer, budget)
     summary = driver.run(address)
-    return Finished(location, summary, driver.failed, driver.untried())
+    untried = describe_untried(driver.schedule, driver.seconds_left)
+    return Finished(location, summary, driver.failed, untried)
 
 
 def _cluster_address(given: str | None) -> str | None:
@@ -82,7 +82,7 @@ class Driver:
         self.warnings = audit(ingest.survey)
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0
-        self._seconds_left: float | None = None
+        self.seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
         """Do what is left, and return the closing summary."""
@@ -110,19 +110,6 @@ class Driver:
         runs = self.schedule.graph.runs
         return any(self.schedule.run_status(run) == "failed" for run in runs)
 
-    def untried(self) -> str:
-        """A line on the runs that the budget did not reach, if there are any."""
-        runs, several = self.schedule.graph.runs, len(self.sweep.backbones) > 1
-        left = [run for run in runs if self.schedule.run_status(run) == "pending"]
-        if not left:
-            return ""
-        names = dict.fromkeys(entrant_name(str(r.protocol), r.backbone, several) for r in left)
-        needed = f" They need about {duration(self._seconds_left)}." if self._seconds_left else ""
-        return (
-            f"The budget ran out with {len(left)} of {counted(len(runs), 'run')} not tried or not "
-            f"finished: {some(list(names), 6)}.{needed} The same command goes on from here."
-        )
-
     def _work(self, address: str | None) -> None:
         from orchestrator.execution.ray.connection import connected
 
@@ -145,7 +132,7 @@ class Driver:
 
             def show(waiting: str | None) -> None:
                 progress = meter.read(self._started, waiting)
-                self._seconds_left = progress.seconds_left
+                self.seconds_left = progress.seconds_left
                 leader, left = self.tables.leader, self.budget.left
                 self.observer.progressed(replace(progress, leader=leader, budget_left=left))
 

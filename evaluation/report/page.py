@@ -18,7 +18,7 @@ from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
 from evaluation.report import diagnostics, figures, tables
 from evaluation.report.style import COLOURS, to_svg
-from evaluation.wording import joined, to_csv
+from evaluation.wording import counted, joined, to_csv
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def build_report(
         cross_fit_limit=cross_fit_limit(evidence),
         warnings=[*judgement.caveats, *findings.setup["warnings"]],
         sections=shown,
-        runs=len(evidence.results),
-        protocols=evidence.results.protocol.nunique(),
+        runs=counted(len(evidence.results), "run"),
+        protocols=counted(evidence.results.protocol.nunique(), "protocol"),
         setup=findings.setup,
         settings=json.dumps(findings.setup["sweep"], indent=2, ensure_ascii=False),
     )

@@ -1,8 +1,11 @@
-"""The state of a sweep, read from its output alone."""
+"""The state of a sweep, in words."""
 
 import pandas as pd
 
 from adaptation.errors import some
+from evaluation.analysis.entrants import entrant_name
+from evaluation.wording import counted, duration
+from orchestrator.planning.schedule import Schedule
 from orchestrator.results.reader import Output
 from orchestrator.results.text import aligned
 from orchestrator.store.lease import holder
@@ -17,6 +20,20 @@ def failures(steps: pd.DataFrame, whole: bool = False) -> list[str]:
         f"Failed: {some(keys)}\n{error if whole else error.splitlines()[-1]}\n"
         for error, keys in failed.items()
     ]
+
+
+def describe_untried(schedule: Schedule, seconds_left: float | None) -> str:
+    """A line on the runs that a budget did not reach, if there are any."""
+    runs = schedule.graph.runs
+    if not (left := [run for run in runs if schedule.run_status(run) == "pending"]):
+        return ""
+    several = len({run.backbone for run in runs}) > 1
+    names = dict.fromkeys(entrant_name(str(run.protocol), run.backbone, several) for run in left)
+    needed = f" They need about {duration(seconds_left)}." if seconds_left else ""
+    return (
+        f"The budget ran out with {len(left)} of {counted(len(runs), 'run')} not tried or not "
+        f"finished: {some(list(names), 6)}.{needed} The same command goes on from here."
+    )
 
 
 def describe_status(output: Output) -> str:
