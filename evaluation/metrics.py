@@ -32,7 +32,7 @@ QUALITIES = OBJECTIVES | {
 }
 COSTS = {
     "latency_ms": Metric("latency", -1, False, cost=True),
-    "parameters": Metric("parameters", -1, False, cost=True),
+    "parameters": Metric("parameter count", -1, False, cost=True),
 }
 METRICS = QUALITIES | COSTS
 DEFAULT_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")

@@ -81,7 +81,8 @@ class Advice:
         contest, objectives = self.contest, self.contest.objectives
         if len(objectives) == 1:
             best = self._figure(objectives[0], contest.means[self.winner, 0])
-            return f"it has the best {METRICS[objectives[0]].title} ({best})"
+            feat = "lowest" if contest.costs[0] else "best"
+            return f"it has the {feat} {METRICS[objectives[0]].title} ({best})"
         if not self.verdicts.regrets[self.winner].any():
             return "it has the best figure on every objective"
         merit = "its largest gap to the best on any objective is the smallest"
