@@ -25,6 +25,7 @@ from orchestrator.store.store import Store
 from tests.evaluation.analysis.simulation import simulate
 
 rng = np.random.default_rng(0)
+SETUP = {"sweep": {"search": {"metric": "accuracy"}}, "backbones": [], "classes": []}
 # A small process starts the command, as a child's peak memory begins at its parent's.
 MEASURE = """
 import resource, subprocess, sys, time
@@ -36,9 +37,9 @@ print(f"{time.perf_counter() - began:.1f} s, {peak / 1e6:.2f} GB")
 """
 
 
-def pareto():
+def pareto(*counts):
     """The whole command, for three seeds and five objectives of 300 images each."""
-    for count in (300, 3000):
+    for count in map(int, counts or (300, 3000)):
         scattered = rng.normal(0.7, 0.05, (count, 5))
         # Equal sums of gains put nearly every protocol on the front, which is the worst case.
         signs = np.array([1, 1, 1, -1, 1])
@@ -49,7 +50,7 @@ def pareto():
             tables = {"results": results.assign(status="complete"), "contributions": moves}
             with tempfile.TemporaryDirectory() as out:
                 location = Store.create(Location(out), []).location
-                location.write("sweep.json", json.dumps({"sweep": {}, "classes": []}).encode())
+                location.write("sweep.json", json.dumps(SETUP).encode())
                 for name, table in (tables | {"details": pd.DataFrame()}).items():
                     location.write(f"{name}.parquet", to_parquet(name, table))
                 results.to_csv(f"{out}/plain.csv", index=False)
