@@ -45,6 +45,8 @@ with tempfile.TemporaryDirectory() as temporary:
     for name in ("results", "summary", "details", "search", "contributions", "reliability"):
         released = table(folder / "0", name).drop(columns="train_seconds", errors="ignore")
         found = table(folder / "1", name)[list(released)]
+        if name == "contributions":  # It has gained those of newer metrics.
+            found = found[found.metric.isin(released.metric)].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, released, check_exact=True)
     ratio = sum(times["now"]) / sum(times["release"])
     print(f"The keys and the figures are the same, bit for bit, in {ratio:.1%} of the time.")
