@@ -83,6 +83,11 @@ class Schedule:
             return "diverged"
         return "skipped" if run.place in self.graph.skipped else "pending"
 
+    def has_figures(self, run: Run) -> bool:
+        """Whether it is scored, wholly or in part, and has neither failed nor diverged."""
+        sound = self.run_status(run) not in ("failed", "diverged")
+        return sound and bool(run.measured(self.records))
+
     def _offer(self, key: str) -> None:
         inputs = self.graph.steps[key].inputs
         if self.status(key) == "pending" and all(usable(self.records, step.key) for step in inputs):

@@ -82,8 +82,7 @@ def _find_run(
     if not runs:
         known = dict.fromkeys(str(run.protocol) for run in everything)
         raise InputError(f"this sweep has no {protocol}. {suggest(str(protocol), known)}")
-    wanted = [run for run in runs if seed in (None, run.seed) and run.measured(schedule.records)]
-    wanted = [run for run in wanted if schedule.run_status(run) not in ("failed", "diverged")]
+    wanted = [run for run in runs if seed in (None, run.seed) and schedule.has_figures(run)]
     if len(owners := list(dict.fromkeys(run.backbone for run in wanted))) > 1:
         raise InputError(f"{protocol} was run on {joined(owners)}. Choose one with --backbone.")
     if wanted:

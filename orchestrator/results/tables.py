@@ -32,7 +32,7 @@ class Tables:
 
     def write(self) -> None:
         results, records = self.results(), self.schedule.records
-        runs = filter(self._has_figures, self.schedule.graph.runs)
+        runs = filter(self.schedule.has_figures, self.schedule.graph.runs)
         scored = [(run, run.measured(records)) for run in runs]
         contest = Contest.so_far(Evidence(results), self.sweep.aims)
         self.leader = None if contest.winner == NOBODY else contest.evidence.names[contest.winner]
@@ -57,10 +57,6 @@ class Tables:
         record = self.schedule.records.get(step.key)
         return record.result if record else {}
 
-    def _has_figures(self, run: Run) -> bool:
-        sound = self.schedule.run_status(run) not in ("failed", "diverged")
-        return sound and bool(run.measured(self.schedule.records))
-
     def _result(self, run: Run) -> dict[str, Any]:
         row: dict[str, Any] = {
             "sweep": self.sweep.name,
@@ -82,8 +78,9 @@ class Tables:
         row |= timing.get("metrics", {}) | {"latency_device": timing.get("device")}
         if row["status"] == "skipped":
             row["reason"] = self.schedule.graph.skipped[run.place]
-        row["partial"] = self._has_figures(run) and row["status"] != "complete"
-        if self._has_figures(run):
+        scored = self.schedule.has_figures(run)
+        row["partial"] = scored and row["status"] != "complete"
+        if scored:
             row |= run.metrics(self.schedule.records)
             row["val_accuracy"] = self._found(run.model).get("val_accuracy")
             row["train_seconds"] = self._train_seconds(run)
