@@ -8,7 +8,7 @@ from pathlib import Path
 from adaptation.data.files import TABLES, read_table
 from adaptation.errors import InputError
 from orchestrator.inputs.image_sets import take_survey
-from orchestrator.spec.sweep import Data
+from orchestrator.spec.data import Data
 
 _SPLIT_NAMES = {
     "train": ("train", "training"),

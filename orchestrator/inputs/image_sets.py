@@ -26,7 +26,7 @@ from adaptation.data.splits import hold_out, subset
 from adaptation.errors import InputError, located
 from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
-from orchestrator.spec.sweep import Data, Source
+from orchestrator.spec.data import Data, Source
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
 from operator import attrgetter
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -15,7 +14,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    PrivateAttr,
     Tag,
     create_model,
     field_validator,
@@ -23,8 +21,7 @@ from pydantic import (
 )
 
 from adaptation.augment.augmentations import Augmentations
-from adaptation.data.catalogue import CATALOGUE
-from adaptation.errors import InputError, located, suggest
+from adaptation.errors import InputError, located
 from adaptation.methods import METHODS
 from adaptation.methods.method import Method
 from adaptation.methods.protocols import Protocol, addition_name
@@ -32,140 +29,22 @@ from adaptation.methods.wise import Wise
 from adaptation.models.backbones import Backbone
 from adaptation.settings import (
     AtLeastOne,
-    Listed,
     Many,
     Settings,
     Vat,
 )
 from evaluation.analysis.aims import Aims, Rule, metric_name
 from evaluation.analysis.criteria import margin_of
-from evaluation.corruptions.sampling import CELLS
 from evaluation.metrics import METRICS
-from evaluation.synthetic_anomalies import SYNTHETIC
 from orchestrator.spec.backbones import Entry, Side, backbones_type
+from orchestrator.spec.data import Data, Seed, Text
 
 VERSION = 1
 MAX_RUNS = 100_000
 
-Text = Annotated[str, Field(min_length=1)]
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
 ProtocolName = Annotated[str, AfterValidator(lambda name: str(Protocol.parse(name)))]
 MetricName = Annotated[str, AfterValidator(metric_name)]
 Constraint = Annotated[str, AfterValidator(lambda text: str(Rule.parse(text)))]
-
-
-class Source(Settings):
-    """Images from a `path`, or a `dataset` of the catalogue."""
-
-    path: Text | None = None
-    dataset: str | None = None
-    split: str | None = None
-    name: Text | None = None
-    limit: PositiveInt | None = None
-    class_map: dict[str, Text | None] = Field(default_factory=dict)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_path(cls, given: Any) -> Any:
-        return {"path": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        if (self.path is None) == (self.dataset is None):
-            raise InputError("give either a path or a dataset.")
-        known = [*CATALOGUE, *SYNTHETIC]
-        if self.dataset is not None and self.dataset not in known:
-            raise InputError(f'no dataset "{self.dataset}". {suggest(self.dataset, known)}')
-        if self.split and self.dataset in CATALOGUE:
-            splits = CATALOGUE[self.dataset].splits
-            if self.split not in splits:
-                raise InputError(f'no split "{self.split}". {suggest(self.split, splits)}')
-        return self
-
-    @property
-    def title(self) -> str:
-        return self.name or self.dataset or Path(self.path or "").name
-
-
-def _share_or_source(given: Any) -> str:
-    try:
-        float(given)
-    except (TypeError, ValueError):
-        return "<source>"
-    return "<share>"
-
-
-Split = Annotated[
-    Annotated[float, Field(gt=0, lt=1), Tag("<share>")] | Annotated[Source, Tag("<source>")],
-    Discriminator(_share_or_source),
-]
-
-
-class Corruptions(Settings):
-    """Generated from `limit` test images (default 200), or the official files (default all).
-
-    Or else `samples` in all are generated, spread over every test image.
-    """
-
-    dataset: Literal["cifar10c"] | None = None
-    limit: PositiveInt | None = None
-    samples: PositiveInt | None = None
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if self.samples and (self.limit or self.dataset):
-            raise InputError(
-                "samples are generated from all the test images, so they go with neither a limit "
-                "nor a dataset. Keep one, and remove the other or set it to null."
-            )
-        if self.samples and self.samples < len(CELLS):
-            raise InputError(
-                f"{self.samples} samples cannot cover 15 corruptions at 5 severities. "
-                f"Give {len(CELLS)} or more."
-            )
-        return self
-
-
-class Data(Settings):
-    root: str = "."
-    train: Source
-    test: Split = 0.2
-    validation: Split = 0.15
-    ood: Listed[Source] = ()
-    anomalies: Listed[Source] = ()
-    corruptions: Corruptions | None = Field(default_factory=Corruptions)
-    stored_size: Side | None = None
-    seed: Seed = 0
-    _in_memory: dict[str, Any] = PrivateAttr(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if sum(share for share in (self.test, self.validation) if isinstance(share, float)) >= 1:
-            raise InputError("test and validation leave no training images. Make them smaller.")
-        for place, source in self.sources.items():
-            if source.dataset in SYNTHETIC and not place.startswith("data.anomalies"):
-                raise InputError(f"{source.dataset} has no classes. List it under anomalies.")
-        for key, sources in (("ood", self.ood), ("anomalies", self.anomalies)):
-            titles = [source.title for source in sources]
-            if twice := next((title for title in titles if titles.count(title) > 1), None):
-                raise InputError(f'two sets under {key} are called "{twice}". Give each a name.')
-        return self
-
-    @property
-    def sources(self) -> dict[str, Source]:
-        """Every source, under its place in the sweep file."""
-        places = {f"data.{key}": getattr(self, key) for key in ("train", "test", "validation")}
-        for key in ("ood", "anomalies"):
-            places |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
-        return {place: source for place, source in places.items() if isinstance(source, Source)}
-
-    @property
-    def in_memory(self) -> dict[str, Any]:
-        """DataFrames and datasets, under their places. Their sources' paths only name them."""
-        return self._in_memory
-
-    def locate(self, path: str) -> Path:
-        return Path(self.root) / Path(path).expanduser()
 
 
 class Grid(Settings):

@@ -8,8 +8,8 @@ from PIL import Image
 from adaptation import InputError
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.image_sets import take_survey
+from orchestrator.spec.data import Data
 from orchestrator.spec.reader import read_sweep
-from orchestrator.spec.sweep import Data
 from tests.support import cli, picture, write_classes, write_sweep
 
 
