@@ -34,6 +34,10 @@ def some(items: Sequence[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def redact(text: str) -> str:
     """`text` without the credentials of any address in it."""
     text = re.sub(r"(?<=://)[^\s/@:]+(:[^\s@]*)?@", "***@", text)

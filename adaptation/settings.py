@@ -19,6 +19,8 @@ from adaptation.errors import InputError, suggest
 
 Precision = Literal["bf16", "fp32"]
 BatchNorm = Literal["train", "frozen"]
+Fit = Literal["crop", "pad", "squash"]
+Text = Annotated[str, Field(min_length=1)]
 BatchSize = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 

@@ -1,11 +1,11 @@
 """The steps that methods build on: pretrained weights, images, and the features of those."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from adaptation.keys import Bundle, Step
 from adaptation.models.backbones import Backbone
-from adaptation.settings import Precision
+from adaptation.settings import Fit, Precision
 
 TRAINING_COST = 4  # A training pass over an image, in inference passes.
 
@@ -43,11 +43,13 @@ class Images(ImageSet):
 
     kind = "images"
     on_driver = True
+    implied: ClassVar = {"fit": "crop"}
 
     content: str
     count: int
     side: int
     classes: tuple[str, ...]
+    fit: Fit = "crop"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,6 @@ from collections.abc import Sequence
 import pandas as pd
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def joined(items: Sequence[str], last: str = " and ") -> str:
     return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 

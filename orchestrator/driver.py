@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from adaptation.errors import located
+from adaptation.progress import watched_by
 from orchestrator.execution.resources import choose_share
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.inputs.audit import audit, splits_table
@@ -57,10 +58,11 @@ def run_sweep(
     """Do what is left of a sweep."""
     sweep, address = read_sweep(given, overrides), _cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
-    with located(given if isinstance(given, Path) else None):
-        ingest = Ingest(sweep)
-    driver = Driver(ingest, location, observer, budget)
-    summary = driver.run(address)
+    with watched_by(observer.counted):
+        with located(given if isinstance(given, Path) else None):
+            ingest = Ingest(sweep, for_storing=True)
+        driver = Driver(ingest, location, observer, budget)
+        summary = driver.run(address)
     untried = describe_untried(driver.schedule, driver.seconds_left)
     return Finished(location, summary, driver.failed, untried)
 
@@ -79,13 +81,15 @@ class Driver:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
-        self.warnings = audit(ingest.survey)
+        self.warnings = [*ingest.backbone_notes, *audit(ingest.survey)]
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self.seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
         """Do what is left, and return the closing summary."""
+        for note in self.ingest.survey.notes:
+            self.observer.note(note)
         for warning in self.warnings:
             self.observer.warn(warning)
         with leased(self.location, lambda: sorted(self._started)):
@@ -156,6 +160,7 @@ class Driver:
             step for step in self.ingest.steps.values() if step.key not in self.schedule.records
         ]
         self.schedule.revise({step.key: self.ingest.write(step, self.store) for step in missing})
+        self.ingest.spool.clear()
 
     def _write_tables(self) -> None:
         began = time.monotonic()

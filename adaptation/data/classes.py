@@ -1,25 +1,31 @@
 """Class names: matched between sets by name, whatever their case or Unicode form."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 from adaptation.data.listing import Listing
-from adaptation.errors import InputError, some, suggest
+from adaptation.errors import InputError, counted, some, suggest
 
 ClassMap = Mapping[str, str | None]
 
 
 def fold(name: str) -> str:
-    """The form in which two names are compared."""
+    """The form in which two names are compared. A spreadsheet may write 1 as 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", _caseless(name))
+
+
+def _caseless(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip()
 
 
 def class_names(labels: Iterable[str]) -> tuple[str, ...]:
     """The distinct classes in order, each under the first of its spellings."""
     spellings = {fold(label): label for label in sorted(set(labels), reverse=True)}
-    return tuple(unicodedata.normalize("NFC", spellings[name]) for name in sorted(spellings))
+    ordered = sorted(spellings.values(), key=_caseless)
+    return tuple(unicodedata.normalize("NFC", name) for name in ordered)
 
 
 def apply_class_map(listing: Listing, class_map: ClassMap) -> Listing:
@@ -43,8 +49,9 @@ def require_labels(listing: Listing) -> None:
     loose = list(listing.table.image[listing.table.label == ""])
     if loose:
         raise InputError(
-            f"{len(loose):,} images have no class: {some(loose, 3)}. "
-            'Put each in a folder named for its class, or give the table a "label" column.'
+            f"there is no class for {counted(len(loose), 'image')}: {some(loose, 3)}. "
+            "Put each in a folder named for its class, or leave it out with exclude. For a table, "
+            "name the column that has the classes, as in columns: {label: species}."
         )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from adaptation.data.fingerprints import Fingerprint
+from adaptation.data.fingerprints import Fingerprint, is_blank
 from adaptation.data.images import rgb_image
 from adaptation.errors import InputError, located
 
@@ -96,4 +96,5 @@ def _rgb_pixels(image: Any) -> np.ndarray:
 
 def _fingerprint(pixels: np.ndarray) -> Fingerprint:
     digest = hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
-    return Fingerprint(digest[:32], min(pixels.shape[:2]))
+    image = Image.fromarray(pixels)
+    return Fingerprint(digest[:32], *image.size, is_blank(image))

@@ -1,7 +1,6 @@
-"""Decoding: any common image file to the square RGB pixels that a sweep stores."""
+"""Any picture, as a file, an array or a PIL image, to the square pixels that a sweep stores."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -9,13 +8,17 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
+from adaptation.data.decoding import decode
+from adaptation.data.formats import Unreadable
+from adaptation.data.tones import to_rgb
 from adaptation.errors import InputError
+from adaptation.settings import Fit
 
-MAX_PIXELS = 150_000_000
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules.
+OVERSAMPLING = 4  # A JPEG is decoded at no less than this many times the side that is wanted.
+THUMBNAIL = 32
+_PADDING = (128, 128, 128)
 
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image
 Item = TypeVar("Item")
@@ -24,41 +27,10 @@ Result = TypeVar("Result")
 
 def read_image(path: str | os.PathLike[str], at_least: int | None = None) -> Image.Image:
     """An image upright and in RGB. A JPEG may be decoded smaller, down to `at_least` px."""
-    return _decode(Path(path), at_least)[0]
-
-
-def short_side(path: Path) -> int:
-    """The short side of an image, once it is known to decode to its end."""
-    return _decode(path, at_least=1)[1]
-
-
-def _decode(path: Path, at_least: int | None) -> tuple[Image.Image, int]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            side = min(image.size)
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels")
-            if at_least:
-                image.draft(None, (at_least, at_least))
-            return to_rgb(image), side
-    except UnidentifiedImageError:
-        cause = "not a JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF or JPEG 2000 image"
-        raise InputError(f"{path}: {cause if path.stat().st_size else 'empty file'}") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def to_rgb(image: Image.Image) -> Image.Image:
-    """Follow EXIF orientation, stretch deep greys over 0 to 255, and put transparency on white."""
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        values = np.nan_to_num(np.asarray(image, dtype=np.float64))
-        values = (values - values.min()) * (255 / (np.ptp(values) or 1))
-        image = Image.fromarray(values.round().astype(np.uint8))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+        return decode(Path(path), at_least).image
+    except Unreadable as cause:
+        raise InputError(f"{path}: {cause}.") from None
 
 
 def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
@@ -90,23 +62,43 @@ def _from_array(array: np.ndarray) -> Image.Image:
 def rgb_image(picture: Picture, at_least: int | None = None) -> Image.Image:
     if isinstance(picture, np.ndarray):
         picture = _from_array(picture)
-    return to_rgb(picture) if isinstance(picture, Image.Image) else read_image(picture, at_least)
+    if isinstance(picture, Image.Image):
+        return to_rgb(ImageOps.exif_transpose(picture))
+    return read_image(picture, at_least)
 
 
-def square(picture: Picture, side: int) -> np.ndarray:
-    """Pixels (side, side, 3): the centre square, resized with antialiased bilinear filtering."""
-    image = rgb_image(picture, at_least=4 * side)
+def square(picture: Picture, side: int, fit: Fit = "crop") -> np.ndarray:
+    return fitted(rgb_image(picture, OVERSAMPLING * side), side, fit)
+
+
+def fitted(image: Image.Image, side: int, fit: Fit) -> np.ndarray:
+    """Pixels (side, side, 3), resized with antialiased bilinear filtering."""
+    bilinear = Image.Resampling.BILINEAR
+    if fit == "squash":
+        return np.asarray(image.resize((side, side), bilinear))
+    if fit == "pad":
+        width, height = (max(round(side * length / max(image.size)), 1) for length in image.size)
+        padded = Image.new("RGB", (side, side), _PADDING)
+        corner = (side - width) // 2, (side - height) // 2
+        padded.paste(image.resize((width, height), bilinear), corner)
+        return np.asarray(padded)
     short = min(image.size)
     left, top = (image.width - short) // 2, (image.height - short) // 2
-    box = (left, top, left + short, top + short)
-    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, box))
+    return np.asarray(image.resize((side, side), bilinear, (left, top, left + short, top + short)))
+
+
+def thumbnail(image: Image.Image) -> np.ndarray:
+    """The whole image, squashed small and grey, for comparing with others."""
+    small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=3)
+    return np.asarray(small.convert("L"))
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Result]]:
     """Results in order, a chunk at a time so that memory stays flat. Pillow releases the GIL."""
     threads = os.cpu_count() or 1
-    parts = [items[start : start + 32] for start in range(0, len(items), 32)]
+    size = min(max(len(items) // (16 * threads), 1), 32)
+    parts = [items[start : start + size] for start in range(0, len(items), size)]
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(parts), 4 * threads):
-            wave = parts[start : start + 4 * threads]
+        for start in range(0, len(parts), 8 * threads):
+            wave = parts[start : start + 8 * threads]
             yield from pool.map(lambda part: [work(item) for item in part], wave)

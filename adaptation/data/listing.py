@@ -2,35 +2,44 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from adaptation.data.datasets import DatasetImages
-from adaptation.data.fingerprints import Fingerprint, fingerprint_images
-from adaptation.data.images import in_parallel, square
+from adaptation.data.fingerprints import Fingerprint, cached_thumbnails, fingerprint_images
+from adaptation.data.images import in_parallel, rgb_image, square, thumbnail
+from adaptation.data.spool import Spool
+from adaptation.settings import Fit
+
+ID = "id:"  # In front of the name of a table's unused column that may identify groups.
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A row for each image: `image` (a path or a name), `label` and `group`, empty if unknown.
+    """A row for each image: `image` (a path or a name), `label`, `group` and `subgroup`.
 
-    Images that come in an array or a dataset, not as files, are `pixels`, at the table's index.
+    The last three are empty if unknown. Images that come in an array or a dataset, not as files,
+    are `pixels`, at the table's index. `notes` say what of the source was left out, and `doubts`
+    what in it may not be as the user means.
     """
 
     table: pd.DataFrame
     pixels: np.ndarray | DatasetImages | None = None
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    spool: Spool | None = None
 
     @classmethod
     def of(
         cls,
         images: Sequence[str],
         labels: Sequence[str] | str = "",
-        groups: Sequence[str] | str = "",
         pixels: np.ndarray | DatasetImages | None = None,
     ) -> "Listing":
-        return cls(pd.DataFrame({"image": images, "label": labels, "group": groups}), pixels)
+        columns = {"image": images, "label": labels, "group": "", "subgroup": ""}
+        return cls(pd.DataFrame(columns), pixels)
 
     @classmethod
     def of_pixels(
@@ -41,39 +50,62 @@ class Listing:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __getitem__(self, mask: np.ndarray | pd.Series) -> "Listing":
-        return Listing(self.table[mask], self.pixels)
+    def __getitem__(self, rows: np.ndarray | pd.Series | slice) -> "Listing":
+        return replace(self, table=self.table[rows])
+
+    @property
+    def from_catalogue(self) -> bool:
+        return isinstance(self.pixels, np.ndarray)
 
     def relabelled(self, labels: pd.Series | str) -> "Listing":
-        return Listing(self.table.assign(label=labels), self.pixels)
+        return replace(self, table=self.table.assign(label=labels))
 
-    def fingerprinted(self) -> "Listing":
-        """With `digest`, `side`, `fault` and `unit`, in an order that depends on content alone.
+    def fingerprinted(self, spool: Spool | None = None) -> "Listing":
+        """With a Fingerprint's columns, `side` and `unit`, in an order that content alone sets.
 
         Images of one `unit` are not independent: they share a group, or are copies.
         """
         if self.pixels is None:
-            prints = fingerprint_images(list(self.table.image))
+            prints = fingerprint_images(list(self.table.image), spool)
         elif isinstance(self.pixels, DatasetImages):
             prints = [self.pixels.fingerprints[row] for row in self.table.index]
         else:
-            side = min(self.pixels.shape[1:3])
+            height, width = self.pixels.shape[1:3]
             hashes = (hashlib.sha256(self.pixels[row].tobytes()) for row in self.table.index)
-            prints = [Fingerprint(hashed.hexdigest()[:32], side) for hashed in hashes]
+            prints = [Fingerprint(hashed.hexdigest()[:32], width, height) for hashed in hashes]
         table = self.table.join(pd.DataFrame(prints, self.table.index, Fingerprint._fields))
+        table["side"] = np.minimum(table.width, table.height)
         # An array's images go by name, which ties CIFAR-10-C's rows to those of CIFAR-10.
-        alone = table.image if isinstance(self.pixels, np.ndarray) else table.digest
+        alone = table.image if self.from_catalogue else table.digest
         table["unit"] = table.group.where(table.group != "", alone)
-        return Listing(table.sort_values(["digest", "label", "group"], kind="stable"), self.pixels)
+        ordered = table.sort_values(["digest", "label", "group"], kind="stable")
+        return replace(self, table=ordered, spool=spool)
 
-    def decoded(self, side: int) -> Iterator[np.ndarray]:
+    def decoded(self, side: int, fit: Fit = "crop") -> Iterator[np.ndarray]:
         """The images in chunks (n, side, side, 3), decoded on all cores if they can be."""
         if isinstance(self.pixels, DatasetImages):
             read = self.pixels.pixels
-            return (square(read(row), side)[None] for row in self.table.index)
+            return (square(read(row), side, fit)[None] for row in self.table.index)
         if self.pixels is None:
             pictures = list(self.table.image)
         else:
             pixels = np.asarray(self.pixels)
             pictures = [pixels[row] for row in self.table.index]
-        return map(np.stack, in_parallel(lambda picture: square(picture, side), pictures))
+        digests = list(self.table.digest) if self.spool else []
+
+        def decode(row: int) -> np.ndarray:
+            kept = self.spool.get(digests[row], side) if self.spool else None
+            return square(pictures[row], side, fit) if kept is None else kept
+
+        return map(np.stack, in_parallel(decode, range(len(pictures))))
+
+    def thumbnails(self) -> np.ndarray:
+        """Those of a fingerprinted listing, as (n, side, side)."""
+        if self.pixels is None:
+            return cached_thumbnails(self.table.digest)
+        read = (
+            self.pixels.pixels
+            if isinstance(self.pixels, DatasetImages)
+            else self.pixels.__getitem__
+        )
+        return np.stack([thumbnail(rgb_image(read(row))) for row in self.table.index])

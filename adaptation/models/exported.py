@@ -22,16 +22,16 @@ from adaptation.errors import InputError
 from adaptation.models.backbones import Backbone
 from adaptation.models.confidence import log_odds
 from adaptation.models.network import Classifier, Encoder, serialise
-from adaptation.settings import Precision
+from adaptation.settings import Fit, Precision
 
-FORMAT = 1
+FORMAT = 2
+_TIMM_CROP_MODES = {"crop": "center", "pad": "border", "squash": "squash"}
 FILES = _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 
 
 class Card(BaseModel):
     """What goes with the weights. An image whose log-odds are under the threshold is flagged."""
 
-    format_version: int = FORMAT
     protocol: str
     seed: int
     classes: list[str]
@@ -43,6 +43,12 @@ class Card(BaseModel):
     metrics: dict[str, float]
     backbone: Backbone
     backbone_label: str | None = None
+    fit: Fit = "crop"
+
+    @property
+    def format_version(self) -> int:
+        """The oldest that can hold it. A reader of format 1 would crop every image."""
+        return 1 if self.fit == "crop" else 2
 
 
 def _timm_model(card: Card) -> Any:
@@ -75,6 +81,7 @@ def save_model(model: Classifier, card: Card, folder: Path) -> None:
         "mean": backbone.mean,
         "std": backbone.std,
         "crop_pct": 1.0,
+        "crop_mode": _TIMM_CROP_MODES[card.fit],
         "interpolation": "bilinear",
     }
     kept = ("first_conv", "classifier", "fixed_input_size")
@@ -87,7 +94,8 @@ def save_model(model: Classifier, card: Card, folder: Path) -> None:
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _WEIGHTS).write_bytes(serialise(whole))
-    (folder / _CONFIG).write_text(json.dumps(card.model_dump() | for_timm, indent=2))
+    config = {"format_version": card.format_version} | card.model_dump() | for_timm
+    (folder / _CONFIG).write_text(json.dumps(config, indent=2))
 
 
 class AdaptedModel:
@@ -108,7 +116,7 @@ class AdaptedModel:
         size = 8 * self._model.encoder.batch_size
         for start in range(0, len(pictures), size):
             chunks = in_parallel(
-                lambda p: square(p, card.stored_size), pictures[start : start + size]
+                lambda p: square(p, card.stored_size, card.fit), pictures[start : start + size]
             )
             parts.append(self._logits(torch.from_numpy(np.concatenate(list(chunks)))))
         logits = np.concatenate(parts)

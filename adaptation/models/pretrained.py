@@ -11,11 +11,16 @@ from adaptation.data.fingerprints import file_digest
 from adaptation.errors import InputError
 from adaptation.models.backbones import Backbone, BackboneSource
 
+_LAYOUT = 2  # Of a folder in the cache.
+
 
 @dataclass(frozen=True)
 class Pretrained:
+    """`notes` tell of choices that were made in reading a checkpoint."""
+
     backbone: Backbone
     weights: Path
+    notes: list[str]
 
 
 def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained:
@@ -30,17 +35,19 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
     content = checkpoint and file_digest(checkpoint)
     model = _folder_digests(source.folder) if source.folder else source.architecture
     options = source.model_dump(include={"arguments", "prefix"}, exclude_defaults=True)
-    recipe = json.dumps([model, content, image_size, version("timm"), *options.items()])
+    recipe = json.dumps([_LAYOUT, model, content, image_size, version("timm"), *options.items()])
     folder = cache_folder() / "backbones" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     if not folder.exists():
         from adaptation.models.checkpoints import convert
 
         with building(folder) as draft:
-            backbone = convert(source, checkpoint, image_size, draft / "weights")
+            backbone, notes = convert(source, checkpoint, image_size, draft / "weights")
             (draft / "backbone.json").write_text(backbone.model_dump_json())
+            (draft / "notes.json").write_text(json.dumps(notes))
     backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())
     normalisation = source.model_dump(include={"mean", "std"}, exclude_none=True)
-    return Pretrained(backbone.model_copy(update=normalisation), folder / "weights")
+    notes = json.loads((folder / "notes.json").read_bytes())
+    return Pretrained(backbone.model_copy(update=normalisation), folder / "weights", notes)
 
 
 def _folder_digests(folder: Path) -> list[str]:

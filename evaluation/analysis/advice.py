@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from adaptation.errors import some
+from adaptation.errors import counted, some
 from evaluation.analysis.aims import Rule
 from evaluation.analysis.caveats import latency_devices
 from evaluation.analysis.contest import Contest
@@ -14,7 +14,7 @@ from evaluation.analysis.criteria import NOBODY
 from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.verdicts import BOTH, IMAGES, TIED, UNDECIDED, WORSE, Verdicts
 from evaluation.metrics import METRICS
-from evaluation.wording import cost, counted, duration, joined, share
+from evaluation.wording import cost, duration, joined, share
 
 
 class Advice:

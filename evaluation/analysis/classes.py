@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from adaptation.errors import some
+from adaptation.errors import counted, some
 from evaluation.analysis.entrants import Entrants
-from evaluation.wording import counted
 
 _NEGLECT = 0.1  # A recall up to this is "almost never".
 _FEW = 10  # With fewer images, even a perfect recall might be 0.7.

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from adaptation.data.files import read_table
+from adaptation.data.headers import column_key
+from adaptation.data.tables import read_table
 from adaptation.errors import InputError, located, some
 from evaluation.analysis.entrants import parsed
+from evaluation.analysis.numbers import decimal_marks, read_numbers
 from evaluation.metrics import COSTS, LARGEST_FRACTION, METRICS, QUALITIES
 
 PAPER = Path(__file__).with_name("paper.csv")
@@ -33,21 +35,25 @@ _SUMMARY = (
 
 
 def read_results(path: Path, warn: Callable[[str], None] = warnings.warn) -> pd.DataFrame:
-    """A CSV or Parquet table of `protocol`, metrics and any `backbone`. A repeat is a seed."""
-    table = read_table(path, ["protocol"])
-    table.columns = table.columns.str.replace(r"[ -]+", "_", regex=True).str.removesuffix("_mean")
+    """A table of `protocol`, metrics and any `backbone`. A repeat is a seed."""
+    table = read_table(path, ["protocol", *_KNOWN])
+    found = list(table.columns)
+    table.columns = [column_key(name).removesuffix("_mean") for name in found]
+    if list(table).count("protocol") != 1:
+        raise InputError(f'{path} needs one column named "protocol", but has {some(found, 20)}.')
     if (summaries := table.protocol.str.fullmatch(_SUMMARY)).any():
         warn(f"Left out as a summary of other rows: {_cells(table.protocol[summaries])}.")
         table = table[~summaries]
+    marks = decimal_marks(table.loc[:, table.columns.isin(_KNOWN)].to_numpy().ravel())
     for name in [name for name in COSTS if list(table).count(name) == 1]:
         cells = table[name][~table[name].str.lower().isin(_MISSING)]
-        if (unread := ~pd.to_numeric(cells, errors="coerce").between(0, np.inf, "neither")).any():
+        if (unread := ~read_numbers(cells, marks).between(0, np.inf, "neither")).any():
             warn(f"{name} is not used, as it needs plain numbers over 0: {_cells(cells[unread])}.")
             table = table.drop(columns=name)
     if unknown := _unknown_numbers(table):
         warn(f"Not used, as no metric has that name: {some(unknown, 20)}.")
     with located(path):
-        results = _results(table)
+        results = _results(table, marks)
         _check_scales(table, results, warn)
     if (means := _means_of_the_rest(results)).any():
         warn(f"Is this a protocol? It is the mean of the others: {_cells(table.protocol[means])}.")
@@ -73,7 +79,7 @@ def _unknown_numbers(table: pd.DataFrame) -> list[str]:
     return found
 
 
-def _results(table: pd.DataFrame) -> pd.DataFrame:
+def _results(table: pd.DataFrame, marks: set[str]) -> pd.DataFrame:
     numeric = [column for column in table if column in _KNOWN]
     if table.empty or not set(numeric) & set(METRICS):
         raise InputError(
@@ -84,10 +90,10 @@ def _results(table: pd.DataFrame) -> pd.DataFrame:
     names = {name: str(parsed(name) or name) for name in table.protocol.unique()}
     results = pd.DataFrame({"protocol": table.protocol.map(names)})
     for column in numeric:
-        if numeric.count(column) > 1 or f"{column}.1" in table:
+        if numeric.count(column) > 1:
             raise InputError(f'it has two columns for "{column}". Keep one.')
         cells = table[column]
-        results[column] = pd.to_numeric(cells, errors="coerce").astype(float)
+        results[column] = read_numbers(cells, marks)
         unread = ~np.isfinite(results[column]) & ~cells.str.lower().isin(_MISSING)
         _refuse(cells, unread, "a number such as 0.85")
     if "status" in table:
@@ -104,7 +110,7 @@ def _backbones(table: pd.DataFrame) -> dict[str, pd.Series]:
     """A blank among several backbones could be any of them."""
     if "backbone" not in table:
         return {}
-    if list(table).count("backbone") > 1 or "backbone.1" in table:
+    if list(table).count("backbone") > 1:
         raise InputError('it has two columns for "backbone". Keep one.')
     blank = table.backbone == ""
     if table.backbone[~blank].nunique() > 1:

@@ -11,6 +11,7 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from adaptation.errors import counted
 from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
 from evaluation.analysis.entrants import entrant_name
 from evaluation.analysis.intervals import effect_table, interval_table
@@ -18,7 +19,7 @@ from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
 from evaluation.report import diagnostics, figures, tables
 from evaluation.report.style import COLOURS, to_svg
-from evaluation.wording import counted, joined, to_csv
+from evaluation.wording import joined, to_csv
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,15 @@ from typer import Argument, Option
 
 
 def init(
-    folder: Annotated[Path, Argument(metavar="DATA_FOLDER", help="Your images.")],
+    folder: Annotated[Path, Argument(metavar="DATA_FOLDER", help="Your images, or a table.")],
     to: Annotated[Path, Option(help="The sweep file to write.")] = Path("sweep.yaml"),
 ) -> None:
     """Look at a folder of images, and write a commented sweep for it."""
+    from adaptation.progress import watched_by
+    from orchestrator.cli.progress import progress_display
     from orchestrator.inputs.first_sweep import write_first_sweep
 
-    budget = write_first_sweep(folder, to)
-    command = shlex.join(["adaptsweep", "run", str(to), "--budget", budget])
-    typer.echo(f"Wrote {to}. Next: {command}", err=True)
+    with watched_by(progress_display().counted):
+        written = write_first_sweep(folder, to)
+    command = shlex.join(["adaptsweep", "run", str(to), "--budget", written.budget])
+    typer.echo("\n".join([*written.account, f"Wrote {to}. Next: {command}"]), err=True)

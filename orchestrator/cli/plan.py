@@ -33,8 +33,9 @@ def plan(
 
 
 def _text(plan: dict[str, Any]) -> str:
+    from adaptation.errors import counted
     from evaluation.analysis.entrants import entrant_name
-    from evaluation.wording import counted, duration
+    from evaluation.wording import duration
     from orchestrator.results.text import paragraph
 
     labels = [backbone["label"] for backbone in plan["backbones"]]

@@ -1,18 +1,24 @@
 """Showing a sweep's progress: a live bar on a terminal or in a notebook, and lines elsewhere."""
 
+import time
 from html import escape
 from math import inf
 
 from rich.console import Console
+from rich.control import Control
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
+from rich.segment import ControlType
 
+from adaptation.progress import Tally
 from evaluation.wording import duration
 from orchestrator.execution.resources import Share
 from orchestrator.observer import Observer
 from orchestrator.planning.progress import Progress
 
+_STARTING = "Starting workers"
 _LINE_SECONDS = 15
+_TALLY_SECONDS, _LIVE_TALLY_SECONDS = 5, 0.2
 
 
 def progress_display() -> Observer:
@@ -42,9 +48,28 @@ def _line(progress: Progress) -> str:
     return f"{line}. Leading: {progress.leader}" if progress.leader else line
 
 
+def _tally_line(tally: Tally) -> str:
+    total = "" if tally.total is None else f" of {tally.total:,}"
+    return f"{tally.activity} images: {tally.done:,}{total}"
+
+
 class _Messages(Observer):
+    _tally_seconds: float = _TALLY_SECONDS
+
     def __init__(self, console: Console) -> None:
         self._console = console
+        self._tally_due = time.monotonic() + self._tally_seconds
+
+    def note(self, message: str) -> None:
+        self._console.print(f"Note: {message}")
+
+    def counted(self, tally: Tally) -> None:
+        if not tally.finished and time.monotonic() >= self._tally_due:
+            self._show_tally(_tally_line(tally))
+            self._tally_due = time.monotonic() + self._tally_seconds
+
+    def _show_tally(self, line: str) -> None:
+        self._console.print(line)
 
     def warn(self, message: str) -> None:
         self._console.print(f"Warning: {message}", style="yellow")
@@ -65,11 +90,30 @@ class _Lines(_Messages):
 
 
 class _TerminalBar(_Messages):
+    _tally_seconds = _LIVE_TALLY_SECONDS
+
+    def __init__(self, console: Console) -> None:
+        super().__init__(console)
+        columns = BarColumn(24), TextColumn("{task.description}", markup=False)
+        self._bar = Bar(*columns, console=console, transient=True, redirect_stdout=False)
+        self._task = self._bar.add_task(_STARTING, total=None)
+
+    def counted(self, tally: Tally) -> None:
+        super().counted(tally)
+        if tally.finished:
+            self._show_tally("")
+
+    def _show_tally(self, line: str) -> None:
+        if self._bar.live.is_started:
+            self._bar.update(self._task, description=line or _STARTING)
+        else:
+            self._console.control(
+                Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
+            )
+            self._console.print(line, end="")
+
     def started(self, share: Share, slots: int) -> None:
         super().started(share, slots)
-        columns = BarColumn(24), TextColumn("{task.description}", markup=False)
-        self._bar = Bar(*columns, console=self._console, transient=True, redirect_stdout=False)
-        self._task = self._bar.add_task("Starting workers", total=None)
         self._bar.start()
 
     def progressed(self, progress: Progress) -> None:
@@ -86,7 +130,7 @@ class _NotebookBar(_Messages):
         from IPython.display import DisplayHandle
 
         self._handle, self._resources = DisplayHandle(), _resources(share, slots)
-        self._handle.display(self._content("Starting workers", 0), raw=True)
+        self._handle.display(self._content(_STARTING, 0), raw=True)
 
     def progressed(self, progress: Progress) -> None:
         self._handle.update(self._content(_line(progress), progress.share), raw=True)

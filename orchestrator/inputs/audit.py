@@ -1,61 +1,42 @@
 """The audit: what is in the data, and what in it would make the results misleading."""
 
-from itertools import combinations
-
 import pandas as pd
 
-from adaptation.errors import some
-from orchestrator.inputs.image_sets import Part, Survey
-
-_SPLITS = {"train", "validation", "test"}
+from evaluation.wording import joined
+from orchestrator.inputs.flaws import flaws
+from orchestrator.inputs.image_sets import Survey
+from orchestrator.inputs.leaks import compared_with_train, leaks, sample_size
 
 
 def audit(survey: Survey) -> list[str]:
-    """A warning for each leak between sets, and for each doubtful thing within one."""
-    warnings = []
-    for (role, first), (other_role, second) in combinations(survey.parts, 2):
-        if role in _SPLITS:
-            warnings += _copies(first, second)
-        if other_role in _SPLITS:
-            warnings += _shared_groups(first, second)
+    """A warning for each doubt about a source, each leak between sets, and each flaw in one."""
+    return [*survey.doubts, *leaks(survey), *flaws(survey)]
+
+
+def what_was_tested(survey: Survey) -> list[str]:
+    """The reach of the search for leaks, so that finding none claims no more than that."""
+    lines = ["Every image was decoded, and every set searched for exact copies from the splits."]
+    extents = []
+    for part in compared_with_train(survey):
+        count, total = sample_size(survey.train, part), len(part.listing)
+        extents.append(f"{part.name} ({'all' if count == total else f'{count:,} of {total:,}'})")
+    if extents:
+        lines.append(
+            f"Searched for flipped, cropped or resized copies from train: {joined(extents)}."
+        )
+    splits = survey.train, survey.validation, survey.test
+    grouped = [part.name for part in splits if (part.listing.table.group != "").any()]
+    if len(grouped) > 1:
+        return [*lines, f"Groups were compared between {joined(grouped)}."]
+    return [*lines, "Groups were not compared: for that, the splits need a table's columns.group."]
+
+
+def image_counts(survey: Survey) -> dict[str, int]:
+    """By each set's name, with its role in front where an earlier set has that name."""
+    counts: dict[str, int] = {}
     for role, part in survey.parts:
-        warnings += _conflicting_labels(part)
-        absent = sorted(set(part.classes) - set(part.listing.table.label))
-        if absent and role in _SPLITS:
-            warnings.append(f"{part.name} has no image of {some(absent)}.")
-        if role == "ood" and part.side > survey.train.side:
-            warnings.append(
-                f"{part.name} is sharper than the training images ({part.side} px against "
-                f"{survey.train.side}), which can raise its accuracy."
-            )
-    return warnings
-
-
-def _copies(first: Part, second: Part) -> list[str]:
-    ours = first.listing.table.drop_duplicates("digest")
-    pairs = second.listing.table.merge(ours, on="digest")
-    if pairs.empty:
-        return []
-    same_file = pairs.image_x == pairs.image_y
-    examples = some(
-        pairs.image_x.where(same_file, pairs.image_x + " = " + pairs.image_y).tolist(), 3
-    )
-    return [f"Leak: {second.name} repeats {len(pairs):,} of {first.name}'s images: {examples}."]
-
-
-def _shared_groups(first: Part, second: Part) -> list[str]:
-    shared = sorted((set(first.listing.table.group) & set(second.listing.table.group)) - {""})
-    if not shared:
-        return []
-    return [f"Leak: {first.name} and {second.name} share the groups {some(shared)}."]
-
-
-def _conflicting_labels(part: Part) -> list[str]:
-    distinct = part.listing.table.drop_duplicates(["digest", "label"])
-    images = distinct.image[distinct.digest.duplicated(keep=False)].tolist()
-    if not images:
-        return []
-    return [f"{part.name} holds copies of an image under different classes: {some(images, 4)}."]
+        counts[f"{role}/{part.name}" if part.name in counts else part.name] = len(part.listing)
+    return counts
 
 
 def set_sizes(survey: Survey) -> pd.DataFrame:
@@ -75,7 +56,7 @@ def class_counts(survey: Survey) -> pd.DataFrame:
 def splits_table(survey: Survey) -> pd.DataFrame:
     """Which image went where."""
     tables = [
-        part.listing.table[["image", "label", "group", "digest"]].assign(
+        part.listing.table[["image", "label", "group", "digest", "subgroup"]].assign(
             split=role, dataset=part.name
         )
         for role, part in survey.parts

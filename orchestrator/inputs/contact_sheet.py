@@ -21,7 +21,7 @@ def contact_sheet(sweep: Sweep, survey: Survey) -> bytes:
 
 
 def _sample(part: Part) -> np.ndarray:
-    return np.concatenate(list(part.limited(_COLUMNS, 0).listing.decoded(part.side)))
+    return np.concatenate(list(part.limited(_COLUMNS, 0).pixels()))
 
 
 def _rows(sweep: Sweep, survey: Survey) -> list[tuple[str, np.ndarray]]:

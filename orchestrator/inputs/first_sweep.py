@@ -1,26 +1,29 @@
 """A first, commented sweep file for a folder of images."""
 
-import json
 import math
 import os
+import posixpath
+from dataclasses import dataclass
 from pathlib import Path
+from textwrap import wrap
 
-from adaptation.data.files import TABLES, read_table
-from adaptation.errors import InputError
-from orchestrator.inputs.image_sets import take_survey
+from adaptation.data.files import existing
+from adaptation.data.folders import scan
+from adaptation.data.listing import ID
+from adaptation.data.usual_names import split_named
+from adaptation.errors import InputError, counted, some
+from orchestrator.inputs.image_sets import Survey, take_survey
+from orchestrator.inputs.layout.discovery import discover, discover_table
+from orchestrator.inputs.layout.findings import Findings, as_yaml
 from orchestrator.spec.data import Data
 
-_SPLIT_NAMES = {
-    "train": ("train", "training"),
-    "validation": ("val", "valid", "validation", "dev"),
-    "test": ("test", "testing"),
-}
 _DEFAULT_SPLITS = {"validation": 0.15, "test": 0.2}
+_NO_OOD = "# ood: [other-camera, {path: sketches, class_map: {puppy: dog, blank: null}}]"
 _TEMPLATE = """\
 # Look at the data with `adaptsweep check`, then start with `adaptsweep run --budget {budget}`.
 # A budget ends with the best answer so far, and the same command goes on from there.
 #
-# Found {images:,} images in {classes} classes, with a median short side of {side} px.
+{account}
 name: {name}
 
 # From fast to strong. Add any timm model, or {{name: resnet50, weights: my-weights.pth}}.
@@ -43,7 +46,8 @@ data:
   validation: {validation}
   test: {test}
   # The same classes under other conditions. Without them there is no OOD accuracy.
-  # ood: [other-camera, {{path: sketches, class_map: {{puppy: dog, blank: null}}}}]
+  {ood}
+  fit: crop  # The centre square. pad and squash keep the whole of a long image.
   corruptions: {{samples: {samples}}}  # Spread over the test images and 75 corruptions.
   # Images of none of the classes. Add a folder of real ones: noise is a weak test.
   anomalies: [{{dataset: blobs, limit: 200}}, {{dataset: gaussian, limit: 200}}]
@@ -82,67 +86,119 @@ _FOR_UNEVEN_CLASSES = {
 _PIXELS_A_MINUTE = 2_500_000  # A rough budget: on two cores, the probes take a third of it.
 
 
-def write_first_sweep(folder: Path, target: Path) -> str:
-    """Returns the budget that it suggests."""
+@dataclass(frozen=True)
+class FirstSweep:
+    """The `account` says what was found, used and left out. The `budget` is a suggestion."""
+
+    account: list[str]
+    budget: str
+
+
+def write_first_sweep(given: Path, target: Path) -> FirstSweep:
+    """For a folder, or for a table."""
     if target.is_dir() or (target.exists() and target.stat().st_size):
         raise InputError(f"{target} exists. Choose another file with --to.")
-    folder, beside = folder.resolve(), target.resolve().parent
-    if beside.is_relative_to(folder):
+    given, beside = existing(given).resolve(), target.resolve().parent
+    if beside.is_relative_to(given):
         raise InputError(
-            f"{target} would be inside {folder}, and data folders are never written to. "
+            f"{target} would be inside {given}, and data folders are never written to. "
             "Work from another folder, or give --to a path outside it."
         )
-    root, sources = _layout(folder)
-    survey = take_survey(Data.model_validate({"root": str(root), **sources}), image_size=224)
-    side = int(survey.train.listing.table.side.median())
+    if given.is_dir():
+        contents = scan(given)
+        found, present = discover(given, contents), [given / name for name in contents.images]
+        root = _named_from_above(given, found)
+    else:
+        root, found, present = given.parent, discover_table(given), []
+    survey = _survey(root, found)
+    account = [*_describe(survey, found), *found.notes, *_left_out(given, present, survey)]
     near = os.path.relpath(root, beside)
+    values = {"name": given.stem, "root": str(root) if near.startswith("../..") else near}
     texts = {
-        "name": folder.stem,
-        "root": str(root) if near.startswith("../..") else near,
-        **sources,
+        key: as_yaml(value) for key, value in (_DEFAULT_SPLITS | values | found.splits).items()
     }
-    quoted = {key: json.dumps(text, ensure_ascii=False) for key, text in texts.items()}
-    sizes = survey.train.listing.table.label.value_counts()
-    images = sum(len(part.listing) for _, part in survey.parts)
-    image_size = min(max(32 * round(side / 32), 64), 224)
-    patched_size = max(28 * math.ceil(image_size / 28), 112)  # DINOv2 takes patches of 14 px.
-    minutes = 5 * math.ceil(images * patched_size**2 / _PIXELS_A_MINUTE / 5)
-    budget = f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h"
-    content = _TEMPLATE.format(
-        budget=budget,
-        images=images,
-        classes=len(survey.train.classes),
-        side=side,
-        image_size=image_size,
-        patched_size=patched_size,
-        samples=75 * min(max(math.ceil(len(survey.test.listing) / 75), 4), 20),
-        **(_DEFAULT_SPLITS | quoted),
-        **(_FOR_UNEVEN_CLASSES if sizes.max() >= _UNEVEN * sizes.min() else _FOR_EVEN_CLASSES),
+    texts["ood"] = f"ood: {as_yaml(found.ood)}" if found.ood else _NO_OOD
+    texts["account"] = "\n".join(
+        f"# {line}"
+        for note in account
+        for line in wrap(_printable(note), 98, subsequent_indent="  ")
     )
+    texts |= _sized_for(survey)
     beside.mkdir(parents=True, exist_ok=True)
-    target.write_text(content, encoding="utf-8")
-    return budget
+    target.write_text(_TEMPLATE.format(**texts), encoding="utf-8")
+    return FirstSweep(account, texts["budget"])
 
 
-def _layout(folder: Path) -> tuple[Path, dict[str, str]]:
-    """The root and the sources: splits by their usual names, a table of paths, or class folders."""
-    children = [child for child in sorted(folder.glob("[!.]*")) if child.is_dir()]
-    tables = [child for child in sorted(folder.glob("[!.]*")) if child.suffix.lower() in TABLES]
-    named = {
-        child.stem.lower(): child.name for child in [*children, *filter(_lists_images, tables)]
-    }
-    splits = {
-        key: named[name] for key, names in _SPLIT_NAMES.items() for name in names if name in named
-    }
-    if "train" in splits:
-        return folder, splits
-    if table := next(filter(_lists_images, tables), None):
-        return folder, {"train": table.name}
-    return folder.parent, {"train": folder.name}
+def _named_from_above(folder: Path, found: Findings) -> Path:
+    """The root. A folder that itself holds the classes is named from its parent, not as "."."""
+    if any(source["path"] != "." for source in found.splits.values()):
+        return folder
+    for source in found.splits.values():
+        source["path"] = folder.name
+    return folder.parent
 
 
-def _lists_images(table: Path) -> bool:
+def _survey(root: Path, found: Findings) -> Survey:
     try:
-        return len(read_table(table, ["path", "label"])) > 0
-    except InputError:
-        return False
+        return take_survey(
+            Data.model_validate({"root": str(root), "ood": found.ood, **found.splits}), 224
+        )
+    except InputError as error:
+        tried = [f"  {split}: {as_yaml(source)}" for split, source in found.splits.items()]
+        lines = [str(error), f"No sweep file was written. From {root}, it would have read:"]
+        raise InputError("\n".join([*lines, *tried, *found.notes])) from None
+
+
+def _describe(survey: Survey, found: Findings) -> list[str]:
+    train, images = survey.train, sum(len(part.listing) for _, part in survey.parts)
+    lines = [
+        f"Found {images:,} images with a median short side of "
+        f"{train.listing.table.side.median():.0f} px, in {len(train.classes)} classes: "
+        f"{some(train.classes, 10)}."
+    ]
+    for part in (train, survey.validation, survey.test):
+        origin = "split from the training images"
+        if source := found.splits.get(part.name):
+            origin = f"from {source['path']}"
+        lines.append(f"{part.name}: {counted(len(part.listing), 'image')}, {origin}.")
+    for name in (name.removeprefix(ID) for name in train.listing.table if name.startswith(ID)):
+        lines.append(
+            f"The column {as_yaml(name)} repeats. If images with one value must not be split "
+            f"apart, as a patient's, add group: {as_yaml(name)} to columns."
+        )
+    return lines
+
+
+def _left_out(root: Path, present: list[Path], survey: Survey) -> list[str]:
+    """Whatever the layout, each image is either in a set or counted here."""
+    used = {os.path.normpath(path) for _, part in survey.parts for path in part.listing.table.image}
+    unused = [path.relative_to(root).as_posix() for path in present if str(path) not in used]
+    if not unused:
+        return []
+    places = dict.fromkeys(posixpath.dirname(name) or name for name in unused)
+    note = f"Left out {counted(len(unused), 'image')}: {some(list(places))}."
+    if tests := [place for place in places if split_named(posixpath.basename(place)) == "test"]:
+        note += f" With no labels, {tests[0]} can go to `adaptsweep predict` once there is a model."
+    return [note]
+
+
+def _printable(text: str) -> str:
+    """YAML allows no control character, even in a comment."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def _sized_for(survey: Survey) -> dict[str, str]:
+    """The template's values that follow from the images."""
+    table = survey.train.listing.table
+    image_size = min(max(32 * round(int(table.side.median()) / 32), 64), 224)
+    patched_size = max(28 * math.ceil(image_size / 28), 112)  # DINOv2 takes patches of 14 px.
+    images = sum(len(part.listing) for _, part in survey.parts)
+    minutes = 5 * math.ceil(images * patched_size**2 / _PIXELS_A_MINUTE / 5)
+    sizes = table.label.value_counts()
+    return {
+        "budget": f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h",
+        "image_size": str(image_size),
+        "patched_size": str(patched_size),
+        "samples": str(75 * min(max(math.ceil(len(survey.test.listing) / 75), 4), 20)),
+        **(_FOR_UNEVEN_CLASSES if sizes.max() >= _UNEVEN * sizes.min() else _FOR_EVEN_CLASSES),
+    }

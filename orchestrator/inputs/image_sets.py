@@ -23,7 +23,9 @@ from adaptation.data.files import list_frame, list_path
 from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import hold_out, subset
+from adaptation.data.spool import Spool
 from adaptation.errors import InputError, located
+from adaptation.settings import Fit
 from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
 from orchestrator.spec.data import Data, Source
@@ -38,18 +40,28 @@ class Part:
     side: int
     classes: tuple[str, ...]
     dropped: int = 0
+    fit: Fit = "crop"
 
     @cached_property
     def step(self) -> Images:
         table = self.listing.table
         rows = (table.digest + "\t" + table.label + "\t" + table.unit).str.cat(sep="\n")
         content = hashlib.sha256(rows.encode()).hexdigest()
-        return Images(content, len(table), self.side, self.classes)
+        return Images(content, len(table), self.side, self.classes, self.fit)
 
     @property
     def labels(self) -> np.ndarray:
         """Class indices; -1 for anomalies."""
         return pd.Index(self.classes, dtype=str).get_indexer(self.listing.table.label)
+
+    @property
+    def lengths(self) -> pd.Series:
+        """The side of each image that its square spans."""
+        table = self.listing.table
+        return table.side if self.fit == "crop" else table[["width", "height"]].max(axis=1)
+
+    def pixels(self) -> Iterator[np.ndarray]:
+        return self.listing.decoded(self.side, self.fit)
 
     def limited(self, limit: int, seed: int) -> "Part":
         return replace(self, listing=subset(self.listing, limit, seed))
@@ -57,11 +69,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Survey:
+    """`notes` say what was left out of each source, and `doubts` what may not be as it is meant."""
+
     train: Part
     validation: Part
     test: Part
     ood: list[Part]
     anomalies: list[Part]
+    notes: list[str]
+    doubts: list[str]
 
     @property
     def parts(self) -> list[tuple[str, Part]]:
@@ -71,18 +87,18 @@ class Survey:
 
     def sized(self, image_size: int, stored_size: int | None) -> "Survey":
         """The same images, as they are stored for a network that takes `image_size` px."""
-        side = stored_size or max(min(image_size, int(self.train.listing.table.side.median())), 8)
+        side = stored_size or max(min(image_size, int(self.train.lengths.median())), 8)
         train, validation, test, *anomalies = (
             replace(part, side=side)
             for part in (self.train, self.validation, self.test, *self.anomalies)
         )
         # A shifted set keeps its own sharpness, up to what the network takes.
-        ood = [replace(p, side=min(image_size, int(p.listing.table.side.max()))) for p in self.ood]
-        return Survey(train, validation, test, ood, anomalies)
+        ood = [replace(p, side=min(image_size, int(p.lengths.max()))) for p in self.ood]
+        return Survey(train, validation, test, ood, anomalies, self.notes, self.doubts)
 
 
-def take_survey(data: Data, image_size: int) -> Survey:
-    reader = _Reader(data)
+def take_survey(data: Data, image_size: int, spool: Spool | None = None) -> Survey:
+    reader = _Reader(data, spool)
     sources = {p: source for p, source in data.sources.items() if source.dataset not in SYNTHETIC}
     read: dict[str, tuple[Listing, int]] = {}
     for place, source in sources.items():
@@ -101,16 +117,20 @@ def take_survey(data: Data, image_size: int) -> Survey:
         else:
             splits[name] = read[f"data.{name}"]
     splits["train"] = train, read["data.train"][1]
-    parts = {name: Part(name, s[0], image_size, reader.classes, s[1]) for name, s in splits.items()}
+
+    def part(name: str, listing: Listing, dropped: int, classes: tuple[str, ...]) -> Part:
+        return Part(name, listing, image_size, classes, dropped, data.fit)
+
+    parts = [part(name, *splits[name], reader.classes) for name in ("train", "validation", "test")]
 
     ood, anomalies = [], []
     for place, source in sources.items():
         listing, dropped = read[place]
         if place.startswith("data.ood"):
-            ood.append(Part(source.title, listing, image_size, reader.classes, dropped))
+            ood.append(part(source.title, listing, dropped, reader.classes))
         elif place.startswith("data.anomalies"):
-            anomalies.append(Part(source.title, listing.relabelled(""), image_size, (), dropped))
-    survey = Survey(parts["train"], parts["validation"], parts["test"], ood, anomalies)
+            anomalies.append(part(source.title, listing.relabelled(""), dropped, ()))
+    survey = Survey(parts[0], parts[1], parts[2], ood, anomalies, reader.notes, reader.doubts)
     return survey.sized(image_size, data.stored_size)
 
 
@@ -123,8 +143,10 @@ def default_split(dataset: str, place: str) -> str:
 class _Reader:
     """Reads sources one by one, training set first, and gathers their faults."""
 
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    def __init__(self, data: Data, spool: Spool | None) -> None:
+        self.data, self.spool = data, spool
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
         self.classes: tuple[str, ...] = ()
         self.faults: list[str] = []
 
@@ -142,9 +164,13 @@ class _Reader:
         listing = apply_class_map(listing, source.class_map)
         if source.dataset and labelled and self.classes:
             listing = apply_class_map(listing, self._aliases(source.dataset, listing))
-        listing, dropped = listing.fingerprinted(), found - len(listing)
+        self.notes += [f"{place}: {note}" for note in listing.notes]
+        self.doubts += [f"{place}: {doubt}" for doubt in listing.doubts]
+        # Under a limit, most images may never be stored.
+        listing = listing.fingerprinted(None if source.limit else self.spool)
+        dropped = found - len(listing)
         with self.noting(place):
-            require_readable(listing.table.fault.tolist())
+            require_readable(listing.table.image, listing.table.fault)
         if place == "data.train":
             require_labels(listing)
             listing = match_classes(listing, class_names(listing.table.label))
@@ -164,13 +190,16 @@ class _Reader:
         if source.dataset:
             split = source.split or default_split(source.dataset, place)
             return CATALOGUE[source.dataset].listing(split)
+        root = Path(self.data.root)
         if place not in self.data.in_memory:
-            return list_path(self.data.locate(source.path or ""), source.split)
+            return list_path(self.data.locate(source.path or ""), source, root, source.class_map)
         content = self.data.in_memory[place]
         if isinstance(content, pd.DataFrame):
-            return list_frame(content, Path(self.data.root), source.split)
-        if source.split:
-            raise InputError("a dataset object has no splits. Give the part that you want.")
+            return list_frame(content, source, root, source.class_map)
+        if source.split or source.exclude or source.table_keys:
+            raise InputError(
+                "a dataset object has no splits, columns or files. Give the part that you want."
+            )
         images = DatasetImages(content)
         return Listing.of_pixels(source.title, images, images.labels)
 

@@ -1,6 +1,6 @@
 """Bringing weights and images into the store. Only the driver needs to see the user's files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,9 +9,11 @@ import pandas as pd
 from adaptation.data.catalogue import cifar10c
 from adaptation.data.classes import match_classes
 from adaptation.data.listing import Listing
+from adaptation.data.spool import Spool
 from adaptation.errors import InputError, located
 from adaptation.keys import Step
 from adaptation.models.pretrained import Pretrained, fetch_backbone
+from adaptation.progress import counting
 from adaptation.steps import Images, ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.corruptions.sampling import CELLS
@@ -33,12 +35,20 @@ class Ingest:
 
     Making one downloads, lists and checks everything, and stores nothing. `sweep` has its
     backbones' defaults filled in, `inputs` has one for each, and `survey` is at the largest size.
+    If it is `for_storing`, large images that it decodes to check them are not decoded again.
     """
 
-    def __init__(self, sweep: Sweep) -> None:
-        fetched = _fetch_backbones(sweep)
+    def __init__(self, sweep: Sweep, for_storing: bool = False) -> None:
+        fetched, data = _fetch_backbones(sweep), sweep.data
+        sizes = [each.backbone.image_size for each in fetched]
+        self.spool = Spool([data.stored_size] if data.stored_size else sizes, data.fit)
+        self.backbone_notes = [
+            f'backbone "{entry.title}": {note}'
+            for entry, each in zip(sweep.backbones, fetched, strict=True)
+            for note in each.notes
+        ]
         self.sweep = sweep.suited_to([each.backbone for each in fetched])
-        self.survey = take_survey(sweep.data, max(each.backbone.image_size for each in fetched))
+        self.survey = take_survey(data, max(sizes), self.spool if for_storing else None)
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
         self.inputs = tuple(map(self._inputs, fetched))
@@ -134,7 +144,14 @@ def _unit_numbers(units: list[str]) -> np.ndarray:
 
 def _write_part(part: Part, attempt: Attempt) -> None:
     units = _unit_numbers(part.listing.table.unit.tolist())
-    attempt.write_images(part.listing.decoded(part.side), part.labels, units)
+    attempt.write_images(_counted_pixels(part), part.labels, units)
+
+
+def _counted_pixels(part: Part) -> Iterator[np.ndarray]:
+    with counting("Storing", len(part.listing)) as add:
+        for chunk in part.pixels():
+            add(len(chunk))
+            yield chunk
 
 
 def _write_noise(noise: Noise, attempt: Attempt) -> None:

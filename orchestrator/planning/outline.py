@@ -4,9 +4,9 @@ from typing import Any
 
 from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.data.downloads import Download
-from adaptation.errors import redact
+from adaptation.errors import counted, redact
 from adaptation.methods.protocols import searched_bases
-from evaluation.wording import counted, joined
+from evaluation.wording import joined
 from orchestrator.spec.backbones import Entry
 from orchestrator.spec.sweep import Sweep
 

@@ -15,10 +15,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adaptation.errors import counted
 from evaluation.analysis.contenders import Contenders
 from evaluation.analysis.criteria import Criteria
 from evaluation.metrics import METRICS
-from evaluation.wording import counted, joined
+from evaluation.wording import joined
 from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Look, Programme
 
 _LUCK = 0.05  # How much better than its first seed an entrant might turn out.

@@ -55,6 +55,7 @@ def export_run(
         metrics={name: metrics[name] for name in METRICS if name in metrics},
         backbone=network.weights.backbone,
         backbone_label=run.backbone,
+        fit=plan.sweep.data.fit,
     )
     save_model(model, card, folder)
     return f"{entrant_name(run.protocol, run.backbone, len(labels) > 1)}, seed {run.seed}"

@@ -51,7 +51,7 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         "summary": {"protocol": _TEXT, "n_seeds": _INTEGER}
         | {f"{metric}_{what}": _NUMBER for metric in METRICS for what in ("mean", "std")}
         | {"pareto": _FLAG},
-        "splits": _columns(_TEXT, "split dataset path label group digest"),
+        "splits": _columns(_TEXT, "split dataset path label group digest subgroup"),
         "contributions": _columns(_TEXT, "protocol metric")
         | {"unit": pa.uint64(), "contribution": _NUMBER, "weight": _NUMBER},
         "reliability": _RUN

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from adaptation.errors import some
+from adaptation.errors import counted, some
 from evaluation.analysis.entrants import entrant_name
-from evaluation.wording import counted, duration
+from evaluation.wording import duration
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.reader import Output
 from orchestrator.results.text import aligned

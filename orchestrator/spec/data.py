@@ -13,25 +13,21 @@ from pydantic import (
 )
 
 from adaptation.data.catalogue import CATALOGUE
+from adaptation.data.reading import Reading
 from adaptation.errors import InputError, suggest
-from adaptation.settings import (
-    Listed,
-    Settings,
-)
+from adaptation.settings import Fit, Listed, Settings, Text
 from evaluation.corruptions.sampling import CELLS
 from evaluation.synthetic_anomalies import SYNTHETIC
 from orchestrator.spec.backbones import Side
 
-Text = Annotated[str, Field(min_length=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Source(Settings):
+class Source(Reading):
     """Images from a `path`, or a `dataset` of the catalogue."""
 
     path: Text | None = None
     dataset: str | None = None
-    split: str | None = None
     name: Text | None = None
     limit: PositiveInt | None = None
     class_map: dict[str, Text | None] = Field(default_factory=dict)
@@ -48,6 +44,9 @@ class Source(Settings):
         known = [*CATALOGUE, *SYNTHETIC]
         if self.dataset is not None and self.dataset not in known:
             raise InputError(f'no dataset "{self.dataset}". {suggest(self.dataset, known)}')
+        if self.dataset and (self.exclude or self.table_keys):
+            key = self.table_keys[0] if self.table_keys else "exclude"
+            raise InputError(f"{key} goes with a path, and not with a dataset. Remove it.")
         if self.split and self.dataset in CATALOGUE:
             splits = CATALOGUE[self.dataset].splits
             if self.split not in splits:
@@ -106,6 +105,7 @@ class Data(Settings):
     ood: Listed[Source] = ()
     anomalies: Listed[Source] = ()
     corruptions: Corruptions | None = Field(default_factory=Corruptions)
+    fit: Fit = "crop"
     stored_size: Side | None = None
     seed: Seed = 0
     _in_memory: dict[str, Any] = PrivateAttr(default_factory=dict)

@@ -31,13 +31,14 @@ from adaptation.settings import (
     AtLeastOne,
     Many,
     Settings,
+    Text,
     Vat,
 )
 from evaluation.analysis.aims import Aims, Rule, metric_name
 from evaluation.analysis.criteria import margin_of
 from evaluation.metrics import METRICS
 from orchestrator.spec.backbones import Entry, Side, backbones_type
-from orchestrator.spec.data import Data, Seed, Text
+from orchestrator.spec.data import Data, Seed
 
 VERSION = 1
 MAX_RUNS = 100_000

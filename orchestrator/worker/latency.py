@@ -6,8 +6,8 @@ from statistics import median
 import torch
 
 from adaptation.devices import device_name
+from adaptation.errors import counted
 from adaptation.models.network import Classifier, new_head
-from evaluation.wording import counted
 from orchestrator.planning.steps import Latency
 from orchestrator.worker.job import Job, Result
 

@@ -44,7 +44,7 @@ def test_the_user_sees_the_table_the_advice_and_the_files_and_none_of_rays_noise
     assert re.search(r"\S+ \* +0\.\d{3}", finished.stdout) and "\nUse " in finished.stdout
     assert str(out / "report.html") in finished.stdout
     assert "smallest learning rate tried" in finished.stderr
-    ours = r"Warning: |Each trial gets |[\d,]+ of [\d,]+ steps done"
+    ours = r"Warning: |Each trial gets |\w+ images: |[\d,]+ of [\d,]+ steps done"
     assert [line for line in finished.stderr.splitlines() if not re.match(ours, line)] == []
 
 

@@ -1,0 +1,134 @@
+"""What a table's columns are likely to hold. These guesses are only ever told to the user."""
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
+
+import pandas as pd
+
+from adaptation.data.classes import fold
+from adaptation.data.formats import named_as_image
+from adaptation.data.headers import column_key
+from adaptation.data.labels import as_flags
+from adaptation.data.parquet import EMBEDDED
+from adaptation.data.usual_names import named_as_mask, split_named, words
+
+# Each from the likeliest on.
+PATH_NAMES = (
+    *("path", "file_name", "filename", "filepath", "file_path", "filepaths", "image_path"),
+    *("img_path", "file", "image", "img", "images", "image_name", "image_id", "fname", "id"),
+)
+LABEL_NAMES = (
+    *("label", "labels", "class", "class_name", "classname", "label_name", "category", "target"),
+    *("choice", "diagnosis", "dx", "species", "breed", "class_id", "classid", "category_id", "y"),
+)
+SPLIT_NAMES = ("split", "set", "subset", "partition", "usage", "phase", "stage", "fold", "data_set")
+USUAL_NAMES = (*PATH_NAMES, *LABEL_NAMES, "group", "subgroup", "split")
+
+_ID_WORDS = {"id", "uid", "patient", "subject", "lesion", "case", "study", "series", "session"}
+_ID_WORDS |= {"video", "slide", "specimen", "individual", "person", "user", "sequence", "seq"}
+_ABOUT_THE_FILE = {"width", "height", "size", "format", "date", "time", "created", "updated", "url"}
+_ABOUT_THE_FILE |= {"annotator", "annotation", "author", "photographer", "license", "licence"}
+_SAMPLE = 200
+
+
+def _rank(name: str, usual: Sequence[str]) -> int:
+    return usual.index(column_key(name)) if column_key(name) in usual else len(usual)
+
+
+def _distinct(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, ~table.columns.duplicated()]
+
+
+def guess_path(table: pd.DataFrame, finds: Callable[[str], bool] | None = None) -> str | None:
+    """The column that names the most images that it `finds`, or else that looks as if it did."""
+    merits = {}
+    for name, cells in _distinct(table).iloc[:: max(len(table) // _SAMPLE, 1)].items():
+        rank, values = _rank(name, PATH_NAMES), set(cells) - {""}
+        usual, suffixed = rank < len(PATH_NAMES), any(map(named_as_image, values))
+        if values == {EMBEDDED}:
+            found = len(cells) if usual else 0
+        elif finds is None:
+            found = len(values) if usual or suffixed else 0
+        else:
+            found = sum(map(finds, values))
+        if 2 * found >= len(values) and found and (usual or suffixed or 2 * found > len(cells)):
+            merits[name] = not named_as_mask(name), suffixed, found, values != {EMBEDDED}, -rank
+    return max(merits, key=merits.__getitem__, default=None)
+
+
+def guess_split(table: pd.DataFrame) -> tuple[str, dict[str, str]] | None:
+    """The column that says which rows are for training, and the split that each value means."""
+    for name in sorted(_distinct(table), key=lambda name: _rank(name, SPLIT_NAMES)):
+        values = list(_distinct(table)[name].value_counts().index.drop("", errors="ignore"))
+        if column_key(name) in LABEL_NAMES or not 1 < len(values) <= 10:
+            continue
+        meant = {value: split for value in values if (split := split_named(value))}
+        if (flagged := split_named(name)) and as_flags(pd.Series(values)).notna().all():
+            other = "test" if flagged == "train" else "train"  # As in is_train, or is_valid.
+            flags = zip(values, as_flags(pd.Series(values)), strict=True)
+            meant = {value: flagged if flag else other for value, flag in flags}
+            if set(words(name)) == {"train"}:  # A one-hot class of vehicles.
+                continue
+        if "train" in meant.values() and (
+            column_key(name) in SPLIT_NAMES or len(set(meant.values())) > 1
+        ):
+            return name, meant
+    return None
+
+
+def guess_label(table: pd.DataFrame, taken: Collection[str]) -> list[list[str]]:
+    """The plausible readings, from the likeliest on. Each is one column, or several if one-hot."""
+    free = _distinct(table).drop(columns=list(taken))
+    named = [name for name in free if column_key(name) in LABEL_NAMES and (free[name] != "").any()]
+    readings = [[name] for name in sorted(named, key=lambda name: _rank(name, LABEL_NAMES))]
+    if one_hot := _one_hot(free.drop(columns=named)):
+        readings.append(one_hot)
+    if readings:
+        return readings
+    others = [name for name in free if _may_be_classes(name, free[name])]
+    return [[name] for name in sorted(others, key=lambda name: not _hints_at_classes(name))]
+
+
+def _hints_at_classes(name: str) -> bool:
+    return not set(words(name)).isdisjoint(LABEL_NAMES)
+
+
+def _may_be_classes(name: str, cells: pd.Series) -> bool:
+    own = set(words(name))
+    about_else = own & (_ABOUT_THE_FILE | _ID_WORDS | {"group", "subgroup", *SPLIT_NAMES})
+    repeats = 2 <= cells.nunique() <= len(cells) / 2
+    return repeats and (_hints_at_classes(name) or not about_else)
+
+
+def _one_hot(table: pd.DataFrame) -> list[str]:
+    """The longest run of neighbouring flags with one set in each row, or else any long run."""
+    flags = {name: as_flags(cells) for name, cells in table.items()}
+    grouped = groupby(flags, key=lambda name: bool(flags[name].notna().all()))
+    runs = [list(names) for binary, names in grouped if binary]
+    exact = []
+    for run in runs:
+        for start in range(len(run)):
+            total = pd.Series(0, table.index)
+            for stop, name in enumerate(run[start:], start + 1):
+                if (total := total + flags[name].astype(int)).max() > 1:
+                    break
+                if total.min() == 1 and stop - start > 1:
+                    exact.append(run[start:stop])
+    # Flags that overlap are multi-label data, which reading them will then say.
+    return max(exact or [run for run in runs if len(run) > 2], key=len, default=[])
+
+
+def id_columns(table: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    """The columns whose values repeat as a patient's would: by their name, or within one class."""
+    table, classes, found = _distinct(table), labels.map(fold), []
+    for name, cells in table.items():
+        filled = cells[cells != ""]
+        own, count = set(words(name)), filled.nunique()
+        if not 2 <= count < len(filled) or own & _ABOUT_THE_FILE:
+            continue
+        if filled.groupby(classes).nunique().max() == 1:  # Another name for the class.
+            continue
+        small = len(filled) / 20 <= count <= len(filled) / 1.5 and count >= 2 * classes.nunique()
+        if own & _ID_WORDS or (small and classes.groupby(filled).nunique().max() == 1):
+            found.append(name)
+    return table[found]

@@ -1,0 +1,89 @@
+"""Decoding an image file of any format to upright RGB."""
+
+import logging
+import struct
+import warnings
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
+
+from adaptation.data.dicom import render_dicom
+from adaptation.data.formats import PILLOW_FORMATS, Unreadable, needs_extra, special_format
+from adaptation.data.tiff import render_tiff, require_known_bands
+from adaptation.data.tones import Rendering, depth_doubt, has_fourth_band, to_rgb
+
+MAX_PIXELS = 150_000_000
+MISSING = "no such file. Correct the name, or remove it from the list"
+BROKEN = "damaged, empty or no image. Replace or remove each"
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules.
+logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # It logs what it raises.
+
+_TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels. Shrink it, or cut it into tiles"
+_TRANSLUCENT = (
+    "hardly a pixel is opaque, so the picture is blended with white. If the fourth band is no "
+    "transparency, save these as RGB"
+)
+
+
+class Decoded(NamedTuple):
+    """`size` is that of the file's picture, which `image` may fall short of."""
+
+    image: Image.Image
+    size: tuple[int, int]
+    format: str
+    doubt: str
+    rule: str
+
+
+def decode(path: Path, at_least: int | None = None) -> Decoded:
+    """A JPEG may be decoded smaller, down to `at_least` px. Raises Unreadable."""
+    try:
+        with path.open("rb") as stream:
+            return _decode(stream, at_least)
+    except FileNotFoundError:
+        raise Unreadable(MISSING) from None
+    except Image.DecompressionBombError:
+        raise Unreadable(_TOO_LARGE) from None
+    except (UnidentifiedImageError, ValueError, SyntaxError, EOFError, struct.error):
+        raise Unreadable(BROKEN) from None
+    except OSError as error:
+        raise Unreadable(error.strerror or BROKEN) from None
+
+
+def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:
+    special = special_format(stream)
+    if special in ("DICOM", "HEIC"):
+        image, *rest = render_dicom(stream) if special == "DICOM" else _render_heic(stream)
+        return Decoded(to_rgb(image), image.size, special, *rest)
+    if special == "TIFF":
+        require_known_bands(stream)
+    opened = Image.open(stream, formats=PILLOW_FORMATS)
+    size, name = opened.size, "JPEG" if opened.format == "MPO" else str(opened.format)
+    if opened.width * opened.height > MAX_PIXELS:
+        raise Unreadable(_TOO_LARGE)
+    if at_least:
+        opened.draft(None, (at_least, at_least))
+    image, *rest = render_tiff(opened) if isinstance(opened, TiffImageFile) else _render(opened)
+    return Decoded(to_rgb(image), size, name, *rest)
+
+
+def _render(image: Image.Image) -> Rendering:
+    deep = image.mode.startswith("RGB") and ";16B" in str(getattr(image, "tile", ""))
+    ImageOps.exif_transpose(image, in_place=True)
+    if has_fourth_band(image):
+        return Rendering(image, _TRANSLUCENT)
+    return Rendering(image, depth_doubt(image) if deep else "")
+
+
+def _render_heic(stream: BinaryIO) -> Rendering:
+    """libheif turns it upright."""
+    try:
+        import pillow_heif
+    except ImportError:
+        raise needs_extra("HEIC") from None
+    try:
+        return Rendering(pillow_heif.open_heif(stream).to_pillow())
+    except RuntimeError:
+        raise Unreadable(BROKEN) from None

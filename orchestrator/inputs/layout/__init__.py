@@ -1,0 +1,1 @@
+"""Working out, for `init` alone, which sources a folder holds."""

@@ -1,0 +1,42 @@
+"""What a look at a folder found."""
+
+import glob
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+Keys = dict[str, Any]  # A source, as the sweep file has it. Its paths start at the folder.
+
+
+@dataclass
+class Findings:
+    """`splits` has train, and maybe validation and test. `notes` give each choice and its rival."""
+
+    splits: dict[str, Keys] = field(default_factory=dict)
+    ood: list[Keys] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def as_yaml(value: object) -> str:
+    """On one line. Text is always quoted, so that no name can be read as anything else."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    if list(value) == ["path"]:
+        return as_yaml(value["path"])
+    return _mapping(value)
+
+
+def _mapping(keys: Keys, quoted: bool = False) -> str:
+    pairs = [
+        f"{as_yaml(key) if quoted else key}: "
+        + (_mapping(item, key == "class_map") if isinstance(item, dict) else as_yaml(item))
+        for key, item in keys.items()
+    ]
+    return f"{{{', '.join(pairs)}}}"
+
+
+def only_at_top(name: str) -> str:
+    """A pattern for `exclude` that matches this file or folder, and no namesake further down."""
+    return f"/{glob.escape(name)}"
