@@ -16,7 +16,10 @@ from adaptation.data.tones import Rendering, depth_doubt, has_fourth_band, to_rg
 
 MAX_PIXELS = 150_000_000
 MISSING = "no such file. Correct the name, or remove it from the list"
-BROKEN = "damaged, empty or no image. Replace or remove each"
+BROKEN = (
+    "damaged, empty, or not a JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF, JPEG 2000, HEIC or DICOM "
+    "image. Replace or remove each"
+)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS rules.
 logging.getLogger("PIL.TiffImagePlugin").setLevel(logging.CRITICAL)  # It logs what it raises.
 

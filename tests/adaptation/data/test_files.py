@@ -1,10 +1,11 @@
-import pandas as pd
+from pathlib import Path
+
 import pytest
+from PIL import Image
 
 from adaptation import InputError
 from adaptation.data.files import list_path
-
-CLEAN = "path,label,group\na/1.png,no,01\na/2.png,NA,02\nb/é 3.png,01,02\n"
+from adaptation.data.reading import Reading
 
 
 def test_litter_is_ignored_and_every_image_is_found(tmp_path):
@@ -19,39 +20,39 @@ def test_litter_is_ignored_and_every_image_is_found(tmp_path):
     assert list(found.label) == ["cat", "cat", "chien été"]
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        CLEAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace(",", ", ").replace("path", "Path") + "\n,,\n",
-        CLEAN.replace("/", "\\"),
-    ],
-)
-def test_a_table_as_people_save_it_keeps_its_names_as_text(content, tmp_path):
-    (tmp_path / "t.csv").write_bytes(content.encode())
-    found = list_path(tmp_path / "t.csv").table
-    assert list(found.label) == ["no", "NA", "01"] and list(found.group) == ["01", "02", "02"]
-    assert found.image[2] == str(tmp_path / "b/é 3.png")
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
 
 
-def test_a_parquet_table_may_have_numbers_for_labels(tmp_path):
-    pd.DataFrame({"path": ["a.png", "b.png"], "label": [0, 1]}).to_parquet(tmp_path / "t.parquet")
-    assert list(list_path(tmp_path / "t.parquet").table.label) == ["0", "1"]
+def test_sidecars_are_skipped_and_counted_and_an_image_needs_no_suffix(tmp_path):
+    touch(tmp_path, "a/1.jpg", "a/1.jpg:Zone.Identifier", "a/1.jgw", "LICENSE", "a/raw.cr3")
+    (tmp_path / "a/split.py").write_text("P1 = 3")
+    Image.new("RGB", (8, 8)).save(tmp_path / "a/bare", "PNG")
+    found = list_path(tmp_path)
+    assert [Path(image).name for image in found.table.image] == ["1.jpg", "bare"]
+    assert "skipped 5 other files" in found.notes[0] and "raw.cr3" in found.doubts[0]
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (CLEAN.replace(",", ";").encode(), "separated by commas"),
-        (CLEAN.encode("cp1252"), "UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("NA", "").encode(), "label is empty on line 3"),
-        (CLEAN.replace("no", "no,thanks").encode(), "cannot be read"),
-        (b"path,label\n", "no rows"),
-    ],
+    "pattern", ["masks", "masks/", "*/masks/*", "**/masks/**", "/a/Masks", "*_m.png"]
 )
-def test_a_faulty_table_is_refused_with_its_cause(content, cause, tmp_path):
-    (tmp_path / "t.csv").write_bytes(content)
-    with pytest.raises(InputError, match=cause):
-        list_path(tmp_path / "t.csv")
+def test_exclude_takes_a_pattern_as_people_write_it(pattern, tmp_path):
+    touch(tmp_path, "a/1.png", "a/masks/1_m.png", "a/no-masks/1.png")
+    found = list_path(tmp_path, Reading(exclude=[pattern, "idle"]))
+    assert list(found.table.image) == [str(tmp_path / n) for n in ("a/1.png", "a/no-masks/1.png")]
+    assert found.notes == ("exclude leaves out 1 image.",)
+    assert found.doubts == ('exclude has "idle", which matches no image.',)
+
+
+@pytest.mark.parametrize("given", ["", "photos.zip"])
+def test_an_archive_is_to_be_unpacked(given, tmp_path):
+    touch(tmp_path, "photos.zip")
+    with pytest.raises(InputError, match="Unpack it"):
+        list_path(tmp_path / given)
+
+
+def test_a_tables_keys_are_refused_for_a_folder(tmp_path):
+    with pytest.raises(InputError, match="images is for tables"):
+        list_path(tmp_path, Reading(images="."))

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from adaptation import InputError
-from adaptation.data.images import read_image, short_side, square
+from adaptation.data.images import read_image, square
 
 
 @pytest.mark.parametrize(
@@ -45,4 +45,12 @@ def test_square_takes_the_centre_and_is_antialiased():
 def test_an_image_over_the_pixel_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.ppm").write_bytes(b"P5 13000 13000 255\n")
     with pytest.raises(InputError, match="limit of 150,000,000 pixels"):
-        short_side(tmp_path / "huge.ppm")
+        read_image(tmp_path / "huge.ppm")
+
+
+@pytest.mark.parametrize(("fit", "kept"), [("crop", 0), ("squash", 1 / 3), ("pad", 1 / 9)])
+def test_pad_and_squash_keep_what_lies_at_the_end_of_a_long_image(fit, kept):
+    wide = np.zeros((60, 180, 3), np.uint8)
+    wide[:, :60, 0] = 255
+    red, green, _ = square(wide, 36, fit).transpose(2, 0, 1).astype(float)
+    assert (red - green).mean() / 255 == pytest.approx(kept, abs=0.01)

@@ -1,6 +1,10 @@
 import argparse
+import os
+from collections import defaultdict, deque
 from fractions import Fraction
+from pathlib import Path
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -98,7 +102,7 @@ def test_torchvision_weights_give_torchvisions_features(tmp_path):
 def test_half_renamed_keys_are_refused_by_name(state, tmp_path):
     renamed = {key.replace("conv", "kernel"): value for key, value in state.items()}
     torch.save(renamed, tmp_path / "weights.pth")
-    with pytest.raises(InputError, match=r"lacks \d+ tensors.*conv1\.0\.weight"):
+    with pytest.raises(InputError, match=r"lacks \d+ tensors.*conv1\.0\.weight.*named differently"):
         load_encoder("test_resnet", tmp_path / "weights.pth")
 
 
@@ -108,10 +112,105 @@ def test_a_deeper_network_is_not_loaded_in_part(state, tmp_path):
         load_encoder("test_resnet", tmp_path / "weights.pth")
 
 
-def test_a_checkpoint_with_other_objects_is_not_unpickled(state, tmp_path):
-    torch.save({"model": state, "extra": Fraction(1, 3)}, tmp_path / "weights.pth")
-    with pytest.raises(InputError, match="cannot be read safely"):
-        load_encoder("test_resnet", tmp_path / "weights.pth")
+class Trap:
+    """Unpickling it makes a folder."""
+
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+class Options(dict):
+    pass
+
+
+def fetched(file, name="test_resnet", **keys):
+    return fetch_backbone(BackboneSource(name=name, weights=str(file), **keys), 32)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"_use_new_zipfile_serialization": False}, {"pickle_protocol": 4}]
+)
+@pytest.mark.filterwarnings("ignore:Detected pickle protocol")
+def test_a_checkpoints_other_objects_are_passed_over_and_never_run(options, state, data, tmp_path):
+    network = timm.create_model("test_resnet")
+    extras = Options(data=Path("data"), best=np.mean([0.8]), ratio=Fraction(1, 3), seen={1})
+    extras |= {"loss": torch.nn.CrossEntropyLoss(torch.ones(3)), "trap": Trap(tmp_path / "sprung")}
+    extras |= {"parent": extras, "curve": deque([np.ones(2)]), "counts": defaultdict(list, a=[1])}
+    whole = {
+        "state_dict": under("model.", state),
+        "optimizer_states": [torch.optim.Adam(network.parameters()).state_dict()],
+        "hyper_parameters": extras,
+    }
+    torch.save(whole, tmp_path / "last.ckpt", **options)
+    found = fetched(tmp_path / "last.ckpt")
+    assert found.backbone == fetched(data / "test_resnet.safetensors").backbone and not found.notes
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_pickled_network_gives_its_weights(state, data, tmp_path):
+    (network := timm.create_model("test_resnet")).load_state_dict(state)
+    torch.save(network, tmp_path / "whole.pt")
+    assert (
+        fetched(tmp_path / "whole.pt").backbone
+        == fetched(data / "test_resnet.safetensors").backbone
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_and_a_damaged_file_are_refused(tmp_path):
+    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(tmp_path / "script.pt")
+    (tmp_path / "page.pt").write_text("<html>Not found</html>")
+    for name in ("script.pt", "page.pt"):
+        with pytest.raises(InputError, match="cannot be read safely"):
+            fetched(tmp_path / name)
+
+
+def test_the_copy_that_was_taken_is_named_until_a_prefix_chooses(state, tmp_path):
+    torch.save({"state_dict": state, "state_dict_ema": other(state)}, file := tmp_path / "w.pth")
+    (note,) = fetched(file).notes
+    assert '"state_dict" was taken' in note and 'prefix to "state_dict_ema"' in note
+    averaged = fetched(file, prefix="state_dict_ema")
+    assert not averaged.notes and not load_file(averaged.weights)["conv1.0.weight"].any()
+
+
+def test_blocks_that_a_sequential_has_numbered_give_its_features(tmp_path):
+    body = torch.nn.Sequential(*list(torchvision.models.resnet18().children())[:-1]).eval()
+    torch.save({"state_dict": under("backbone.", body.state_dict())}, tmp_path / "w.pth")
+    encoder = load_encoder("resnet18", tmp_path / "w.pth").eval()
+    expected = body((pictures(2) - encoder.mean) / encoder.std).flatten(1)
+    assert torch.allclose(encoder(pictures(2)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "note"),
+    [
+        ("test_resnet", {"in_chans": 1}, "one channel"),
+        ("test_vit", {"in_chans": 1, "img_size": 32}, "one channel"),
+        ("test_vit", {"global_pool": "avg", "img_size": 32}, "average"),
+    ],
+)
+def test_a_variant_gives_the_features_that_it_had(name, arguments, note, tmp_path):
+    reference = timm.create_model(name, num_classes=0, **arguments).eval()
+    torch.save(reference.state_dict(), tmp_path / "w.pth")
+    grey = torch.randn(2, 1, 32, 32).expand(-1, 3, -1, -1)
+    found = load_encoder(name, tmp_path / "w.pth").eval().body(grey)
+    assert torch.allclose(found, reference(grey[:, : arguments.get("in_chans", 3)]), atol=1e-4)
+    assert note in fetched(tmp_path / "w.pth", name).notes[0]
+
+
+def test_torchvisions_own_layout_is_named_as_such(tmp_path):
+    torch.save(torchvision.models.mobilenet_v3_small().state_dict(), tmp_path / "w.pth")
+    with pytest.raises(InputError, match=r"features\.0\.0\.weight.*torchvision's layout"):
+        fetched(tmp_path / "w.pth", "mobilenetv3_small_100")
+
+
+def test_a_tensor_of_another_shape_is_named(state, tmp_path):
+    torch.save(state | {"bn1.bias": torch.ones(3)}, tmp_path / "w.pth")
+    with pytest.raises(InputError, match=r"bn1\.bias is \[3\], not \[\d+\]"):
+        fetched(tmp_path / "w.pth")
 
 
 def test_a_vit_takes_another_size_and_keeps_its_own_normalisation(data):

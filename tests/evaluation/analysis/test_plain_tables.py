@@ -23,6 +23,20 @@ def pareto(tmp_path):
     return run
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "LP;0,912;1.410,5\nFT;0,95;1.500",
+        "LP;91,2 %;1\u00a0410,5\nFT;95%;1500",
+        "LP;91.2%;1,410.5\nFT;9.5e-1;1,500",
+    ],
+)
+def test_numbers_are_read_as_a_spreadsheet_writes_them(tmp_path, rows):
+    (tmp_path / "t.csv").write_text(f"Results\n\nprotocol;mca;train_seconds\n{rows}", "utf-16")
+    found = read_results(tmp_path / "t.csv")
+    assert list(found.mca) == [0.912, 0.95] and list(found.train_seconds) == [1410.5, 1500]
+
+
 def test_columns_may_be_written_as_words_and_values_as_percentages(tmp_path):
     (tmp_path / "t.csv").write_text("Protocol,OOD accuracy,mca_mean\nLP,81.9,69.1\n")
     (row,) = read_results(tmp_path / "t.csv").to_dict("records")
@@ -60,7 +74,8 @@ def test_an_error_under_one_percent_is_named_and_kept_among_percentages(pareto):
         (CLEAN.replace("0.17", "17.1"), r'rms_corrupted should be a fraction.*"17\.1" on line 2'),
         ("protocol,mca\nLP,51\nFT,0.6\nLP+FT,62\n", r'a percentage.*"0\.6" on line 3'),
         (CLEAN.replace("0.17", "-1"), '"-1" on line 2'),
-        (CLEAN.replace("0.77", '"0,77"'), '"0,77" on line 3'),
+        ('protocol,mca,train_seconds\nLP,70,"1,410"\n', '"1,410" on line 2'),
+        (CLEAN.replace("0.77", "0.7.7"), r'"0\.7\.7" on line 3'),
         ("protocol,accuracy\nLP,0.5\n", "Its columns are protocol, accuracy"),
     ],
 )

@@ -9,7 +9,6 @@ from adaptation import InputError
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.image_sets import take_survey
 from orchestrator.spec.data import Data
-from orchestrator.spec.reader import read_sweep
 from tests.support import cli, picture, write_classes, write_sweep
 
 
@@ -84,34 +83,6 @@ def test_output_never_goes_into_a_data_folder(data, tmp_path):
     result = cli("run", write_sweep(tmp_path / "s.yaml", data), "--out", data / "train/runs")
     assert result.exit_code == 2 and "never written to" in result.stderr
     assert cli("init", data, "--to", data / "sweep.yaml").exit_code == 2
-
-
-@pytest.mark.parametrize(("folder", "tested"), [("", 24), ("train", 12)])
-def test_init_finds_the_layout_and_overwrites_nothing(data, tmp_path, folder, tested):
-    file = tmp_path / "sweep.yaml"
-    assert cli("init", data / folder, "--to", file).exit_code == 0
-    found = take_survey(read_sweep(file).data, 64)
-    assert found.train.classes == ("a", "b", "c") and len(found.test.listing) == tested
-    assert "exists" in cli("init", data / folder, "--to", file).stderr
-
-
-@pytest.mark.parametrize(("rare", "weights"), [(20, "none"), (8, "balanced")])
-def test_init_makes_uneven_classes_count_alike(tmp_path, rare, weights):
-    write_classes(write_classes(tmp_path / "data", ["a"], 30), ["b"], rare, seed=1)
-    cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
-    sweep = read_sweep(tmp_path / "sweep.yaml")
-    assert sweep.lp.class_weights == sweep.ft.class_weights == weights and sweep.search.widen
-    balanced = (
-        "balanced_accuracy" in sweep.aims.defaults,
-        sweep.search.metric == "balanced_accuracy",
-    )
-    assert balanced == (weights == "balanced",) * 2
-
-
-def test_init_quotes_an_odd_folder_name(tmp_path):
-    folder = write_classes(tmp_path / 'no: "#1" {é}', ["a", "b"], 8)
-    cli("init", folder, "--to", tmp_path / "sweep.yaml")
-    assert read_sweep(tmp_path / "sweep.yaml").data.train.path == folder.name
 
 
 def test_the_quickstarts_digits_need_no_download(tmp_path):

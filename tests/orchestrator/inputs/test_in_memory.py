@@ -99,10 +99,13 @@ BLANK = Image.new("RGB", (8, 8))
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (pd.DataFrame({"file": ["a.png"]}), 'needs one column named "path"'),
+        (pd.DataFrame({"file": ["a.png"]}), 'no column "path"'),
         (pd.DataFrame(columns=["path", "label"]), "has no rows"),
         (pd.DataFrame({"path": ["a", "b"], "label": ["x", None]}), "label is empty on row 1"),
-        (pd.DataFrame({"path": ["gone.png"], "label": ["x"]}), "gone.png: No such file"),
+        (
+            pd.DataFrame({"path": ["gone.png"], "label": ["x"]}),
+            'is found for 1 name, such as "gone.png"',
+        ),
         (iter([]), "list_iterator is no source"),
         ([], "the dataset is empty"),
         ([{"image": BLANK, "label": 0}], "item 0: it holds a dict"),

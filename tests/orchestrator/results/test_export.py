@@ -113,6 +113,21 @@ def test_mistakes_are_refused_with_their_cause(swept, exported, tmp_path):
     assert "not a JPEG" in refusal("predict", exported, swept[0])
     assert "not a whole exported model" in refusal("predict", swept[1], swept[0])
     config = json.loads((exported / "config.json").read_text())
-    (exported / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(InputError, match="model format 2"):
+    (exported / "config.json").write_text(json.dumps(config | {"format_version": 3}))
+    with pytest.raises(InputError, match="model format 3"):
         load_model(exported)
+
+
+@pytest.mark.parametrize("fit", ["pad", "squash"])
+def test_the_exported_model_fits_a_long_image_as_its_training_did(fit, own_data, tmp_path):
+    for path in own_data.glob("t*/*/*.png"):
+        Image.open(path).resize((64, 24)).save(path)
+    changes = {"data": {"fit": fit}, "grid": {"protocols": ["LP"]}}
+    run_here(write_sweep(tmp_path / "s.yaml", own_data, **changes), out := tmp_path / "out")
+    cli("export", out, "LP", "--to", tmp_path / "model")
+    held = table(out, "splits").query("split == 'test'")
+    found = load_model(tmp_path / "model").predict(held.path)
+    bins = table(out, "reliability").query("suite == 'id' and scaled")
+    assert found.confidence.mean() == pytest.approx(np.average(bins.confidence, weights=bins.n))
+    config = json.loads((tmp_path / "model/config.json").read_bytes())
+    assert (config["fit"], config["format_version"], config["stored_size"]) == (fit, 2, 32)

@@ -1,0 +1,156 @@
+import json
+from random import Random
+
+import pandas as pd
+import pytest
+
+from orchestrator.inputs.image_sets import take_survey
+from orchestrator.spec.reader import read_sweep
+from tests.orchestrator.inputs.layouts import CLASSES, LAYOUTS, SIZES, write_layout
+from tests.support import cli, write_classes
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_layout_and_dialect_gives_the_same_classes_and_counts(layout, seed, data, tmp_path):
+    write_layout(layout, tmp_path / "data", Random(f"{layout.__name__} {seed}"))
+    written = cli("init", tmp_path / "data", "--to", file := tmp_path / "sweep.yaml")
+    assert written.exit_code == 0, written.stderr
+    backbone = f"backbone={{name: test_resnet, weights: {data}/test_resnet.safetensors}}"
+    quick = "--set", backbone, "--set", "data.corruptions=null"
+    found = json.loads(cli("check", file, "--json", "--out", tmp_path / "out", *quick).stdout)
+    assert (found["classes"], found["sets"], found["warnings"]) == (CLASSES, SIZES, [])
+
+
+@pytest.fixture
+def init(tmp_path):
+    """Gives the survey of what `init` wrote for the folder "data", and all that it said."""
+
+    def run(given="data"):
+        said = cli("init", tmp_path / given, "--to", tmp_path / "sweep.yaml").stderr
+        assert "Wrote" in said, said
+        return take_survey(read_sweep(tmp_path / "sweep.yaml").data, 32), said
+
+    return run
+
+
+def sizes(survey):
+    return [len(part.listing) for _, part in survey.parts]
+
+
+def write_kaggle(folder, test_names=range(4)):
+    """Test images bear the same names as training images."""
+    write_classes(folder, ["train_images"], 20)
+    write_classes(folder, ["test_images"], len(test_names), seed=1)
+    pd.DataFrame({"id": test_names, "label": 0}).to_csv(
+        folder / "sample_submission.csv", index=False
+    )
+    table = pd.DataFrame({"id": range(20), "label": [0, 1] * 10, "target": list("ab" * 10)})
+    table.to_csv(folder / "train.csv", index=False)
+
+
+@pytest.mark.parametrize("tested", [4, 20])
+def test_kaggles_layout_is_read_from_its_table_and_the_rest_is_accounted_for(
+    init, tested, tmp_path
+):
+    write_kaggle(tmp_path / "data", range(tested))
+    found, said = init()
+    assert found.train.classes == ("0", "1") and sum(sizes(found)) == 20
+    assert all("train_images" in image for image in found.test.listing.table.image)
+    for fact in ("sample_submission.csv", f"{tested} images: test_images", "target: columns.label"):
+        assert fact in said
+    assert "# Left out sample_submission.csv" in (tmp_path / "sweep.yaml").read_text()
+
+
+def test_a_table_may_be_given_by_itself(init, tmp_path):
+    write_kaggle(tmp_path / "data")
+    assert sum(sizes(init("data/train.csv")[0])) == 20
+
+
+def test_without_its_table_kaggles_layout_has_no_classes_and_the_table_is_named(tmp_path):
+    write_kaggle(tmp_path / "data")
+    (tmp_path / "data/train.csv").rename(tmp_path / "data/train.xls")
+    refused = cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
+    assert (
+        refused.exit_code == 2 and "no classes" in refused.stderr and "train.xls" in refused.stderr
+    )
+
+
+def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, tmp_path):
+    write_classes(tmp_path / "data/train", ["a", "b"], 10)
+    write_classes(tmp_path / "data", ["test"], 3, seed=1)
+    found, said = init()
+    assert sizes(found) == [13, 3, 4] and "test can go to `adaptsweep predict`" in said
+
+
+@pytest.mark.parametrize(
+    "folders", [["bus", "train"], ["bus/city", "bus/coach", "train/steam", "train/metro"]]
+)
+def test_a_class_may_be_called_train(init, folders, tmp_path):
+    write_classes(tmp_path / "data", folders, 10)
+    found, said = init()
+    assert found.train.classes == ("bus", "train") and "set data.train to" in said
+
+
+def test_folders_with_the_same_subfolders_are_domains_and_the_other_reading_is_named(
+    init, tmp_path
+):
+    write_classes(tmp_path / "data/sketch", ["a", "b", "no"], 4, seed=1)
+    write_classes(tmp_path / "data/photo", ["a", "b"], 10)
+    found, said = init()
+    assert sizes(found) == [13, 3, 4, 8] and found.ood[0].name == "sketch"
+    assert "If the outer folders are the classes" in said and "no class no" in said
+
+
+@pytest.mark.parametrize("mask", ["masks/{}.png", "images/{}_mask.png"])
+def test_masks_are_left_out_and_a_class_called_mask_is_not(init, mask, tmp_path):
+    for seed, name in enumerate(["mask", "no_mask"]):
+        folder = write_classes(tmp_path / "data" / name, ["images"], 10, seed)
+        for number in range(10):
+            (path := folder / mask.format(number)).parent.mkdir(exist_ok=True)
+            path.write_bytes((folder / f"images/{number}.png").read_bytes())
+    found, said = init()
+    assert found.train.classes == ("mask", "no_mask") and sum(sizes(found)) == 20
+    assert "left out by exclude" in said
+
+
+def test_a_table_of_a_few_images_does_not_displace_the_class_folders(init, tmp_path):
+    write_classes(tmp_path / "data", ["a", "b"], 10)
+    (tmp_path / "data/doubtful.csv").write_text("path,label\na/1.png,b\nb/1.png,a\n")
+    found, said = init()
+    assert sum(sizes(found)) == 20 and "Left out doubtful.csv" in said
+
+
+def test_a_flag_may_say_which_rows_are_held_out(init, tmp_path):
+    write_classes(tmp_path / "data", ["images"], 20)
+    rows = {"fname": range(20), "labels": list("ab" * 10), "is_valid": [True] * 6 + [False] * 14}
+    pd.DataFrame(rows).to_csv(tmp_path / "data/labels.csv", index=False)
+    assert sizes(init()[0]) == [11, 6, 3]
+
+
+@pytest.mark.parametrize(("folder", "tested"), [("", 24), ("train", 12)])
+def test_init_finds_the_layout_and_overwrites_nothing(data, tmp_path, folder, tested):
+    file = tmp_path / "sweep.yaml"
+    assert cli("init", data / folder, "--to", file).exit_code == 0
+    found = take_survey(read_sweep(file).data, 64)
+    assert found.train.classes == ("a", "b", "c") and len(found.test.listing) == tested
+    assert "exists" in cli("init", data / folder, "--to", file).stderr
+
+
+@pytest.mark.parametrize(("rare", "weights"), [(20, "none"), (8, "balanced")])
+def test_init_makes_uneven_classes_count_alike(tmp_path, rare, weights):
+    write_classes(write_classes(tmp_path / "data", ["a"], 30), ["b"], rare, seed=1)
+    cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
+    sweep = read_sweep(tmp_path / "sweep.yaml")
+    assert sweep.lp.class_weights == sweep.ft.class_weights == weights and sweep.search.widen
+    balanced = (
+        "balanced_accuracy" in sweep.aims.defaults,
+        sweep.search.metric == "balanced_accuracy",
+    )
+    assert balanced == (weights == "balanced",) * 2
+
+
+def test_init_quotes_an_odd_folder_name(tmp_path):
+    folder = write_classes(tmp_path / 'no: "#1" {é}', ["a", "b"], 8)
+    cli("init", folder, "--to", tmp_path / "sweep.yaml")
+    assert read_sweep(tmp_path / "sweep.yaml").data.train.path == folder.name
