@@ -1,7 +1,6 @@
 """What a table's columns are likely to hold. These guesses are only ever told to the user."""
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import groupby
 
 import pandas as pd
 
@@ -101,21 +100,19 @@ def _may_be_classes(name: str, cells: pd.Series) -> bool:
 
 
 def _one_hot(table: pd.DataFrame) -> list[str]:
-    """The longest run of neighbouring flags with one set in each row, or else any long run."""
-    flags = {name: as_flags(cells) for name, cells in table.items()}
-    grouped = groupby(flags, key=lambda name: bool(flags[name].notna().all()))
-    runs = [list(names) for binary, names in grouped if binary]
+    """The longest run of the columns of flags that has one set in each row."""
+    flags = {name: as_flags(cells) for name, cells in table.items() if cells.nunique() <= 6}
+    names = [name for name in flags if flags[name].notna().all() and (table[name] != "").any()]
     exact = []
-    for run in runs:
-        for start in range(len(run)):
-            total = pd.Series(0, table.index)
-            for stop, name in enumerate(run[start:], start + 1):
-                if (total := total + flags[name].astype(int)).max() > 1:
-                    break
-                if total.min() == 1 and stop - start > 1:
-                    exact.append(run[start:stop])
+    for start in range(len(names)):
+        total = pd.Series(0, table.index)
+        for stop, name in enumerate(names[start:], start + 1):
+            if (total := total + flags[name].astype(int)).max() > 1:
+                break
+            if total.min() == 1 and stop - start > 1:
+                exact.append(names[start:stop])
     # Flags that overlap are multi-label data, which reading them will then say.
-    return max(exact or [run for run in runs if len(run) > 2], key=len, default=[])
+    return max(exact, key=len, default=names if len(names) > 2 else [])
 
 
 def id_columns(table: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:

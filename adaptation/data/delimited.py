@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 
 import pandas as pd
@@ -34,10 +35,9 @@ def parse_delimited(text: str, expected: Collection[str], spaced: bool) -> pd.Da
 
 def _merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, ...]:
     """The names that it shows, then the images, then the rows that it splits as the header."""
-    try:
-        rows = list(islice(_rows(text, separator), TOP_ROWS))
-    except InputError:
-        return (-1,)
+    rows: list[Row] = []
+    with suppress(InputError):  # It is raised again if this separator is taken.
+        rows.extend(islice(_rows(text, separator), TOP_ROWS))
     if not rows:
         return (-1,)
     start, _ = find_header(rows, expected)

@@ -96,7 +96,7 @@ def thumbnail(image: Image.Image) -> np.ndarray:
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Result]]:
     """Results in order, a chunk at a time so that memory stays flat. Pillow releases the GIL."""
     threads = os.cpu_count() or 1
-    size = min(max(len(items) // (16 * threads), 1), 32)
+    size = min(max(len(items) // (16 * threads), 1), 8)
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(parts), 8 * threads):

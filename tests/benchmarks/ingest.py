@@ -38,7 +38,7 @@ began = time.perf_counter()
 ingest = prepare(read_sweep(Path(sys.argv[1])))
 store = Store.create(Location(sys.argv[2]), [])
 audit(ingest.survey)
-records = [ingest.write(step, store) for step in ingest.steps.values()]
+records = [ingest.write(part.step, store) for _, part in ingest.survey.parts]
 seconds = time.perf_counter() - began
 stored = sorted((record.key, *map(str, record.files.values())) for record in records)
 peak = re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]

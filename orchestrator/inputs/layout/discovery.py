@@ -9,6 +9,7 @@ from pathlib import Path
 from adaptation.data.folders import Contents, describe_files, scan, why_no_images
 from adaptation.data.formats import TABLE_SUFFIXES
 from adaptation.data.image_index import ImageIndex
+from adaptation.data.usual_names import split_named
 from adaptation.errors import InputError, counted, some
 from orchestrator.inputs.layout.findings import Findings, as_yaml
 from orchestrator.inputs.layout.folders import folder_layout, held_out_folders
@@ -22,7 +23,7 @@ def discover_table(file: Path) -> Findings:
     """The sources of one table. Their paths start at its folder."""
     found, index = Findings(), cache(lambda: ImageIndex(scan(file.parent).images))
     try:
-        found.splits = LabelTable.read(file.parent, file.name, index).sources(found)
+        found.splits = LabelTable.read(file.parent, file.name, index, []).sources(found)
     except NoLabelTable as reason:
         raise InputError(f"{file} cannot be used: {reason}.") from None
     if "train" not in found.splits:  # It is all that there is, whatever its name.
@@ -62,23 +63,34 @@ def _label_tables(folder: Path, contents: Contents, found: Findings) -> list[Lab
     """Those that can be used. Each of the others is noted, with the reason."""
     index = cache(lambda: ImageIndex(contents.images))
     stems = {Path(name).stem for name in contents.images}
-    tables, left_out, others = [], defaultdict(list), []
-    for name in dict.fromkeys(map(_with_shards, contents.others)):
+    tables: list[LabelTable] = []
+    left_out, others = defaultdict(list), []
+    names = dict.fromkeys(map(_with_shards, contents.others))
+    for name in sorted(names, key=_held_out):
         if Path(name).stem in stems or not name.lower().endswith(TABLE_SUFFIXES + _OTHER_TABLES):
             others.append(name)
         elif name.lower().endswith(_OTHER_TABLES):
             left_out["not a format that is read. If it has the labels, save it as CSV"].append(name)
         else:
+            known = (
+                max(tables, key=lambda each: len(each.table)).readings[0]
+                if tables and _held_out(name)
+                else []
+            )
             try:
-                tables.append(LabelTable.read(folder, name, index))
+                tables.append(LabelTable.read(folder, name, index, known))
             except InputError as reason:
                 left_out[str(reason).removeprefix(f"{folder / name}: ").rstrip(".")].append(name)
-    found.notes += [f"Left out {some(names)}: {reason}." for reason, names in left_out.items()]
+    found.notes += [f"Left out {some(files)}: {reason}." for reason, files in left_out.items()]
     if others:
         found.notes.append(
             f"Skipped {counted(len(others), 'other file')}: {describe_files(others)}."
         )
     return tables
+
+
+def _held_out(name: str) -> bool:
+    return split_named(name) in ("validation", "test")
 
 
 def _with_shards(name: str) -> str:

@@ -65,8 +65,13 @@ def folder_layout(images: list[str]) -> Findings:
     named = {name: split for name in inner if (split := split_named(name))}
     largest_first = sorted(inner, key=lambda name: -len(inner[name].images))
     trains = [name for name in largest_first if named.get(name) == "train"]
-    if trains and inner[trains[0]].has_classes and _are_splits(trains[0], inner, named):
+    if trains and _is_training_set(trains[0], inner):
         _take_sets(found, inner, trains[0], named)
+        if len(named) == 1 and len(inner) > 1:
+            found.notes.append(
+                f"The folder {trains[0]} is taken as the training set. If it is a class, like "
+                f"those beside it, set data.train to {as_yaml(top.path)}."
+            )
         return found
     if not top.has_classes or (trains and len(named) == len(inner)):
         return found
@@ -94,11 +99,13 @@ def held_out_folders(images: list[str], classes: set[str], found: Findings) -> d
     }
 
 
-def _are_splits(train: str, inner: dict[str, Tree], named: dict[str, str]) -> bool:
-    """A class called "train" has neighbours that are neither splits nor of its subfolders."""
-    others = [name for name in inner if name != train]
+def _is_training_set(train: str, inner: dict[str, Tree]) -> bool:
+    """A class called "train" holds no classes, or has neighbours with subfolders of their own."""
+    own, others = inner[train], [name for name in inner if name != train]
+    if not own.has_classes or all(map(split_named, own.children)):
+        return False
     return not others or any(
-        name in named or inner[name].shares(inner[train].names) or fold(name).startswith("unlabel")
+        split_named(name) or not inner[name].children or inner[name].shares(own.names)
         for name in others
     )
 
@@ -122,16 +129,14 @@ def _take_alike(found: Findings, top: Tree, subfolders: list[str]) -> None:
         found.splits["train"] = _class_folders(top, found)
     else:
         named = {name: split for name in top.children if (split := split_named(name))}
-        largest = max(
-            top.children, key=lambda name: (name not in named, len(top.children[name].images))
-        )
+        train = max(top.children, key=lambda n: (n not in named, len(top.children[n].images)))
         found.notes.append(
             f"The folders {some(list(top.children))} hold the same subfolders, so those are taken "
-            f"as the classes, and the largest, {largest}, is trained on. To train on another, swap "
+            f"as the classes, and {train} is trained on. To train on another, swap "
             "it with data.train. If the outer folders are the classes, set data.train to "
             f"{as_yaml(top.path)} and remove the others."
         )
-        _take_sets(found, top.children, largest, named)
+        _take_sets(found, top.children, train, named)
 
 
 def _take_sets(found: Findings, trees: dict[str, Tree], train: str, named: dict[str, str]) -> None:

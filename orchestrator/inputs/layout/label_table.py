@@ -35,19 +35,26 @@ class NoLabelTable(InputError):
 
 @dataclass(frozen=True)
 class LabelTable:
-    """`name` is its path or pattern from the `root`, and `index` gives the images below that."""
+    """`name` is its path or pattern from the `root`, and `index` gives the images below that.
+
+    `known_label` is where the training table has its classes, which the others may be too short
+    to show.
+    """
 
     root: Path
     name: str
     table: pd.DataFrame
     index: Callable[[], ImageIndex]
+    known_label: list[str]
 
     @classmethod
-    def read(cls, root: Path, name: str, index: Callable[[], ImageIndex]) -> "LabelTable":
+    def read(
+        cls, root: Path, name: str, index: Callable[[], ImageIndex], known_label: list[str]
+    ) -> "LabelTable":
         if "submission" in words(name):
             raise NoLabelTable("a form for a competition's answers")
         parts = [read_table(file, USUAL_NAMES) for file in shards(root / name)]
-        found = cls(root, name, pd.concat(parts, ignore_index=True), index)
+        found = cls(root, name, pd.concat(parts, ignore_index=True), index, known_label)
         if found.path_column is None:
             raise NoLabelTable("no column names images that are here")
         if not found.readings:
@@ -65,6 +72,8 @@ class LabelTable:
     @cached_property
     def readings(self) -> list[list[str]]:
         """The columns that may be the label, from the likeliest on."""
+        if self.known_label and set(self.known_label) <= set(self.table):
+            return [self.known_label]
         split = guess_split(self.table)
         return guess_label(self.table, [str(self.path_column), *([split[0]] if split else [])])
 
