@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
@@ -26,6 +27,14 @@ def class_names(labels: Iterable[str]) -> tuple[str, ...]:
     spellings = {fold(label): label for label in sorted(set(labels), reverse=True)}
     ordered = sorted(spellings.values(), key=_caseless)
     return tuple(unicodedata.normalize("NFC", name) for name in ordered)
+
+
+def merged_spellings(labels: Iterable[str]) -> list[str]:
+    """For each class that is written in several ways, those ways."""
+    spellings = defaultdict(set)
+    for label in set(labels):
+        spellings[fold(label)].add(f'"{unicodedata.normalize("NFC", label)}"')
+    return sorted(" and ".join(sorted(ways)) for ways in spellings.values() if len(ways) > 1)
 
 
 def apply_class_map(listing: Listing, class_map: ClassMap) -> Listing:

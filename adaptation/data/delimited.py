@@ -17,6 +17,7 @@ _SEPARATORS = (",", ";", "\t", "|")
 _SPACES = " "
 # A path may hold spaces, and so may a label. The image's suffix shows where one ends.
 _LISTED = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))(?:\s+(.*))?", re.I)
+_FENCE = re.compile(r"```\w*")  # Around a table that was copied from Markdown.
 csv.field_size_limit(2**31 - 1)  # An unused column may hold a whole mask.
 
 
@@ -34,7 +35,7 @@ def parse_delimited(text: str, expected: Collection[str], spaced: bool) -> pd.Da
 
 
 def _merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, ...]:
-    """The names that it shows, then the images, then the rows that it splits as the header."""
+    """The names that it shows, then the images, then the rows that it fits under the header."""
     rows: list[Row] = []
     with suppress(InputError):  # It is raised again if this separator is taken.
         rows.extend(islice(_rows(text, separator), TOP_ROWS))
@@ -43,7 +44,7 @@ def _merit(text: str, separator: str, expected: Collection[str]) -> tuple[int, .
     start, _ = find_header(rows, expected)
     header, body = rows[start][1], [cells for _, cells in rows[start:]]
     images = sum(any(map(named_as_image, cells)) for cells in body if len(cells) > 1)
-    alike = sum(len(cells) == len(header) > 1 for cells in body)
+    alike = sum(len(cells) > 1 and not any(cells[len(header) :]) for cells in body)
     return known_names(header, expected), images, alike, separator != _SPACES, len(header)
 
 
@@ -59,7 +60,8 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
     number, following, cells = 0, 1, []
     for cells in reader:
         number, following = following, reader.line_num + 1
-        if any(trimmed := [cell.strip() for cell in cells]):
+        trimmed = [cell.strip() for cell in cells]
+        if any(trimmed) and not _FENCE.fullmatch("".join(trimmed)):
             yield number, trimmed
     if cells:  # The blank lines at the end went into a cell.
         raise InputError(f"a double quote on line {number} is never closed. Close or remove it.")

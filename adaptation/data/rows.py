@@ -19,6 +19,8 @@ from adaptation.data.reading import Reading
 from adaptation.data.tables import find_column
 from adaptation.errors import InputError, counted, some, suggest
 
+_NO_ROWS = "it has no rows. Add a row for each image."
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -31,13 +33,15 @@ class Rows:
 
     def listing(self, classes: Collection[str]) -> Listing:
         """`classes` are names that the user has declared to be single classes."""
+        if self.table.empty:
+            raise InputError(_NO_ROWS)
         used = self._used_columns()
         cells = pd.DataFrame({role: self.table[names[0]] for role, names in used.items()})
         if len(used.get("label", ())) > 1:
             cells["label"] = one_hot_labels(self.table[used["label"]], self._row)
         cells, notes, doubts = self._in_split(cells[(cells != "").any(axis=1)])
         if cells.empty:
-            raise InputError("it has no rows. Add a row for each image.")
+            raise InputError(_NO_ROWS)
         if self.file and (cells.path == EMBEDDED).all():
             cells = cells.assign(path=unpack_images(self.file, used["path"][0]))
         cells = cells.reindex(columns=["path", "label", "group", "subgroup"], fill_value="")

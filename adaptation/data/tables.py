@@ -1,5 +1,6 @@
 """A table in any format, as trimmed text that is indexed by line."""
 
+import io
 import json
 import warnings
 import zipfile
@@ -57,10 +58,7 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _column_text(cells: pd.Series) -> pd.Series:
-    nested = isinstance(cells.dtype, pd.ArrowDtype) and pa.types.is_nested(
-        cells.dtype.pyarrow_dtype
-    )
-    if nested or cells.dtype == object:
+    if cells.dtype.kind in "OSV" and not isinstance(cells.dtype, pd.StringDtype):
         cells = pd.Series(map(_cell_text, cells), cells.index, dtype=object)
     return cells.astype("string").fillna("").str.strip().astype(str)
 
@@ -80,7 +78,10 @@ def _cell_text(cell: object) -> str | None:
 def _read_text(path: Path, encoding: str | None) -> str:
     if encoding:
         return path.read_text(encoding).removeprefix("\ufeff")
-    match = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    # With no sample to judge, it takes the first that fits. Judging took some UTF-8 for cp1252.
+    match = charset_normalizer.from_path(
+        path, steps=1, chunk_size=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if match is None:
         raise InputError(
             "it is not UTF-8, UTF-16 or cp1252. Save it as UTF-8, or give its encoding."
@@ -90,7 +91,7 @@ def _read_text(path: Path, encoding: str | None) -> str:
 
 def _parse_json_lines(text: str) -> pd.DataFrame:
     records = {}
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         try:
             records[number] = json.loads(line.strip() or "{}")
         except ValueError as error:

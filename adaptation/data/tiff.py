@@ -1,5 +1,6 @@
 """TIFFs as satellites and microscopes write them: with nodata values, pages and more bands."""
 
+from contextlib import suppress
 from typing import BinaryIO
 
 import numpy as np
@@ -16,6 +17,7 @@ from adaptation.data.tones import Rendering, depth_doubt, has_fourth_band, stret
 
 _GDAL_NODATA = 42113
 _GREYS = ("L", "I", "F")
+_MORE_BANDS = "only the first three bands of a TIFF are read, or the first if it is marked as grey"
 _FOURTH_BAND = (
     "the fourth band of a TIFF is ignored, as it looks like a measurement (near-infrared, say) "
     "and not like transparency"
@@ -49,9 +51,8 @@ def _opens(stream: BinaryIO) -> bool:
 
 
 def render_tiff(image: TiffImageFile) -> Rendering:
-    size, grey = image.size, image.mode.startswith(_GREYS) and len(image.getbands()) == 1
-    # Smaller pages are previews.
-    pages = [page.tell() for page in ImageSequence.Iterator(image) if page.size == size]
+    grey = image.mode.startswith(_GREYS) and len(image.getbands()) == 1
+    pages = _full_pages(image)
     if grey and len(pages) == 3:
         return _from_channel_pages(image, pages)
     image.seek(0)
@@ -62,6 +63,16 @@ def render_tiff(image: TiffImageFile) -> Rendering:
         doubt="only the first page of a TIFF is read. If its other pages are channels, save "
         "three of them as RGB"
     )
+
+
+def _full_pages(image: TiffImageFile) -> list[int]:
+    """Smaller pages are previews, and those of a kind that Pillow does not know are masks."""
+    size, pages = image.size, []
+    with suppress(SyntaxError, OSError, ValueError, TypeError):
+        for page in ImageSequence.Iterator(image):
+            if page.size == size:
+                pages.append(page.tell())
+    return pages
 
 
 def _from_channel_pages(image: TiffImageFile, pages: list[int]) -> Rendering:
@@ -75,22 +86,19 @@ def _from_channel_pages(image: TiffImageFile, pages: list[int]) -> Rendering:
 
 def _render_page(image: TiffImageFile) -> Rendering:
     tags, upright = image.tag_v2, ImageOps.exif_transpose(image)
+    doubt = _MORE_BANDS if tags.get(SAMPLESPERPIXEL, 1) > len(upright.getbands()) else ""
     if upright.mode.startswith(("I", "F")):
-        return _without_nodata(upright, float(tags.get(_GDAL_NODATA, "nan")))
+        return _without_nodata(upright, float(tags.get(_GDAL_NODATA, "nan")))._replace(doubt=doubt)
     if has_fourth_band(upright):
         return Rendering(upright.convert("RGB"), _FOURTH_BAND, "three bands")
-    if max(tags.get(BITSPERSAMPLE, [1])) > 8 and (doubt := depth_doubt(upright)):
-        return Rendering(upright, doubt)
-    unused = tags.get(SAMPLESPERPIXEL, 1) > len(upright.getbands())
-    return Rendering(upright, "only the first three bands of a TIFF are read" if unused else "")
+    deep = max(tags.get(BITSPERSAMPLE, [1])) > 8
+    return Rendering(upright, (depth_doubt(upright) if deep else "") or doubt)
 
 
 def _without_nodata(image: Image.Image, nodata: float) -> Rendering:
-    """Pixels with no data are black, and take no part in the stretch."""
-    values = np.asarray(image)
-    with np.errstate(over="ignore"):  # The tag may round the least float32 to just beyond it.
-        absent = ~np.isfinite(values) | np.isclose(values, nodata, rtol=1e-6, atol=0)
-    if absent.all() or not absent.any():
+    """Pixels with no data go black, if they would otherwise take up half of the stretch or more."""
+    values = np.asarray(image, dtype=np.float64)
+    absent = ~np.isfinite(values) | np.isclose(values, nodata, rtol=1e-6, atol=0)
+    if absent.all() or np.ptp(values[~absent]) >= np.ptp(np.nan_to_num(values) / 2):
         return Rendering(image)
-    filled = np.where(absent, values[~absent].min(), values).astype(np.float64)
-    return Rendering(stretched(filled), rule="nodata")
+    return Rendering(stretched(np.where(absent, values[~absent].min(), values)), rule="nodata")

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -87,7 +88,7 @@ def _results(table: pd.DataFrame, marks: set[str]) -> pd.DataFrame:
             f"Its columns are {some(list(table.columns), 20)}."
         )
     _refuse(table.protocol, table.protocol == "", "a name")
-    names = {name: str(parsed(name) or name) for name in table.protocol.unique()}
+    names = {name: str(parsed(name) or normalize("NFC", name)) for name in table.protocol.unique()}
     results = pd.DataFrame({"protocol": table.protocol.map(names)})
     for column in numeric:
         if numeric.count(column) > 1:

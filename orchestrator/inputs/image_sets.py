@@ -16,6 +16,7 @@ from adaptation.data.classes import (
     class_names,
     fold,
     match_classes,
+    merged_spellings,
     require_labels,
 )
 from adaptation.data.datasets import DatasetImages
@@ -24,7 +25,7 @@ from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import hold_out, subset
 from adaptation.data.spool import Spool
-from adaptation.errors import InputError, located
+from adaptation.errors import InputError, located, some
 from adaptation.settings import Fit
 from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
@@ -173,6 +174,8 @@ class _Reader:
             require_readable(listing.table.image, listing.table.fault)
         if place == "data.train":
             require_labels(listing)
+            if merged := merged_spellings(listing.table.label):
+                self.notes.append(f"{place}: read as one class each: {some(merged)}.")
             listing = match_classes(listing, class_names(listing.table.label))
             listing = subset(listing, source.limit, self.data.seed)
             self.classes = class_names(listing.table.label)

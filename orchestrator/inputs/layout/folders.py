@@ -64,26 +64,18 @@ def folder_layout(images: list[str]) -> Findings:
     inner = {name: child.unwrapped for name, child in top.children.items()}
     named = {name: split for name in inner if (split := split_named(name))}
     largest_first = sorted(inner, key=lambda name: -len(inner[name].images))
-    trains = [name for name in largest_first if named.get(name) == "train"]
-    if trains and _is_training_set(trains[0], inner):
-        _take_sets(found, inner, trains[0], named)
-        if len(named) == 1 and len(inner) > 1:
+    if train := next((name for name in largest_first if _is_training_set(name, inner)), None):
+        _take_sets(found, inner, train, named)
+        if len(named) < 2 <= len(inner):
             found.notes.append(
-                f"The folder {trains[0]} is taken as the training set. If it is a class, like "
-                f"those beside it, set data.train to {as_yaml(top.path)}."
+                f"The folder {train} is taken as the training set. If it is a class, like those "
+                f"beside it, set data.train to {as_yaml(top.path)}."
             )
-        return found
-    if not top.has_classes or (trains and len(named) == len(inner)):
-        return found
-    if subfolders := _common_subfolders(top):
-        _take_alike(found, top, subfolders)
-    else:
-        found.splits["train"] = _class_folders(top, found)
-        if trains:
-            found.notes.append(
-                f"The folder {trains[0]} is taken as a class, like those beside it. If it is the "
-                f"training set, set data.train to {as_yaml(inner[trains[0]].path)}."
-            )
+    elif top.has_classes and len(named) < len(inner):
+        if subfolders := _common_subfolders(top):
+            _take_alike(found, top, subfolders)
+        else:
+            _take_classes(found, top, list(named))
     return found
 
 
@@ -99,15 +91,37 @@ def held_out_folders(images: list[str], classes: set[str], found: Findings) -> d
     }
 
 
-def _is_training_set(train: str, inner: dict[str, Tree]) -> bool:
-    """A class called "train" holds no classes, or has neighbours with subfolders of their own."""
-    own, others = inner[train], [name for name in inner if name != train]
+def _is_training_set(name: str, inner: dict[str, Tree]) -> bool:
+    """It holds class folders, and its name says so, or else those of all its neighbours do.
+
+    A class called "train" holds no classes, or has neighbours with other subfolders of their own.
+    """
+    own, others = inner[name], [other for other in inner if other != name]
     if not own.has_classes or all(map(split_named, own.children)):
         return False
+    if split_named(name) != "train":
+        held_out = (
+            split_named(n) in ("validation", "test") or "unlabel" in fold(n) for n in others
+        )
+        return split_named(name) is None and all(held_out)
     return not others or any(
-        split_named(name) or not inner[name].children or inner[name].shares(own.names)
-        for name in others
+        split_named(other) or not inner[other].children or inner[other].shares(own.names)
+        for other in others
     )
+
+
+def _take_classes(found: Findings, top: Tree, named_as_splits: list[str]) -> None:
+    found.splits["train"] = _class_folders(top, found)
+    for name in named_as_splits:
+        found.notes.append(
+            f"The folder {name} is taken as a class, like those beside it. If it is none, add "
+            f"exclude: {as_yaml([only_at_top(name)])} to data.train."
+        )
+    if nested := [tree.path for tree in top.children.values() if tree.has_classes]:
+        found.notes.append(
+            f"The subfolders of {some(nested, 3)} count as the class above them. If they are the "
+            "classes, set data.train to the folder that holds them."
+        )
 
 
 def _common_subfolders(top: Tree) -> list[str]:

@@ -143,3 +143,12 @@ def test_a_large_image_is_decoded_once_to_the_pixels_that_a_second_pass_gives(fi
     path.unlink()
     for side, pixels in zip((16, 32), expected, strict=True):
         assert (next(spooled.decoded(side, fit)) == pixels).all()
+
+
+def test_previews_and_masks_in_a_tiff_are_no_pages(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(RGB)
+        file.write(RGB[::2, ::2], subfiletype=1)
+        file.write(RAMP > 9, photometric="mask", subfiletype=4)
+    found = decode(tmp_path / "a.tif")
+    assert (np.asarray(found.image) == RGB).all() and not found.doubt

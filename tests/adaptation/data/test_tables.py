@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from adaptation import InputError
@@ -14,6 +16,7 @@ from adaptation.data.classes import class_names
 from adaptation.data.files import list_path
 from adaptation.data.images import read_image
 from adaptation.data.reading import Reading
+from adaptation.data.tables import read_table
 
 CLEAN = "path,label,group\na/1.png,no,01\na/2.png,NA,02\nb/é 3.png,Föhre,02\n"
 FILES = ["a/1.png", "a/2.png", "b/é 3.png"]
@@ -47,6 +50,7 @@ def listed(tmp_path):
         CLEAN.replace(",", ";").encode("cp1252"),
         "\nSurvey, 2024,\nFile,t.csv\n,,\n" + CLEAN,
         "Image,Annotation,\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("2\n", "2,\n"),
@@ -57,6 +61,16 @@ def test_a_table_as_people_save_it_keeps_its_names_as_text(content, listed):
     found = listed(content)
     assert list(found.image) == FILES and list(found.label) == LABELS
     assert list(found.group) == ["01", "02", "02"]
+
+
+@given(
+    st.lists(st.text("aµ€°½œéß–“猫д", min_size=1, max_size=3), min_size=1, max_size=3),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_is_never_taken_for_cp1252(tmp_path_factory, labels, encoding):
+    path = tmp_path_factory.getbasetemp() / "unicode.csv"
+    path.write_text("path,label\n" + "".join(f"a.jpg,{n}\n" for n in 99 * labels), encoding)
+    assert list(read_table(path, ["path"]).label) == 99 * labels
 
 
 def test_encoding_overrides_the_detection(listed):

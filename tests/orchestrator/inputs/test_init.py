@@ -76,8 +76,9 @@ def test_without_its_table_kaggles_layout_has_no_classes_and_the_table_is_named(
     )
 
 
-def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, tmp_path):
-    write_classes(tmp_path / "data/train", ["a", "b"], 10)
+@pytest.mark.parametrize("labelled", ["train", "photos"])
+def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, labelled, tmp_path):
+    write_classes(tmp_path / "data" / labelled, ["a", "b"], 10)
     write_classes(tmp_path / "data", ["test"], 3, seed=1)
     found, said = init()
     assert sizes(found) == [13, 3, 4] and "test can go to `adaptsweep predict`" in said
@@ -89,7 +90,7 @@ def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, tmp_path):
 def test_a_class_may_be_called_train(init, folders, tmp_path):
     write_classes(tmp_path / "data", folders, 10)
     found, said = init()
-    assert found.train.classes == ("bus", "train") and "set data.train to" in said
+    assert found.train.classes == ("bus", "train") and 'exclude: ["/train"]' in said
 
 
 def test_folders_with_the_same_subfolders_are_domains_and_the_other_reading_is_named(
