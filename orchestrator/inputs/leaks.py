@@ -75,9 +75,9 @@ def _altered_copies(train: Part, part: Part) -> list[str]:
         return []
     tested = f"{len(sample):,}{' sampled' if len(sample) < len(part.listing) else ''}"
     return [
-        f"Likely leak: train has a near copy of {len(pairs):,} of the {tested} images of "
-        f"{part.name}, such as {'; '.join(pairs[:2])}. Give such copies one group in a table, or "
-        "keep only the originals."
+        f"Possible leak: train has what looks like a near copy of {len(pairs):,} of the {tested} "
+        f"images of {part.name}, such as {'; '.join(pairs[:2])}. If they are copies, give them one "
+        "group in a table, or keep only the originals."
     ]
 
 

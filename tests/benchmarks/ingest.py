@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tests.support import picture, save_random_weights, write_sweep
+from tests.support import picture, save_random_weights, write_classes, write_sweep
 
 COUNT = 120
 # All that `run` does with the images before it trains: list, hash, check, audit, decode and store.
@@ -92,3 +92,8 @@ with tempfile.TemporaryDirectory() as temporary:
     write_photographs(root / "many", 10 * COUNT)
     seconds, peak, _ = ingest(sources["this"], root, "many")
     print(f"this, {10 * COUNT:,} images: {seconds:.1f} s, {peak:.0f} MB")
+    for count in (6000, 60_000):
+        write_classes(root / f"{count}", ["a", "b"], count // 2, seed=count)
+        for name, source in sources.items():
+            seconds, peak, _ = ingest(source, root, f"{count}")
+            print(f"{name}, {count:,} PNGs of 32 px: {seconds:.1f} s, {peak:.0f} MB")

@@ -99,20 +99,17 @@ class LabelTable:
 
     def sources(self, found: Findings) -> dict[str, Keys]:
         """By split. Each choice is noted in `found`."""
-        label, *rivals = self.readings
+        guessed, label = guess_split(self.table), self.readings[0]
         columns: Keys = {"path": self.path_column, "label": label[0] if len(label) == 1 else label}
-        note = f"In {self.name}, the images are in {as_yaml(self.path_column)}, and the classes in "
-        note += as_yaml(label[0]) if len(label) == 1 else f"the one-hot columns {some(label)}"
-        if rivals:
-            note += f". They might be in {' or '.join(map(some, rivals))}: columns.label chooses"
-        found.notes.append(f"{note}.")
-        columns |= {
-            key: name for name in self.table if (key := column_key(name)) in ("group", "subgroup")
-        }
+        for name in self.table:
+            if column_key(name) in ("group", "subgroup"):
+                columns[column_key(name)] = name
+        if guessed:
+            columns["split"] = guessed[0]
+        found.notes.append(self._describe(columns))
         source = {"path": self.name, "columns": columns}
-        if guessed := guess_split(self.table):
-            column, meant = guessed
-            return self._by_column(source | {"columns": columns | {"split": column}}, meant, found)
+        if guessed:
+            return self._by_column(source, guessed[1], found)
         for name in (name for name in self.table if column_key(name) in SPLIT_NAMES):
             if self.table[name].nunique() > 1 and [name] != label:
                 found.notes.append(
@@ -121,6 +118,16 @@ class LabelTable:
                 )
         split = self.split or "train"
         return self._by_folder(source) or {split: source | self._images(self.names, split, found)}
+
+    def _describe(self, columns: Keys) -> str:
+        label, *rivals = self.readings
+        note = f"In {self.name}, the images are in {as_yaml(self.path_column)}, and the classes in "
+        note += as_yaml(label[0]) if len(label) == 1 else f"the one-hot columns {some(label)}"
+        if rivals:
+            note += f". They might be in {' or '.join(map(some, rivals))}: columns.label chooses"
+        if unused := [name for name in self.table if name not in (*label, *columns.values())]:
+            note += f". Columns that are not used: {some(unused, 10)}"
+        return f"{note}."
 
     def _by_column(self, source: Keys, meant: dict[str, str], found: Findings) -> dict[str, Keys]:
         values, sources = self.table[source["columns"]["split"]], {}

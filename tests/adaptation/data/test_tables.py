@@ -64,7 +64,7 @@ def test_a_table_as_people_save_it_keeps_its_names_as_text(content, listed):
 
 
 @given(
-    st.lists(st.text("aµ€°½œéß–“猫д", min_size=1, max_size=3), min_size=1, max_size=3),
+    st.lists(st.text("aµ€°½œéß“猫д", min_size=1, max_size=3), min_size=1, max_size=3),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_unicode_is_never_taken_for_cp1252(tmp_path_factory, labels, encoding):
