@@ -20,7 +20,7 @@ rng = np.random.default_rng(0)
 
 def cropped(image, share):
     (left, top), size = rng.uniform(0, 1 - share, 2), np.array(image.size * 2)
-    return image.crop((size * [left, top, left + share, top + share]).round())
+    return image.crop(tuple(size * [left, top, left + share, top + share]))
 
 
 ALTERATIONS = {
