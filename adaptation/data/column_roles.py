@@ -85,18 +85,18 @@ def guess_label(table: pd.DataFrame, taken: Collection[str]) -> list[list[str]]:
     if readings:
         return readings
     others = [name for name in free if _may_be_classes(name, free[name])]
-    return [[name] for name in sorted(others, key=lambda name: not _hints_at_classes(name))]
+    return [[name] for name in sorted(others, key=lambda name: not hints_at_classes(name))]
 
 
-def _hints_at_classes(name: str) -> bool:
-    return not set(words(name)).isdisjoint(LABEL_NAMES)
+def hints_at_classes(name: str) -> bool:
+    return not {column_key(name), *words(name)}.isdisjoint(LABEL_NAMES)
 
 
 def _may_be_classes(name: str, cells: pd.Series) -> bool:
     own = set(words(name))
     about_else = own & (_ABOUT_THE_FILE | _ID_WORDS | {"group", "subgroup", *SPLIT_NAMES})
     repeats = 2 <= cells.nunique() <= len(cells) / 2
-    return repeats and (_hints_at_classes(name) or not about_else)
+    return repeats and (hints_at_classes(name) or not about_else)
 
 
 def _one_hot(table: pd.DataFrame) -> list[str]:

@@ -161,15 +161,14 @@ class Rows:
         return paths
 
     def _require_files(self, names: pd.Series, paths: list[str]) -> None:
-        """A few missing files are named later, with the other unreadable ones."""
-        missing = names[[not Path(path).is_file() for path in paths]]
-        if 2 * len(missing) <= len(names):
+        """If only some are missing, they are named later, with the other unreadable files."""
+        if any(Path(path).is_file() for path in paths):
             return
-        example = missing.iloc[0]
+        example = names.iloc[0]
         foreign = PureWindowsPath(example).anchor or re.match(r"\w+://", example)
         cause = "They look like another machine's paths. " if foreign else ""
         raise InputError(
-            f"no file in {self.folder} is found for {counted(len(missing), 'name')}, such as "
+            f"no file in {self.folder} is found for {counted(len(names), 'name')}, such as "
             f'"{example}". {cause}Give the source the key images, with the folder that holds '
             "them: there, names need no folder or extension."
         )

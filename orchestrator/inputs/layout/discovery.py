@@ -35,10 +35,10 @@ def discover(folder: Path, contents: Contents) -> Findings:
     found, by_folders = Findings(), folder_layout(contents.images)
     tables = _label_tables(folder, contents, found)
     chosen = _choose(tables, found)
-    if chosen and by_folders.splits and not _cover(chosen, contents.images):
+    if chosen and by_folders.splits and (reason := _why_folders(chosen, contents.images)):
         found.notes.append(
-            f"Left out {some([table.name for table in chosen])}, which has under half of the "
-            "images in its folders. To take the classes from it, make it the path of data.train."
+            f"Left out {some([table.name for table in chosen])}: {reason}. If it has the classes, "
+            "make it the path of data.train, and name its columns."
         )
         chosen = []
     for table in chosen:
@@ -67,16 +67,14 @@ def _label_tables(folder: Path, contents: Contents, found: Findings) -> list[Lab
     left_out, others = defaultdict(list), []
     names = dict.fromkeys(map(_with_shards, contents.others))
     for name in sorted(names, key=_held_out):
-        if Path(name).stem in stems or not name.lower().endswith(TABLE_SUFFIXES + _OTHER_TABLES):
+        sidecar = Path(name).stem in stems and name.lower().endswith((".txt", ".json", ".mat"))
+        if sidecar or not name.lower().endswith(TABLE_SUFFIXES + _OTHER_TABLES):
             others.append(name)
         elif name.lower().endswith(_OTHER_TABLES):
             left_out["not a format that is read. If it has the labels, save it as CSV"].append(name)
         else:
-            known = (
-                max(tables, key=lambda each: len(each.table)).readings[0]
-                if tables and _held_out(name)
-                else []
-            )
+            longest = max(tables, key=lambda each: len(each.table), default=None)
+            known = longest.readings[0] if longest and _held_out(name) else []
             try:
                 tables.append(LabelTable.read(folder, name, index, known))
             except InputError as reason:
@@ -110,11 +108,17 @@ def _choose(tables: list[LabelTable], found: Findings) -> list[LabelTable]:
     return list(chosen.values())
 
 
-def _cover(tables: list[LabelTable], images: list[str]) -> bool:
-    """Whether they have at least half of the images in the folders that they lead to."""
+def _why_folders(tables: list[LabelTable], images: list[str]) -> str:
+    """Why class folders are a likelier reading than these tables, or nothing if they are not."""
     named = set().union(*(table.files() for table in tables))
     folders = set(map(posixpath.dirname, named))
-    return 2 * len(named) >= sum(posixpath.dirname(name) in folders for name in images)
+    if 2 * len(named) < sum(posixpath.dirname(name) in folders for name in images):
+        return "it has under half of the images in its folders"
+    if not tables[0].outweighs_folders():
+        return (
+            f"{as_yaml(tables[0].readings[0][0])} is neither named as a label nor like the folders"
+        )
+    return ""
 
 
 def _no_classes(folder: Path, contents: Contents, found: Findings) -> InputError:

@@ -17,6 +17,7 @@ from adaptation.data.column_roles import (
     guess_label,
     guess_path,
     guess_split,
+    hints_at_classes,
 )
 from adaptation.data.files import shards
 from adaptation.data.headers import column_key
@@ -97,6 +98,19 @@ class LabelTable:
         """The images below the root that it may mean."""
         return {file for name in self.names.unique() for file in self.index().matches(name)}
 
+    def outweighs_folders(self) -> bool:
+        """Whether it is likelier to have the classes than the folders of its images are."""
+        label, folders = (
+            self.readings[0],
+            {PurePosixPath(file).parent.name for file in self.files()},
+        )
+        return (
+            len(label) > 1
+            or hints_at_classes(label[0])
+            or not self.classes.isdisjoint(map(fold, folders))
+            or len({tuple(words(folder)) for folder in folders}) <= 1  # As batch1 and batch2.
+        )
+
     def sources(self, found: Findings) -> dict[str, Keys]:
         """By split. Each choice is noted in `found`."""
         guessed, label = guess_split(self.table), self.readings[0]
@@ -175,6 +189,8 @@ class LabelTable:
         """The key `images`, if needed: the nearest folder in which the most names mean one file."""
         if (names == EMBEDDED).all() or 2 * sum(map(self._beside, names)) > len(names):
             return {}
+        if any(len(self.index().matches(name)) > 1 for name in names[names.duplicated()]):
+            return {"images": "."}  # Each row may mean another file, which reading it will say.
         counts: Counter[str] = Counter()
         for name in names.unique():
             folders = Counter(
@@ -183,10 +199,10 @@ class LabelTable:
                 for folder in PurePosixPath(file).parents
             )
             counts.update(folder for folder, files in folders.items() if files == 1)
-        best = [folder for folder in counts if counts[folder] == max(counts.values())]
-        nearest = [
-            f for f in best if not any(PurePosixPath(f) in PurePosixPath(o).parents for o in best)
-        ]
+        most = max(counts.values(), default=0)
+        best = [folder for folder in counts if counts[folder] == most]
+        above = {str(parent) for folder in best for parent in PurePosixPath(folder).parents}
+        nearest = [folder for folder in best if folder not in above]
         nearest.sort(key=lambda folder: (split_named(folder) != split, named_as_mask(folder)))
         if len(nearest) > 1:
             found.notes.append(

@@ -175,7 +175,11 @@ def test_a_comma_within_a_name_is_no_list(listed):
         (CLEAN.replace("group", "Label"), {}, 'two columns for "label"'),
         (CLEAN.replace("path", "image"), {}, 'columns: {"path": "image", "label": "label"}'),
         (CLEAN, {"columns": {"group": "patient"}}, 'no column "patient"'),
-        (CLEAN.replace("a/", "C:/x/"), {}, "2 names.*another machine's paths.*the key images"),
+        (
+            CLEAN.replace("a/", "C:/").replace("b/", "C:/"),
+            {},
+            "3 names.*another machine's paths.*the key images",
+        ),
         ("path,A,B\na/1.png,1,1\n", {"columns": {"label": ["A", "B"]}}, "Multi-label"),
         ("path,A,B\na/1.png,1,.5\n", {"columns": {"label": ["A", "B"]}}, 'is ".5" on line 2'),
         ("path,label\n", {}, "no rows"),

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.inputs.image_sets import take_survey
 from orchestrator.spec.reader import read_sweep
 from tests.orchestrator.inputs.layouts import CLASSES, LAYOUTS, SIZES, write_layout
-from tests.support import cli, write_classes
+from tests.support import cli, frame_of, write_classes
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -120,6 +120,24 @@ def test_a_table_of_a_few_images_does_not_displace_the_class_folders(init, tmp_p
     (tmp_path / "data/doubtful.csv").write_text("path,label\na/1.png,b\nb/1.png,a\n")
     found, said = init()
     assert sum(sizes(found)) == 20 and "Left out doubtful.csv" in said
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes"), [(["oak", "pine"], ("oak", "pine")), (["tag1", "tag2"], ("x", "y"))]
+)
+def test_a_column_of_unknown_meaning_outweighs_batches_but_not_class_folders(
+    init, folders, classes, tmp_path
+):
+    paths = frame_of(write_classes(tmp_path / "data", folders, 10)).path
+    pd.DataFrame({"file": paths, "Art": ["x", "y"] * 10}).to_csv(tmp_path / "data/about.csv")
+    found, said = init()
+    assert found.train.classes == classes and "about.csv" in said and "data.train" in said
+
+
+def test_names_that_repeat_in_several_folders_are_refused_as_ambiguous(tmp_path):
+    frame = frame_of(write_classes(tmp_path / "data", ["a", "b"], 10))
+    frame.assign(path=[path.name for path in frame.path]).to_csv(tmp_path / "data/labels.csv")
+    assert "ambiguous" in cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml").stderr
 
 
 def test_a_flag_may_say_which_rows_are_held_out(init, tmp_path):
