@@ -2,8 +2,10 @@
 
 import argparse
 import pickle
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -40,18 +42,20 @@ def _load(path: Path) -> object:
         inert = SimpleNamespace(
             __name__="inert", Unpickler=_Unpickler, load=lambda file, **_: _Unpickler(file).load()
         )
-        return torch.load(path, map_location="cpu", pickle_module=inert, weights_only=False)
+        with warnings.catch_warnings(action="ignore"):  # That the stand-ins have no source code.
+            return torch.load(path, map_location="cpu", pickle_module=inert, weights_only=False)
 
 
 class _Unpickler(pickle.Unpickler):
     """Imports nothing. Whatever a pickle names is a stand-in, unless it only builds a tensor."""
 
     def find_class(self, module: str, name: str) -> Any:
-        # Each is a new object, as a pickle can set the attributes of what it is given.
+        # Each is a new object, as a pickle can set the attributes of what it is given. None has
+        # source code, for which torch's old format could be made to write a patch file.
         if module == "torch._utils" and name in _TENSOR_BUILDERS:
-            return lambda *arguments: getattr(torch._utils, name)(*arguments)
+            return partial(getattr(torch._utils, name))
         if (module, name) == ("collections", "OrderedDict"):
-            return lambda *arguments: OrderedDict(*arguments)
+            return partial(OrderedDict)
         return type("StandIn", (_StandIn,), {})
 
 

@@ -15,6 +15,8 @@ from adaptation.errors import counted, some
 from orchestrator.inputs.image_sets import Part, Survey
 
 _MUCH_CROPPED = 0.4  # A photograph of 3:2 loses 33%, and one of 16:9 loses 44%.
+# Signs are not among it, nor a point between digits: A+ and A-, or 1.5 and 15, differ.
+_PUNCTUATION = re.compile(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"\0]|(?<=[a-z])-(?=[a-z])")
 _COLUMNS = ["image", "label", "width", "height", "blank", "format", "doubt"]
 
 
@@ -44,10 +46,7 @@ def _together(parts: list[Part]) -> pd.DataFrame:
 def _odd_classes(classes: tuple[str, ...]) -> list[str]:
     warnings, spellings = [], defaultdict(list)
     for name in classes:
-        # Signs are kept, and so is a point between digits: A+ and A-, or 1.5 and 15, differ.
-        spellings[
-            re.sub(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"\0]|(?<=[a-z])-(?=[a-z])", "", fold(name))
-        ].append(name)
+        spellings[_PUNCTUATION.sub("", fold(name))].append(name)
     for first, second, *_ in (names for names in spellings.values() if len(names) > 1):
         warnings.append(
             f"Two classes differ only in spaces or punctuation. If they are one, add class_map: "
@@ -79,11 +78,9 @@ def _conflicting_labels(part: Part) -> list[str]:
 
 def _blanks(table: pd.DataFrame) -> list[str]:
     blank = sorted(set(table.image[table.blank.astype(bool)]))
-    return (
-        [f"{counted(len(blank), 'blank image')}, all of one colour: {some(blank, 3)}."]
-        if blank
-        else []
-    )
+    if not blank:
+        return []
+    return [f"{counted(len(blank), 'blank image')}, all of one colour: {some(blank, 3)}."]
 
 
 def _masks(table: pd.DataFrame) -> list[str]:
