@@ -14,7 +14,7 @@ from adaptation.errors import located
 from adaptation.progress import watched_by
 from orchestrator.execution.resources import choose_share
 from orchestrator.execution.retries import Dispatcher
-from orchestrator.inputs.audit import audit, splits_table
+from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
@@ -81,7 +81,7 @@ class Driver:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
-        self.warnings = [*ingest.backbone_notes, *audit(ingest.survey)]
+        self.warnings = ingest.warnings()
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self.seconds_left: float | None = None

@@ -57,8 +57,9 @@ def guess_path(table: pd.DataFrame, finds: Callable[[str], bool] | None = None) 
 
 def guess_split(table: pd.DataFrame) -> tuple[str, dict[str, str]] | None:
     """The column that says which rows are for training, and the split that each value means."""
-    for name in sorted(_distinct(table), key=lambda name: _rank(name, SPLIT_NAMES)):
-        values = list(_distinct(table)[name].value_counts().index.drop("", errors="ignore"))
+    table = _distinct(table)
+    for name in sorted(table, key=lambda name: _rank(name, SPLIT_NAMES)):
+        values = list(table[name].value_counts().index.drop("", errors="ignore"))
         if column_key(name) in LABEL_NAMES or not 1 < len(values) <= 10:
             continue
         meant = {value: split for value in values if (split := split_named(value))}

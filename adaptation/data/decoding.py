@@ -15,7 +15,7 @@ from adaptation.data.tiff import render_tiff, require_known_bands
 from adaptation.data.tones import Rendering, depth_doubt, has_fourth_band, to_rgb
 
 MAX_PIXELS = 150_000_000
-MISSING = "no such file. Correct the name, or remove it from the list"
+_MISSING = "no such file. Correct the name, or remove it from the list"
 BROKEN = (
     "damaged, empty, or not a JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF, JPEG 2000, HEIC or DICOM "
     "image. Replace or remove each"
@@ -46,7 +46,7 @@ def decode(path: Path, at_least: int | None = None) -> Decoded:
         with path.open("rb") as stream:
             return _decode(stream, at_least)
     except FileNotFoundError:
-        raise Unreadable(MISSING) from None
+        raise Unreadable(_MISSING) from None
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None
     except (UnidentifiedImageError, ValueError, SyntaxError, EOFError, struct.error):

@@ -38,11 +38,8 @@ def list_path(
 
 def shards(path: Path) -> list[Path]:
     """The file, or else those that its name matches as a pattern."""
-    if path.exists() or not path.parent.is_dir():
-        return [existing(path)]
-    return sorted(file for file in path.parent.iterdir() if fnmatchcase(file.name, path.name)) or [
-        existing(path)
-    ]
+    beside = sorted(path.parent.glob("*")) if not path.exists() else []
+    return [file for file in beside if fnmatchcase(file.name, path.name)] or [existing(path)]
 
 
 def list_frame(

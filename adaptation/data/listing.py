@@ -100,12 +100,8 @@ class Listing:
         return map(np.stack, in_parallel(decode, range(len(pictures))))
 
     def thumbnails(self) -> np.ndarray:
-        """Those of a fingerprinted listing, as (n, side, side)."""
-        if self.pixels is None:
+        """Those of fingerprinted files or of a dataset, as (n, side, side)."""
+        if not isinstance(self.pixels, DatasetImages):
             return cached_thumbnails(self.table.digest)
-        read = (
-            self.pixels.pixels
-            if isinstance(self.pixels, DatasetImages)
-            else self.pixels.__getitem__
-        )
+        read = self.pixels.pixels
         return np.stack([thumbnail(rgb_image(read(row))) for row in self.table.index])

@@ -78,7 +78,7 @@ def _cell_text(cell: object) -> str | None:
 def _read_text(path: Path, encoding: str | None) -> str:
     if encoding:
         return path.read_text(encoding).removeprefix("\ufeff")
-    # With no sample to judge, it takes the first that fits. Judging took some UTF-8 for cp1252.
+    # With no sample to judge, it takes the first that fits. Judging can take UTF-8 for cp1252.
     match = charset_normalizer.from_path(
         path, steps=1, chunk_size=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
     ).best()

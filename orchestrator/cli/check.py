@@ -16,13 +16,7 @@ def check(
     """Audit a sweep's data, and draw what the model will see."""
     from adaptation.progress import watched_by
     from orchestrator.cli.progress import progress_display
-    from orchestrator.inputs.audit import (
-        audit,
-        class_counts,
-        image_counts,
-        set_sizes,
-        what_was_tested,
-    )
+    from orchestrator.inputs.audit import class_counts, image_counts, set_sizes, what_was_tested
     from orchestrator.inputs.contact_sheet import contact_sheet
     from orchestrator.inputs.ingest import Ingest
     from orchestrator.results.text import aligned
@@ -32,8 +26,8 @@ def check(
     sweep = read_sweep(file, overrides or ())
     location = output_location(sweep, out)
     with located(file), watched_by(progress_display().counted):
-        survey = (ingest := Ingest(sweep)).survey
-        warnings = [*ingest.backbone_notes, *audit(survey)]
+        ingest = Ingest(sweep)
+        survey, warnings = ingest.survey, ingest.warnings()
         location.write(_SHEET, contact_sheet(sweep, survey))
     if as_json:
         found = {

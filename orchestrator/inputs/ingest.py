@@ -18,6 +18,7 @@ from adaptation.steps import Images, ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.corruptions.sampling import CELLS
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
+from orchestrator.inputs.audit import audit
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
 from orchestrator.planning.runs import Inputs
 from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
@@ -42,7 +43,7 @@ class Ingest:
         fetched, data = _fetch_backbones(sweep), sweep.data
         sizes = [each.backbone.image_size for each in fetched]
         self.spool = Spool([data.stored_size] if data.stored_size else sizes, data.fit)
-        self.backbone_notes = [
+        self._backbone_notes = [
             f'backbone "{entry.title}": {note}'
             for entry, each in zip(sweep.backbones, fetched, strict=True)
             for note in each.notes
@@ -52,6 +53,10 @@ class Ingest:
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
         self.inputs = tuple(map(self._inputs, fetched))
+
+    def warnings(self) -> list[str]:
+        """What `check` and `run` both say of the weights and the images."""
+        return [*self._backbone_notes, *audit(self.survey)]
 
     def write(self, step: Step, store: Store) -> Record:
         with Attempt(store, step) as attempt:

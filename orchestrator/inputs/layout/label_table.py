@@ -71,12 +71,16 @@ class LabelTable:
         )
 
     @cached_property
+    def split_column(self) -> tuple[str, dict[str, str]] | None:
+        return guess_split(self.table)
+
+    @cached_property
     def readings(self) -> list[list[str]]:
         """The columns that may be the label, from the likeliest on."""
         if self.known_label and set(self.known_label) <= set(self.table):
             return [self.known_label]
-        split = guess_split(self.table)
-        return guess_label(self.table, [str(self.path_column), *([split[0]] if split else [])])
+        split = [self.split_column[0]] if self.split_column else []
+        return guess_label(self.table, [str(self.path_column), *split])
 
     @property
     def classes(self) -> set[str]:
@@ -113,7 +117,7 @@ class LabelTable:
 
     def sources(self, found: Findings) -> dict[str, Keys]:
         """By split. Each choice is noted in `found`."""
-        guessed, label = guess_split(self.table), self.readings[0]
+        guessed, label = self.split_column, self.readings[0]
         columns: Keys = {"path": self.path_column, "label": label[0] if len(label) == 1 else label}
         for name in self.table:
             if column_key(name) in ("group", "subgroup"):
