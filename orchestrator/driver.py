@@ -30,7 +30,7 @@ from orchestrator.spec.reader import read_sweep
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
-from orchestrator.store.store import Damaged, Store
+from orchestrator.store.store import Damaged, Store, store_format
 
 _OUTPUTS = [*(f"{name}.parquet" for name in schemas()), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
@@ -58,9 +58,10 @@ def run_sweep(
     """Do what is left of a sweep."""
     sweep, address = read_sweep(given, overrides), _cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
+    version = store_format(location)
     with watched_by(observer.counted):
         with located(given if isinstance(given, Path) else None):
-            ingest = Ingest(sweep, for_storing=True)
+            ingest = Ingest(sweep, version, for_storing=True)
         driver = Driver(ingest, location, observer, budget)
         summary = driver.run(address)
     untried = describe_untried(driver.schedule, driver.seconds_left)
@@ -81,7 +82,7 @@ class Driver:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
-        self.warnings = ingest.warnings()
+        self.warnings, self._format = ingest.warnings(), store_format(location)
         self._started: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self.seconds_left: float | None = None
@@ -171,7 +172,7 @@ class Driver:
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 
     def _manifest(self) -> bytes:
-        return manifest(self.plan, self.schedule, self.warnings)
+        return manifest(self.plan, self.schedule, self.warnings, self._format)
 
     def _write_setup(self) -> None:
         write_plan(self.store, self.plan)

@@ -29,7 +29,7 @@ from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
-from orchestrator.store.store import Store
+from orchestrator.store.store import Store, store_format
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
 
@@ -134,7 +134,9 @@ def command(*arguments, **options):
 
 def planned(file, out, overrides=()):
     """(ingest, store, schedule) for a sweep file, with its inputs stored."""
-    ingest, store = Ingest(read_sweep(file, overrides)), Store.create(Location(str(out)), [])
+    location = Location(str(out))
+    ingest = Ingest(read_sweep(file, overrides), store_format(location))
+    store = Store.create(location, [])
     reuse_predictions(store, records := store.recover(), ingest.inputs)
     schedule = Plan(ingest.sweep, ingest.inputs).schedule(records)
     missing = [step for step in ingest.steps.values() if step.key not in schedule.records]

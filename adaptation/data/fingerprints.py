@@ -28,6 +28,7 @@ CREATE TABLE IF NOT EXISTS pictures
 CREATE TABLE IF NOT EXISTS thumbnails (digest PRIMARY KEY, pixels);
 """
 _ROWS_A_COMMIT = 1000
+_CHANGED = "changed while it was being read. Run again once nothing writes to the images"
 
 
 class Fingerprint(NamedTuple):
@@ -78,6 +79,22 @@ def fingerprint_images(paths: Sequence[str], spool: Spool | None = None) -> list
     return [known[path] for path in paths]
 
 
+def read_unchanged(name: str, digest: str, at_least: int) -> Image.Image:
+    """The image that was fingerprinted as `digest`, and never what has taken its place since."""
+    try:
+        decoded = decode(Path(name), at_least)
+    except Unreadable:
+        decoded = None
+    if decoded and _hash(Path(name), decoded.rule) == digest:
+        return decoded.image
+    with _database() as database, database:  # Its size and time may be as they were.
+        database.execute("DELETE FROM pictures WHERE stamp = ?", [_stamp(name)])
+    raise InputError(
+        f"{name} changed or went missing after it was checked. "
+        "Run again once nothing writes to the images."
+    )
+
+
 def cached_thumbnails(digests: Iterable[str]) -> np.ndarray:
     """Those of files that have been fingerprinted, as (n, side, side)."""
     query = "SELECT pixels FROM thumbnails WHERE digest = ?"
@@ -117,7 +134,7 @@ def _by_cause(paths: Iterable[str], causes: Iterable[str]) -> dict[str, list[str
 
 
 def _inspect(spool: Spool | None, name: str) -> tuple[Fingerprint, bytes]:
-    path = Path(name)
+    path, stamp = Path(name), _stamp(name)
     sides = spool.sides_for(path.stat().st_size) if spool and path.is_file() else []
     try:
         scales = [decode(path, OVERSAMPLING * side) for side in sides]
@@ -125,6 +142,8 @@ def _inspect(spool: Spool | None, name: str) -> tuple[Fingerprint, bytes]:
     except Unreadable as cause:
         return Fingerprint(fault=str(cause)), b""
     digest, small = _hash(path, decoded.rule), thumbnail(decoded.image)
+    if _stamp(name) != stamp:
+        return Fingerprint(fault=_CHANGED), b""
     if spool:
         for side, scale in zip(sides, scales, strict=True):
             spool.put(digest, fitted(scale.image, side, spool.fit))

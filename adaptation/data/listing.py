@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 
 from adaptation.data.datasets import DatasetImages
-from adaptation.data.fingerprints import Fingerprint, cached_thumbnails, fingerprint_images
-from adaptation.data.images import in_parallel, rgb_image, square, thumbnail
+from adaptation.data.fingerprints import (
+    Fingerprint,
+    cached_thumbnails,
+    fingerprint_images,
+    read_unchanged,
+)
+from adaptation.data.images import OVERSAMPLING, fitted, in_parallel, rgb_image, square, thumbnail
 from adaptation.data.spool import Spool
 from adaptation.settings import Fit
 
@@ -82,22 +87,21 @@ class Listing:
         return replace(self, table=ordered, spool=spool)
 
     def decoded(self, side: int, fit: Fit = "crop") -> Iterator[np.ndarray]:
-        """The images in chunks (n, side, side, 3), decoded on all cores if they can be."""
+        """Fingerprinted images in chunks (n, side, side, 3), decoded on all cores if possible."""
         if isinstance(self.pixels, DatasetImages):
             read = self.pixels.pixels
             return (square(read(row), side, fit)[None] for row in self.table.index)
-        if self.pixels is None:
-            pictures = list(self.table.image)
-        else:
-            pixels = np.asarray(self.pixels)
-            pictures = [pixels[row] for row in self.table.index]
-        digests = list(self.table.digest) if self.spool else []
+        rows, names, digests = self.table.index, list(self.table.image), list(self.table.digest)
 
-        def decode(row: int) -> np.ndarray:
-            kept = self.spool.get(digests[row], side) if self.spool else None
-            return square(pictures[row], side, fit) if kept is None else kept
+        def decode(place: int) -> np.ndarray:
+            if self.pixels is not None:
+                return square(np.asarray(self.pixels)[rows[place]], side, fit)
+            if self.spool and (kept := self.spool.get(digests[place], side)) is not None:
+                return kept
+            image = read_unchanged(names[place], digests[place], OVERSAMPLING * side)
+            return fitted(image, side, fit)
 
-        return map(np.stack, in_parallel(decode, range(len(pictures))))
+        return map(np.stack, in_parallel(decode, range(len(rows))))
 
     def thumbnails(self) -> np.ndarray:
         """Those of fingerprinted files or of a dataset, as (n, side, side)."""

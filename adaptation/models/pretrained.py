@@ -39,9 +39,17 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
     folder = cache_folder() / "backbones" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
     if not folder.exists():
         from adaptation.models.checkpoints import convert
+        from adaptation.models.tensor_files import NoWeights
 
         with building(folder) as draft:
-            backbone, notes = convert(source, checkpoint, image_size, draft / "weights")
+            try:
+                backbone, notes = convert(source, checkpoint, image_size, draft / "weights")
+            except NoWeights:
+                if source.download:
+                    raise source.download.rejected("file of weights") from None
+                raise
+            if checkpoint and file_digest(checkpoint) != content:
+                raise InputError(f"{checkpoint} changed while it was being read. Run again.")
             (draft / "backbone.json").write_text(backbone.model_dump_json())
             (draft / "notes.json").write_text(json.dumps(notes))
     backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())

@@ -20,6 +20,10 @@ _TENSOR_BUILDERS = ("_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_parameter
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # A state dict's keys leave these out.
 
 
+class NoWeights(InputError):
+    """The file holds no tensors that can be read, for any architecture."""
+
+
 def read_tensors(path: Path) -> dict[str, Tensor]:
     """Every tensor, under its dotted path."""
     try:
@@ -27,7 +31,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             return load_file(path)
         return dict(_flatten(_load(path), "", set()))
     except Exception as error:
-        raise InputError(
+        raise NoWeights(
             f"{path} cannot be read safely as weights ({type(error).__name__}): it is damaged, or "
             "no file of torch.save. Save the state dict alone, or as safetensors."
         ) from None

@@ -15,7 +15,7 @@ from torch.nn import functional
 from adaptation.devices import send
 from adaptation.seeding import generator
 from adaptation.settings import Training
-from adaptation.training.optimizers import new_optimizer
+from adaptation.training.optimizers import new_optimizer, restore
 
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
 BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
@@ -91,7 +91,7 @@ def train(
     if checkpoint and (saved := checkpoint.load()):
         state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
-        optimizer.load_state_dict(state["optimizer"])
+        restore(optimizer, model, state["optimizer"])
         history = state["history"]
 
     parts = batches(count, settings.batch_size)

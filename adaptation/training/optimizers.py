@@ -1,5 +1,7 @@
 """Optimisers that update all parameters in one fused pass."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +24,26 @@ def new_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimizer
     optimizer = _fused([views.get(tensor, tensor) for tensor in model.parameters()], settings)
     optimizer.register_step_pre_hook(hand_over_gradients)
     return optimizer
+
+
+def restore(optimizer: torch.optim.Optimizer, model: nn.Module, saved: dict[str, Any]) -> None:
+    """Take up the moments that were `saved` on any device, but none of that optimiser's flags."""
+    parameters, own = list(model.parameters()), optimizer.param_groups[0]["params"]
+
+    def laid_out(index: int, moment: Tensor) -> Tensor:
+        parameter = parameters[index]
+        if not moment.dim():  # The count of steps.
+            return moment
+        if moment.shape != parameter.shape:
+            moment = moment.as_strided(parameter.shape, parameter.stride())
+        moment = torch.empty_like(parameter).copy_(moment)
+        return moment if own[index] is parameter else _flat(moment)
+
+    state = {
+        index: {name: laid_out(index, moment) for name, moment in moments.items()}
+        for index, moments in saved["state"].items()
+    }
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
 
 def _flat(tensor: Tensor) -> Tensor:

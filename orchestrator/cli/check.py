@@ -22,11 +22,13 @@ def check(
     from orchestrator.results.text import aligned
     from orchestrator.spec.reader import read_sweep
     from orchestrator.store.destination import output_location
+    from orchestrator.store.store import store_format
 
     sweep = read_sweep(file, overrides or ())
     location = output_location(sweep, out)
+    version = store_format(location)
     with located(file), watched_by(progress_display().counted):
-        ingest = Ingest(sweep)
+        ingest = Ingest(sweep, version)
         survey, warnings = ingest.survey, ingest.warnings()
         location.write(_SHEET, contact_sheet(sweep, survey))
     if as_json:

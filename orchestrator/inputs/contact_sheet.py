@@ -7,6 +7,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from adaptation.augment.augmentations import Augmentations
+from adaptation.data.splits import Draws
 from adaptation.seeding import generator
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from orchestrator.inputs.image_sets import Part, Survey
@@ -21,7 +22,7 @@ def contact_sheet(sweep: Sweep, survey: Survey) -> bytes:
 
 
 def _sample(part: Part) -> np.ndarray:
-    return np.concatenate(list(part.limited(_COLUMNS, 0).pixels()))
+    return np.concatenate(list(part.limited(_COLUMNS, Draws(0)).pixels()))
 
 
 def _rows(sweep: Sweep, survey: Survey) -> list[tuple[str, np.ndarray]]:

@@ -23,7 +23,7 @@ from adaptation.data.datasets import DatasetImages
 from adaptation.data.files import list_frame, list_path
 from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
-from adaptation.data.splits import hold_out, subset
+from adaptation.data.splits import Draws
 from adaptation.data.spool import Spool
 from adaptation.errors import InputError, located, some
 from adaptation.settings import Fit
@@ -64,8 +64,8 @@ class Part:
     def pixels(self) -> Iterator[np.ndarray]:
         return self.listing.decoded(self.side, self.fit)
 
-    def limited(self, limit: int, seed: int) -> "Part":
-        return replace(self, listing=subset(self.listing, limit, seed))
+    def limited(self, limit: int, draws: Draws) -> "Part":
+        return replace(self, listing=draws.subset(self.listing, limit))
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,11 @@ class Survey:
         return Survey(train, validation, test, ood, anomalies, self.notes, self.doubts)
 
 
-def take_survey(data: Data, image_size: int, spool: Spool | None = None) -> Survey:
-    reader = _Reader(data, spool)
+def take_survey(
+    data: Data, image_size: int, spool: Spool | None = None, old_rules: bool = False
+) -> Survey:
+    draws = Draws(data.seed, old_rules)
+    reader = _Reader(data, draws, spool)
     sources = {p: source for p, source in data.sources.items() if source.dataset not in SYNTHETIC}
     read: dict[str, tuple[Listing, int]] = {}
     for place, source in sources.items():
@@ -113,7 +116,7 @@ def take_survey(data: Data, image_size: int, spool: Spool | None = None) -> Surv
     for name in ("test", "validation"):
         if isinstance(share := getattr(data, name), float):
             with located(f"data.{name}"):
-                train, held = hold_out(train, round(share * total), data.seed, name)
+                train, held = draws.hold_out(train, round(share * total), name)
             splits[name] = held, 0
         else:
             splits[name] = read[f"data.{name}"]
@@ -144,8 +147,8 @@ def default_split(dataset: str, place: str) -> str:
 class _Reader:
     """Reads sources one by one, training set first, and gathers their faults."""
 
-    def __init__(self, data: Data, spool: Spool | None) -> None:
-        self.data, self.spool = data, spool
+    def __init__(self, data: Data, draws: Draws, spool: Spool | None) -> None:
+        self.data, self.draws, self.spool = data, draws, spool
         self.notes: list[str] = []
         self.doubts: list[str] = []
         self.classes: tuple[str, ...] = ()
@@ -177,7 +180,7 @@ class _Reader:
             if merged := merged_spellings(listing.table.label):
                 self.notes.append(f"{place}: read as one class each: {some(merged)}.")
             listing = match_classes(listing, class_names(listing.table.label))
-            listing = subset(listing, source.limit, self.data.seed)
+            listing = self._drawn(place, listing, source.limit)
             self.classes = class_names(listing.table.label)
             if len(self.classes) < 2:
                 raise InputError(
@@ -187,7 +190,17 @@ class _Reader:
             return listing, dropped
         if labelled and len(self.classes) > 1:
             listing = match_classes(listing, self.classes)
-        return subset(listing, source.limit, self.data.seed), dropped
+        return self._drawn(place, listing, source.limit), dropped
+
+    def _drawn(self, place: str, listing: Listing, limit: int | None) -> Listing:
+        listing = self.draws.join_copies(self.draws.subset(listing, limit))
+        grouped = listing.table.query("group != ''").drop_duplicates("group")
+        if len(joined := grouped.group[grouped.unit.duplicated(keep=False)]):
+            self.notes.append(
+                f"{place}: groups that hold copies of one image count as one group: "
+                f"{some(sorted(joined))}."
+            )
+        return listing
 
     def _list(self, place: str, source: Source) -> Listing:
         if source.dataset:

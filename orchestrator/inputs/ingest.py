@@ -9,6 +9,7 @@ import pandas as pd
 from adaptation.data.catalogue import cifar10c
 from adaptation.data.classes import match_classes
 from adaptation.data.listing import Listing
+from adaptation.data.splits import Draws
 from adaptation.data.spool import Spool
 from adaptation.errors import InputError, located
 from adaptation.keys import Step
@@ -25,10 +26,14 @@ from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
-from orchestrator.store.store import Store
+from orchestrator.store.store import FORMAT, Store
 
 GENERATED_CORRUPTIONS = 200
 SYNTHETIC_ANOMALIES = 1000
+_OLD_DRAWS = (
+    "this output keeps the splits of adaptsweep 0.1.0, which favour the first classes by the "
+    "alphabet where a small set cannot hold them all evenly. A new output favours none."
+)
 
 
 class Ingest:
@@ -37,10 +42,12 @@ class Ingest:
     Making one downloads, lists and checks everything, and stores nothing. `sweep` has its
     backbones' defaults filled in, `inputs` has one for each, and `survey` is at the largest size.
     If it is `for_storing`, large images that it decodes to check them are not decoded again.
+    Images are drawn by the rules of the output's `store_format`.
     """
 
-    def __init__(self, sweep: Sweep, for_storing: bool = False) -> None:
+    def __init__(self, sweep: Sweep, store_format: int = FORMAT, for_storing: bool = False) -> None:
         fetched, data = _fetch_backbones(sweep), sweep.data
+        self._draws = Draws(data.seed, old_rules=store_format == 1)
         sizes = [each.backbone.image_size for each in fetched]
         self.spool = Spool([data.stored_size] if data.stored_size else sizes, data.fit)
         self._backbone_notes = [
@@ -49,7 +56,10 @@ class Ingest:
             for note in each.notes
         ]
         self.sweep = sweep.suited_to([each.backbone for each in fetched])
-        self.survey = take_survey(data, max(sizes), self.spool if for_storing else None)
+        spool = self.spool if for_storing else None
+        self.survey = take_survey(data, max(sizes), spool, self._draws.old_rules)
+        if self._draws.old_rules:
+            self.survey.notes.append(_OLD_DRAWS)
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
         self.inputs = tuple(map(self._inputs, fetched))
@@ -80,7 +90,7 @@ class Ingest:
         sets += [("anomaly", *named) for named in self._anomalies(survey).items()]
         attacked = None
         if adversarial:
-            attacked = self._images(survey.test.limited(adversarial.limit, data.seed))
+            attacked = self._images(survey.test.limited(adversarial.limit, self._draws))
         return Inputs(weights, self._images(survey.train), validation, tuple(sets), attacked)
 
     def _add(self, step: Step, writer: Callable[[Attempt], None]) -> None:
@@ -99,7 +109,7 @@ class Ingest:
             return {"corrupted": Sampled(self._images(test), count, seed)}
         if settings.dataset is None:
             limit = settings.limit or GENERATED_CORRUPTIONS
-            clean = self._images(test.limited(limit, seed))
+            clean = self._images(test.limited(limit, self._draws))
             return {name: Corrupted(clean, name) for name in CORRUPTIONS}
         listings: dict[str, Listing] = {
             name: match_classes(cifar10c(name, settings.limit), test.classes)

@@ -6,14 +6,13 @@ from orchestrator.installation import versions
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Hardware
 from orchestrator.results.stored_plan import Plan
-from orchestrator.store.store import FORMAT
 
 
-def manifest(plan: Plan, schedule: Schedule, found: list[str]) -> bytes:
+def manifest(plan: Plan, schedule: Schedule, found: list[str], store_format: int) -> bytes:
     """`found` are the audit's warnings."""
     hardware = schedule.records.get(Hardware().key)
     content = {
-        "format": FORMAT,
+        "format": store_format,
         **plan.as_json(),
         "weights_key": plan.inputs[0].weights.key,
         "stored_size": plan.inputs[0].train.side,

@@ -1,18 +1,24 @@
 """Where a sweep's output may go."""
 
+import hashlib
+import json
 import os
 import re
 import tempfile
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 from adaptation.errors import InputError
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.location import Location
 
+_LONGEST_NAME = 255  # In bytes, on most file systems.
+
 
 def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Location:
     """`out`, or runs/NAME, unless that is among the user's images or would soon be deleted."""
-    location = Location(out or f"runs/{re.sub(r'[^-_0-9A-Za-z]+', '-', sweep.name)}")
+    location = Location(out) if out else _usual_location(sweep.name)
     if location.folder is None:
         return location
     for place, source in sweep.data.sources.items():
@@ -27,6 +33,19 @@ def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Loca
             "Give --out a URI, or an absolute path on storage that every node shares."
         )
     return location
+
+
+def _usual_location(name: str) -> Location:
+    """Release 0.1.0 kept only a name's ASCII. If it left this sweep's output, that stays in use."""
+    released = Location(f"runs/{re.sub(r'[^-_0-9A-Za-z]+', '-', name)}")
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads(released.read("sweep.json"))["sweep"]["name"] == name:
+            return released
+    printable = "".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFC", name))
+    folder = re.sub(r"[^-_0-9A-Za-z\x80-\U0010ffff]+", "-", printable)
+    if not folder.strip("-") or len(folder.encode()) > _LONGEST_NAME:
+        folder = f"sweep-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
+    return Location(f"runs/{folder}")
 
 
 def _temporary(folder: Path, chosen: bool) -> bool:

@@ -23,7 +23,7 @@ from adaptation.errors import InputError, some
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
 
-FORMAT = 1
+FORMAT = 2  # A store keeps its format. 1 differs only in how its images are drawn.
 _MARKER = "store/format.json"
 Warn = Callable[[str], None]
 
@@ -34,6 +34,25 @@ class Damaged(Exception):
     def __init__(self, key: str) -> None:
         super().__init__(key)
         self.key = key
+
+
+def store_format(location: Location) -> int:
+    """That of the store there, which must be one that this version reads, or of a new one."""
+    if not location.exists(_MARKER):
+        return FORMAT
+    try:
+        version = int(json.loads(location.read(_MARKER))["format"])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f'{location.show(_MARKER)} is damaged. It should hold {{"format": {FORMAT}}}, with '
+            "the format that sweep.json states."
+        ) from None
+    if version > FORMAT:
+        raise InputError(
+            f"{location} has store format {version}, and this adaptsweep reads up to format "
+            f"{FORMAT}. Upgrade adaptsweep."
+        )
+    return version
 
 
 class Store:
@@ -47,17 +66,7 @@ class Store:
         """An existing store, of a format that this version reads."""
         if not location.exists(_MARKER):
             raise InputError(f"{location} holds no sweep. Give the output folder of a run.")
-        try:
-            version = int(json.loads(location.read(_MARKER))["format"])
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f'{location.show(_MARKER)} is damaged. It should hold {{"format": {FORMAT}}}.'
-            ) from None
-        if version > FORMAT:
-            raise InputError(
-                f"{location} has store format {version}, and this adaptsweep reads up to format "
-                f"{FORMAT}. Upgrade adaptsweep."
-            )
+        store_format(location)
         return cls(location, warn)
 
     @classmethod

@@ -12,13 +12,15 @@ from PIL import Image
 
 from adaptation.augment.augmentations import Augmentations
 from adaptation.data.files import list_path
-from adaptation.data.splits import subset
+from adaptation.data.splits import Draws
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 from tests.benchmarks.baseline import PER_IMAGE
 from tests.benchmarks.timing import best_seconds
 
 torch.set_num_threads(1)
-pixels = np.concatenate(list(subset(list_path(Path(sys.argv[1])), 1000, 0).decoded(32)))
+pixels = np.concatenate(
+    list(Draws(0).subset(list_path(Path(sys.argv[1])), 1000).fingerprinted().decoded(32))
+)
 batch, targets = torch.from_numpy(pixels[:256]).permute(0, 3, 1, 2), torch.eye(256)
 tensors, pils = list(batch.contiguous()), [Image.fromarray(image) for image in pixels[:256]]
 

@@ -10,6 +10,7 @@ import yaml
 
 from adaptation import load_model
 from evaluation.metrics import METRICS
+from orchestrator.results.reader import Output
 from orchestrator.results.stored_plan import Plan
 from orchestrator.results.tables import Tables
 from tests.support import cli, counting_images, planned, run_here, table
@@ -36,6 +37,20 @@ def assert_predicts_as_released(model, release):
 def test_every_step_has_the_key_that_it_was_stored_under(release):
     *_, schedule = planned(release / "sweep.yaml", release / "out")
     assert sorted(schedule.graph.steps) == (HERE / f"{release.name}.keys").read_text().split()
+
+
+def test_it_keeps_its_draws_and_its_format_where_a_new_output_draws_anew(release):
+    file, out, before = release / "sweep.yaml", release / "out", table(release / "out", "splits")
+    note = cli("run", file, "--out", out).stderr
+    assert "keeps the splits" in note and "keeps the" in cli("check", file, "--out", out).stdout
+    assert [len(table(out, "splits")), Output(str(out)).setup["format"]] == [len(before), 1]
+
+    def class_of_one_image(folder, seed):
+        changes = f"data.seed={seed}", "data.ood=[{path: train, limit: 1}]"
+        return planned(file, folder, changes)[0].survey.ood[0].labels.item()
+
+    assert {class_of_one_image(out, seed) for seed in range(4)} == {0}
+    assert len({class_of_one_image(release / "new", seed) for seed in range(4)}) > 1
 
 
 def test_running_again_does_no_step_and_writes_the_same_tables(release):

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import sys
 
 import numpy as np
@@ -139,7 +140,9 @@ def test_a_large_image_is_decoded_once_to_the_pixels_that_a_second_pass_gives(fi
         path := tmp_path / "a.jpg", quality=95
     )
     spooled = Listing.of([str(path)]).fingerprinted(Spool([16, 32], fit))
-    expected = [next(Listing.of([str(path)]).decoded(side, fit)) for side in (16, 32)]
+    expected = [
+        next(Listing.of([str(path)]).fingerprinted().decoded(side, fit)) for side in (16, 32)
+    ]
     path.unlink()
     for side, pixels in zip((16, 32), expected, strict=True):
         assert (next(spooled.decoded(side, fit)) == pixels).all()
@@ -152,3 +155,17 @@ def test_previews_and_masks_in_a_tiff_are_no_pages(tmp_path):
         file.write(RAMP > 9, photometric="mask", subfiletype=4)
     found = decode(tmp_path / "a.tif")
     assert (np.asarray(found.image) == RGB).all() and not found.doubt
+
+
+@pytest.mark.parametrize("same_stamp", [False, True])
+def test_an_image_that_changes_after_it_is_hashed_is_not_stored_as_the_old(same_stamp, tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "a.bmp")
+    listing, before = Listing.of([str(path)]).fingerprinted(), path.stat()
+    Image.fromarray(255 - RGB).save(path)
+    if same_stamp:
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InputError, match=r"a\.bmp changed"):
+        next(listing.decoded(8))
+    again = Listing.of([str(path)]).fingerprinted()
+    assert again.table.digest[0] == hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+    assert next(again.decoded(8)).shape == (1, 8, 8, 3)

@@ -1,8 +1,14 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 
 from adaptation.data.listing import Listing
-from adaptation.data.splits import hold_out, subset
+from adaptation.data.splits import Draws
 
 SIZES = st.lists(st.integers(6, 40), min_size=2, max_size=5)
 
@@ -17,10 +23,10 @@ def listing(sizes, group_size=1):
 def test_draws_are_stratified_exact_and_repeatable(sizes, share, seed):
     whole = listing(sizes)
     count = round(share * len(whole))
-    kept, held = hold_out(whole, count, seed, "test")
+    kept, held = Draws(seed).hold_out(whole, count, "test")
     assert sorted([*kept.table.index, *held.table.index]) == list(whole.table.index)
-    assert held.table.equals(hold_out(whole, count, seed, "test")[1].table)
-    for drawn in (held, subset(whole, count, seed)):
+    assert held.table.equals(Draws(seed).hold_out(whole, count, "test")[1].table)
+    for drawn in (held, Draws(seed).subset(whole, count)):
         assert len(drawn) == count
         for label, size in enumerate(sizes):
             assert abs((drawn.table.label == str(label)).sum() - size * count / len(whole)) < 1
@@ -28,6 +34,33 @@ def test_draws_are_stratified_exact_and_repeatable(sizes, share, seed):
 
 @given(SIZES, st.integers(2, 3), st.integers(0, 99))
 def test_groups_stay_whole_and_every_class_stays_in_training(sizes, group_size, seed):
-    kept, held = hold_out(listing(sizes, group_size), sum(sizes) // 4, seed, "test")
+    kept, held = Draws(seed).hold_out(listing(sizes, group_size), sum(sizes) // 4, "test")
     assert len(held) and not set(kept.table.unit) & set(held.table.unit)
     assert kept.table.label.nunique() == len(sizes)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda draws, whole: draws.subset(whole, 30),
+        lambda draws, whole: draws.hold_out(whole, 30, "validation")[1],
+    ],
+)
+def test_the_seed_says_which_of_many_even_classes_a_small_set_holds(draw):
+    whole = listing([4] * 100)
+    times = Counter(label for seed in range(40) for label in draw(Draws(seed), whole).table.label)
+    assert len(times) == 100 and max(times.values()) < 25  # Binomial: 12, give or take 3.
+    for seed in (0, 1):
+        released = draw(Draws(seed, old_rules=True), whole).table.label
+        assert sorted(released) == sorted(set(whole.table.label))[:30]
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdefg"), st.sampled_from(["", *"PQRS"])), min_size=1))
+def test_images_share_a_unit_if_copies_and_groups_link_them(rows):
+    table = pd.DataFrame(rows, columns=["digest", "group"])
+    table["unit"] = table.group.where(table.group != "", table.digest)
+    linked = [[a == b or g == h != "" for b, h in rows] for a, g in rows]
+    _, expected = connected_components(np.array(linked))
+    units = Draws(0).join_copies(Listing(table)).table.unit
+    assert list(pd.factorize(units)[0]) == list(pd.factorize(expected)[0])
+    assert Draws(0, old_rules=True).join_copies(Listing(table)).table.equals(table)

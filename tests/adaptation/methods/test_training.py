@@ -137,6 +137,25 @@ class Tape:
         self.save = self.saved.append
 
 
+def assert_resumes_across(model, optimizer, device):
+    """In both directions, to the weights of a run that stayed where it began."""
+    settings = Training(epochs=3, batch_size=12, lr=1e-4, optimizer=optimizer)
+    start = flat_weights(model)
+
+    def change(place, tape):
+        moved = deepcopy(model).to(place)
+        fine_tune(moved, IMAGES, settings, seed=1, batchnorm="frozen", checkpoint=tape)
+        return flat_weights(moved) - start
+
+    for first, second in (("cpu", device), (device, "cpu")):
+        unbroken = change(first, tape := Tape())
+        assert (change(second, Tape(tape.saved[0])) - unbroken).norm() < 0.01 * unbroken.norm()
+
+
+def flat_weights(model):
+    return torch.cat([tensor.detach().cpu().flatten() for tensor in model.parameters()])
+
+
 def test_resumed_fine_tuning_equals_unbroken_and_repeats_no_epoch(model):
     model, resumed, tape = model.cpu(), deepcopy(model).cpu(), Tape()
     options = {"seed": 1, "batchnorm": "train", "augmentation": RandAugment()}
@@ -144,6 +163,11 @@ def test_resumed_fine_tuning_equals_unbroken_and_repeats_no_epoch(model):
     later = Tape(tape.saved[1])
     assert fine_tune(resumed, IMAGES, SETTINGS, checkpoint=later, **options) == history
     assert same(model, resumed) and len(later.saved) == 1
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_checkpoint_moves_between_a_cpu_and_the_device(model, device, optimizer):
+    assert_resumes_across(model, optimizer, device)
 
 
 def test_a_huge_learning_rate_diverges(model):

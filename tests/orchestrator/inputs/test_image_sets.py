@@ -89,3 +89,15 @@ def test_the_quickstarts_digits_need_no_download(tmp_path):
     found = survey(tmp_path, train={"dataset": "digits"}, ood=[{"dataset": "printed_digits"}])
     assert found.train.classes == tuple("0123456789") and found.train.side == 32
     assert list(np.bincount(found.ood[0].labels)) == [30] * 10
+
+
+def test_copies_of_an_image_under_different_groups_stay_together(own_data):
+    rows = []
+    for number, file in enumerate(sorted((own_data / "train").rglob("*.png"))):
+        copy = shutil.copy(file, file.with_name(f"copy {file.name}"))
+        rows += [(file, file.parent.name, f"p{number}"), (copy, file.parent.name, f"q{number}")]
+    pd.DataFrame(rows, columns=["path", "label", "group"]).to_csv(own_data / "t.csv", index=False)
+    found = survey(own_data, train="t.csv")
+    assert [len(part.listing) for _, part in found.parts] == [78, 18, 24]
+    assert sum(part.listing.table.digest.nunique() for _, part in found.parts) == 60
+    assert "hold copies of one image count as one group: p0, p1" in found.notes[0]

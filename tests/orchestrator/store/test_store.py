@@ -63,8 +63,8 @@ def test_a_damaged_checkpoint_is_ignored(store):
 
 
 def test_a_newer_format_is_refused_by_name(store):
-    store.location.write("store/format.json", b'{"format": 2}')
-    with pytest.raises(InputError, match="store format 2"):
+    store.location.write("store/format.json", b'{"format": 3}')
+    with pytest.raises(InputError, match="store format 3"):
         Store.create(store.location, [])
 
 

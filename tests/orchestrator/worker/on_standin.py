@@ -1,0 +1,61 @@
+"""Every kind of step on the stand-in device. It prints the kinds that it did.
+
+python -m tests.orchestrator.worker.on_standin DATA FOLDER
+"""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from adaptation.augment.augmentations import Augmentations
+from adaptation.models.network import Classifier, new_head
+from orchestrator.worker.perform import perform
+from orchestrator.worker.workspace import Workspace
+from tests.adaptation.methods.test_training import assert_resumes_across
+from tests.standin import DEVICE, StandIn
+from tests.support import load_encoder, planned, write_sweep
+
+data, folder = map(Path, sys.argv[1:])
+BRIEF = {"lp": {"epochs": 2}, "ft": {"epochs": 1}, "adversarial": {"limit": 4, "steps": 1}}
+SWEEPS = {
+    "test_resnet": {
+        "data": {
+            "ood": ["shift"],
+            "anomalies": [{"dataset": "blobs", "limit": 4}],
+            "corruptions": {"limit": 1},
+        },
+        "grid": {
+            "protocols": ["LP"],
+            "augmentations": list(Augmentations.model_fields),
+            "include": ["FT", "FT+randaug", "FT+cutmix", "(LP+vat)+FT", "WiSE(LP+FT)"],
+        },
+        "ft": {"epochs": 1, "batchnorm": ["train", "frozen"], "class_weights": "balanced"},
+        "search": {"metric": "balanced_accuracy"},
+    },
+    "test_vit": {
+        "data": {"corruptions": {"samples": 75}},
+        "ft": {"epochs": 1, "optimizer": "adamw"},
+        "require": ["latency_ms<100000"],
+        "race": True,
+    },
+}
+
+torch.set_num_threads(1)
+with StandIn():
+    with pytest.raises(RuntimeError, match="two devices"):
+        torch.ones(2, device=DEVICE) + torch.ones(2)
+    for name, changes in SWEEPS.items():
+        file = write_sweep(folder / f"{name}.yaml", data, name, **BRIEF | changes)
+        _, store, schedule = planned(file, folder / name)
+        space = Workspace(store, folder / "scratch", DEVICE)
+        while step := schedule.start():
+            schedule.finish(record := perform(step, space, "here", 0))
+            assert record.status == "complete"
+        print(*(key.partition("-")[0] for key in store.records()))
+
+    encoder = load_encoder("test_resnet", data / "test_resnet.safetensors")
+    model = Classifier(encoder, new_head(encoder.backbone.features, 3, seed=0))
+    for optimizer in ("sgd", "adamw"):
+        assert_resumes_across(model, optimizer, DEVICE)
