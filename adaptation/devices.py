@@ -23,6 +23,15 @@ def device_name(device: torch.device) -> str:
     return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()})"
 
 
+def why_no_cuda() -> str | None:
+    """None if torch can use a GPU here."""
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} is built without CUDA"
+    if not torch.cuda.is_available():
+        return f"torch {torch.__version__} finds no NVIDIA card, or no driver that suits it"
+    return None
+
+
 def fastest_precision(device: torch.device) -> Precision:
     """bfloat16 where the hardware has it; emulated, it is slower than float32."""
     if device.type == "cuda":

@@ -24,7 +24,6 @@ class Step:
     version: ClassVar[int] = 1
     implied: ClassVar[Mapping[str, object]] = {}
     on_driver: ClassVar[bool] = False
-    wants_gpu: ClassVar[bool] = True
     backpropagates: ClassVar[bool] = False  # Through the backbone.
     alone: ClassVar[bool] = False  # Whether no other step may run beside it.
 
@@ -60,6 +59,11 @@ class Step:
     def through(self) -> "Step | None":
         """The weights of the backbone that its images go through, if they do."""
         return None
+
+    @property
+    def batch(self) -> int:
+        """How many images' activations it holds for training the backbone."""
+        return 0
 
     @property
     def legs(self) -> int:

@@ -8,6 +8,9 @@ The names below are public. Each loads on first use, so that importing this pack
 
 from typing import TYPE_CHECKING
 
+import orchestrator  # noqa: F401  (It finds the two below, whatever else bears their names.)
+
+# isort: split
 import adaptation
 import evaluation
 from adaptation.lazy import exports

@@ -11,6 +11,7 @@ from adaptsweep._results import Results, address_of, load
 from orchestrator.cli.progress import progress_display
 from orchestrator.driver import run_sweep
 from orchestrator.planning.budget import Budget
+from orchestrator.results.failures import failures
 
 
 def run(
@@ -52,6 +53,7 @@ def run(
     finished = run_sweep(given, (), output, address, display, limit)
     if finished.untried:
         display.warn(finished.untried)
+    results = load(finished.location.address)
     if finished.failed:
-        display.warn("some runs failed. The column `error` of the results' `steps` says why.")
-    return load(finished.location.address)
+        display.warn("\n".join(["some runs failed.", *failures(results.steps)]).strip())
+    return results

@@ -2,17 +2,21 @@
 
 import hashlib
 import json
-import os
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from adaptation.data.downloads import cache_folder
 from adaptation.errors import located
 from adaptation.progress import watched_by
-from orchestrator.execution.resources import choose_share
+from orchestrator.execution.crew import Crew
+from orchestrator.execution.process import environment
+from orchestrator.execution.ray.connection import cluster_address, connected
+from orchestrator.execution.resources import Footprint, Size, choose_share, doubt_about
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
@@ -31,10 +35,11 @@ from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store, store_format
+from orchestrator.worker.scratch import clear_stale
 
 _OUTPUTS = [*(f"{name}.parquet" for name in schemas()), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
-_PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
+_PROGRESS_SECONDS, _TABLE_SECONDS, _WAITING_SECONDS = 1, 10, 15
 
 
 @dataclass(frozen=True)
@@ -56,23 +61,18 @@ def run_sweep(
     budget: Budget,
 ) -> Finished:
     """Do what is left of a sweep."""
-    sweep, address = read_sweep(given, overrides), _cluster_address(address)
+    sweep, address = read_sweep(given, overrides), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     version = store_format(location)
-    with watched_by(observer.counted):
+    # Merely importing torch's compiler makes this folder, and would leave it in TMPDIR.
+    compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
+    with watched_by(observer.counted), environment(compiled):
         with located(given if isinstance(given, Path) else None):
             ingest = Ingest(sweep, version, for_storing=True)
         driver = Driver(ingest, location, observer, budget)
         summary = driver.run(address)
     untried = describe_untried(driver.schedule, driver.seconds_left)
     return Finished(location, summary, driver.failed, untried)
-
-
-def _cluster_address(given: str | None) -> str | None:
-    """The cluster given, or the one whose job this is. None is the caller's Ray, or a new one."""
-    if given is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
-        return "auto"
-    return None if given == "local" else given
 
 
 class Driver:
@@ -83,8 +83,9 @@ class Driver:
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
         self.warnings, self._format = ingest.warnings(), store_format(location)
-        self._started: set[str] = set()
+        self._running: set[str] = set()
         self._progress_due = self._tables_due = 0.0
+        self._tabled: object = None
         self.seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
@@ -93,7 +94,8 @@ class Driver:
             self.observer.note(note)
         for warning in self.warnings:
             self.observer.warn(warning)
-        with leased(self.location, lambda: sorted(self._started)):
+        clear_stale(Path(tempfile.gettempdir()))
+        with leased(self.location, lambda: sorted(self._running)) as self.claim:
             records = self.store.recover()
             reuse_predictions(self.store, records, self.plan.inputs)
             self.schedule = self.plan.schedule(records)
@@ -102,6 +104,7 @@ class Driver:
                 if not self.schedule.done:
                     self._work(address)
                 try:
+                    self.claim.confirm()
                     return self._publish()
                 except Damaged:
                     if last_try:
@@ -116,45 +119,57 @@ class Driver:
         return any(self.schedule.run_status(run) == "failed" for run in runs)
 
     def _work(self, address: str | None) -> None:
-        from orchestrator.execution.ray.connection import connected
-
         with ExitStack() as stack:
             connection = stack.enter_context(connected(address))
             from orchestrator.execution.ray import nodes, tuner
 
-            share = choose_share(self.sweep.resources, sizes := nodes.node_sizes())
+            crew = self._crew(nodes.node_sizes, connection.private)
             if not connection.private:
                 nodes.check_nodes(self.location)
-            self.observer.started(share, share.slots(sizes))
+                stack.callback(nodes.clear_scratch, connection.run)
+            self.observer.started(crew.share, crew.slots)
             stack.callback(self.observer.stopped)
             self.location.remove(_PUBLISHED)
             self._store_inputs()
             self._write_setup()
-            stack.callback(nodes.clear_scratch, self.location)
+            self._running = self.schedule.running
             stack.callback(self._write_tables)
-            stack.callback(self.schedule.running.clear)  # After Ctrl-C they are pending again.
+            stack.callback(self._running.clear)  # After Ctrl-C they are pending again.
             self._write_tables()
+            meter, last_warm = ProgressMeter(self.schedule, crew.dispatcher.pace), time.monotonic()
 
             def show(waiting: str | None) -> None:
-                progress = meter.read(self._started, waiting)
+                progress = meter.read(crew.slots, waiting)
                 self.seconds_left = progress.seconds_left
                 leader, left = self.tables.leader, self.budget.left
                 self.observer.progressed(replace(progress, leader=leader, budget_left=left))
 
-            def tick(waiting: str | None) -> None:
-                if time.monotonic() >= self._progress_due:
+            def tick() -> None:
+                nonlocal last_warm
+                if self.claim.lost:
+                    self.claim.confirm()
+                if (now := time.monotonic()) >= self._progress_due:
+                    last_warm, waiting = now if crew.warm else last_warm, None
+                    if now - last_warm > _WAITING_SECONDS:
+                        waiting = f"Waiting for {crew.share}. Free: {nodes.free_resources()}."
                     show(waiting)
                     self._progress_due = time.monotonic() + _PROGRESS_SECONDS
-                if time.monotonic() >= self._tables_due:
+                if now >= self._tables_due:
                     self._write_tables()
 
-            dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget, tick)
-            meter = ProgressMeter(self.schedule, dispatcher.pace, share.fitting(sizes))
-            self._started = dispatcher.started
             seconds = self.sweep.resources.checkpoint_seconds
-            tuner.run_trials(dispatcher, self.location, share, seconds, connection)
-            self._started.clear()
+            tuner.run_trials(crew, connection, self.location, seconds, self.observer.warn, tick)
+            self._running.clear()
             show(None)
+
+    def _crew(self, sizes: Callable[[], list[Size]], private: bool) -> Crew:
+        graph, asked = self.schedule.graph, self.sweep.resources
+        footprint = Footprint.of((graph.steps | graph.guesses).values(), self.ingest.weight_bytes)
+        share = choose_share(asked, sizes(), footprint)
+        if doubt := doubt_about(share, asked):
+            self.observer.warn(doubt)
+        dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget)
+        return Crew(dispatcher, share, sizes, private, self.observer.warn)
 
     def _store_inputs(self) -> None:
         missing = [
@@ -164,10 +179,12 @@ class Driver:
         self.ingest.spool.clear()
 
     def _write_tables(self) -> None:
-        began = time.monotonic()
+        began, state = time.monotonic(), (len(self.schedule.records), set(self._running))
         with suppress(Damaged, OSError):  # The last writing repairs or reports these.
-            self.location.write("sweep.json", self._manifest())
-            self.tables.write()
+            if state != self._tabled and self.claim.held():
+                self.location.write("sweep.json", self._manifest())
+                self.tables.write()
+                self._tabled = state
         # A large sweep writes less often, so that tables take a fixed share of the driver's time.
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 

@@ -1,9 +1,14 @@
 # pip wheel --no-deps --wheel-dir dist . && ray up sweeps/cluster-aws.yaml
 # ray submit sweeps/cluster-aws.yaml sweeps/submit.py -- sweeps/paper.yaml \
-#     --out s3://BUCKET/paper --set resources.autoscale=true
+#     --out s3://BUCKET/paper --set resources.autoscale=true --set resources.gpu=0.25
 #
 # A head that only drives, and up to eight spot GPU workers. Run it from the repository's root,
-# after filling in the two values in capitals.
+# after filling in the three values in capitals.
+#
+# Both instance profiles need s3:ListBucket, GetObject, PutObject, DeleteObject and
+# AbortMultipartUpload on the bucket. A head with a profile does not get Ray's own role, so to start
+# workers its profile also needs ec2:RunInstances, TerminateInstances, CreateTags and Describe*, and
+# iam:PassRole for the workers' role. Spot machines need the account's AWSServiceRoleForEC2Spot.
 cluster_name: adaptsweep
 max_workers: 8
 idle_timeout_minutes: 5
@@ -16,9 +21,9 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      IamInstanceProfile: {Arn: PROFILE_FOR_THE_BUCKET_AND_EC2}
       <<: &machine
         ImageId: AMI_WITH_NVIDIA_DRIVER  # Ubuntu 24.04, for its Python 3.12.
-        IamInstanceProfile: {Arn: PROFILE_THAT_MAY_USE_THE_BUCKET}
         BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}]
   gpu:
     min_workers: 0
@@ -26,6 +31,7 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6e.2xlarge
+      IamInstanceProfile: {Arn: PROFILE_FOR_THE_BUCKET}
       InstanceMarketOptions: {MarketType: spot}
       <<: *machine
 
@@ -34,6 +40,7 @@ setup_commands:
   - sudo apt-get update && sudo apt-get install -y python3-venv
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
+  - grep -q niceness ~/.bashrc || echo 'export RAY_worker_niceness=0' >> ~/.bashrc
   - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]' boto3
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 head_setup_commands: []

@@ -14,6 +14,7 @@ from adaptation.data.decoding import decode
 from adaptation.data.formats import Unreadable
 from adaptation.data.tones import to_rgb
 from adaptation.errors import InputError
+from adaptation.machine import usable_cpus
 from adaptation.settings import Fit
 
 OVERSAMPLING = 4  # A JPEG is decoded at no less than this many times the side that is wanted.
@@ -95,7 +96,7 @@ def thumbnail(image: Image.Image) -> np.ndarray:
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Result]]:
     """Results in order, a chunk at a time so that memory stays flat. Pillow releases the GIL."""
-    threads = os.cpu_count() or 1
+    threads = usable_cpus()
     size = min(max(len(items) // (16 * threads), 1), 8)
     parts = [items[start : start + size] for start in range(0, len(items), size)]
     with ThreadPoolExecutor(threads) as pool:

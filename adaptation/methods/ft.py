@@ -79,6 +79,10 @@ class FineTune(Model):
         return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
 
     @property
+    def batch(self) -> int:
+        return min(self.training.batch_size, self.train.count)
+
+    @property
     def legs(self) -> int:
         return self.training.epochs
 

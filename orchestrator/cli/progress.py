@@ -12,7 +12,7 @@ from rich.segment import ControlType
 
 from adaptation.progress import Tally
 from evaluation.wording import duration
-from orchestrator.execution.resources import Share
+from orchestrator.execution.resources import MOST_WAITING, Share
 from orchestrator.observer import Observer
 from orchestrator.planning.progress import Progress
 
@@ -33,6 +33,11 @@ def progress_display() -> Observer:
 
 
 def _resources(share: Share, slots: int) -> str:
+    if share.autoscale:
+        return (
+            f"Each trial gets {share}; {slots} fit now, and up to {MOST_WAITING} more at a time "
+            "wait for the cluster to grow."
+        )
     return f"Each trial gets {share}; up to {slots} run at once."
 
 

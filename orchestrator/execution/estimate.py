@@ -1,6 +1,5 @@
 """Predicting a sweep's hours and disk, from a few batches timed on this machine."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import Any, cast
@@ -10,13 +9,14 @@ from safetensors.torch import load_file
 
 from adaptation.devices import fastest_precision
 from adaptation.keys import Step
+from adaptation.machine import usable_cpus
 from adaptation.methods.ft import FineTuning, fine_tune
 from adaptation.methods.model_step import Model
 from adaptation.models.network import Classifier, Encoder, new_head
 from adaptation.models.pretrained import fetch_backbone
 from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
-from orchestrator.execution.resources import choose_share
+from orchestrator.execution.resources import Footprint, Size, choose_share, memory_for_trials
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.graph import planner
 from orchestrator.planning.steps import Preview, Score
@@ -34,32 +34,32 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     ingest = Ingest(sweep)
     sweep = ingest.sweep
     graph = planner(sweep, ingest.inputs)({})
-    size = float(os.cpu_count() or 1), float(torch.cuda.device_count())
+    steps = list((graph.steps | graph.guesses).values())
+    size = Size(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
-    asked = sweep.resources.model_copy(update={} if size[1] else {"gpu": 0})
-    share = choose_share(asked, [size])
-    slots = max(share.trials_on(*size), 1)
+    asked = sweep.resources.model_copy(update={} if size.gpus else {"gpu": 0})
+    share = choose_share(asked, [size], Footprint.of(steps, ingest.weight_bytes))
+    slots = max(share.trials_on(size), 1)
     device = torch.device("cuda" if share.gpu else "cpu")
     torch.set_num_threads(max(int(share.cpu), 1))
 
     precision = fastest_precision(device) if sweep.precision == "auto" else sweep.precision
-    rates, sizes = {}, {}
+    rates = {}
     for entry, inputs in zip(sweep.backbones, ingest.inputs, strict=True):
         pretrained = fetch_backbone(entry, entry.image_size or sweep.image_size)
         encoder = Encoder(pretrained.backbone, precision).to(device)
         encoder.body.load_state_dict(load_file(pretrained.weights))
         tuning = cast(FineTuning, sweep.method("FT", entry))
         rates[inputs.weights.key] = _seconds_per_image(encoder, tuning, inputs.train.side)
-        sizes[inputs.weights.key] = pretrained.weights.stat().st_size
 
     seconds = disk = 0.0
-    for step in (graph.steps | graph.guesses).values():
+    for step in steps:
         inference, training = rates[step.through.key] if step.through else min(rates.values())
         seconds += step.cost * (training / TRAINING_COST if step.backpropagates else inference)
-        disk += _bytes(step, sizes)
+        disk += _bytes(step, ingest.weight_bytes)
     # Trials that share a GPU take turns on it.
-    lanes = size[1] if share.gpu else slots
-    overhead = _START_SECONDS + _STEP_SECONDS * (len(graph.steps) + len(graph.guesses)) / slots
+    lanes = size.gpus if share.gpu else slots
+    overhead = _START_SECONDS + _STEP_SECONDS * len(steps) / slots
     return {
         "hours": (seconds / lanes + overhead) / 3600,
         "gigabytes": disk / 1e9,

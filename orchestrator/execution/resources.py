@@ -1,48 +1,121 @@
 """Each trial's share of a machine or a cluster."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 from adaptation.errors import InputError
+from adaptation.keys import Step
+from adaptation.machine import usable_memory
+from adaptation.steps import Weights
 from orchestrator.spec.sweep import Resources
 
-Size = tuple[float, float]  # A node's CPUs and GPUs.
-_AUTOSCALE_SLOTS = 64
+MOST_WAITING = 64  # Trials that wait for an autoscaling cluster to grow.
+GB = 10**9
+_DRIVER_BYTES = 1.5 * GB  # With Ray's own processes.
+_TORCH_BYTES, _CUDA_BYTES = 0.8 * GB, 1.2 * GB
+_COPIES = 6  # Of the weights: pretrained, trained, gradients, two moments and a checkpoint.
+_ACTIVATIONS = 0.15  # Bytes for each pixel of a batch, and each root of the weights' bytes.
+
+
+class Size(NamedTuple):
+    """What a node offers to trials. `memory` is in bytes."""
+
+    cpus: float
+    gpus: float
+    memory: float
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU, {self.gpus:g} GPU and {self.memory / GB:.1f} GB"
 
 
 @dataclass(frozen=True)
 class Share:
     cpu: float
     gpu: float
-    autoscale: bool
+    memory: int = 0
+    autoscale: bool = False
 
-    def trials_on(self, cpus: float, gpus: float) -> int:
-        by_cpu = int(cpus / self.cpu + 1e-6)
-        return min(by_cpu, int(gpus) * int(1 / self.gpu + 1e-6)) if self.gpu else by_cpu
+    def trials_on(self, size: Size) -> int:
+        limits = [int(size.cpus / self.cpu + 1e-6)]
+        if self.gpu:
+            limits.append(int(size.gpus) * int(1 / self.gpu + 1e-6))
+        if self.memory:
+            limits.append(int(size.memory / self.memory))
+        return min(limits)
 
-    def fitting(self, sizes: list[Size]) -> int:
-        return sum(self.trials_on(*size) for size in sizes)
+    def fitting(self, sizes: Iterable[Size]) -> int:
+        return sum(map(self.trials_on, sizes))
 
-    def slots(self, sizes: list[Size]) -> int:
-        """How many trials to hand to Ray at once. Those that wait make a cluster grow."""
-        return max(self.fitting(sizes), _AUTOSCALE_SLOTS if self.autoscale else 1)
+    def with_more_gpu(self) -> "Share":
+        return replace(self, gpu=min(2 * self.gpu, 1))
+
+    def with_more_memory(self, sizes: list[Size], workers: int) -> "Share":
+        """Enough to halve the `workers` on the most crowded node that has more than one."""
+        counts = [(size, min(self.trials_on(size), workers)) for size in sizes]
+        # Half a trial is left over, as the memory of like nodes differs a little.
+        halving = [size.memory / (count // 2 + 0.5) for size, count in counts if count > 1]
+        return replace(self, memory=int(min(halving, default=self.memory)))
 
     def __str__(self) -> str:
-        return f"{self.cpu:g} CPU" + (f" and {self.gpu:g} GPU" if self.gpu else "")
+        parts = [f"{self.cpu:g} CPU"]
+        if self.gpu:
+            parts.append(f"{self.gpu:g} GPU")
+        memory = f", with {self.memory / GB:.1f} GB of memory" if self.memory else ""
+        return " and ".join(parts) + memory
 
 
-def choose_share(asked: Resources, sizes: list[Size]) -> Share:
+def memory_for_trials() -> int:
+    """On this machine, beside the driver. With too little, one trial may still try."""
+    return int(max(usable_memory() - _DRIVER_BYTES, GB))
+
+
+class Footprint(NamedTuple):
+    """A rough guess at the host memory that a sweep's largest step takes, in bytes."""
+
+    on_cpu: float
+    on_gpu: float
+
+    @classmethod
+    def of(cls, steps: Iterable[Step], weight_bytes: Mapping[str, int]) -> "Footprint":
+        on_cpu = on_gpu = 0.0
+        for step in steps:
+            if weights := cast(Weights | None, step.through):
+                size, pixels = weight_bytes[weights.key], weights.backbone.image_size**2
+                activations = _ACTIVATIONS * step.batch * pixels * math.sqrt(size)
+                on_cpu = max(on_cpu, _COPIES * size + activations)
+                on_gpu = max(on_gpu, _COPIES * size)
+        return cls(_TORCH_BYTES + on_cpu, _TORCH_BYTES + _CUDA_BYTES + on_gpu)
+
+
+def choose_share(asked: Resources, sizes: list[Size], footprint: Footprint) -> Share:
     """What was asked. Otherwise up to four trials to a GPU, which share its node's CPUs."""
-    cpus_per_gpu = min((cpus / gpus for cpus, gpus in sizes if cpus and gpus), default=0)
+    cpus_per_gpu = min((cpus / gpus for cpus, gpus, _ in sizes if cpus and gpus), default=0)
     gpu = asked.gpu
     if gpu is None:
         trials = min(max(int(cpus_per_gpu / (asked.cpu or 1)), 1), 4)
         gpu = math.floor(100 / trials) / 100 if cpus_per_gpu else 0
-    share = Share(asked.cpu or min(max(int(cpus_per_gpu * gpu), 1), 4), gpu, asked.autoscale)
-    if not (asked.autoscale or any(share.trials_on(*size) for size in sizes)):
-        nodes = "; ".join(sorted({f"{cpus:g} CPU and {gpus:g} GPU" for cpus, gpus in sizes}))
+    cpu = asked.cpu or min(max(int(cpus_per_gpu * gpu), 1), 4)
+    share = Share(cpu, gpu, int((asked.memory or 0) * GB), asked.autoscale)
+    if asked.autoscale:  # A guess at the memory could rule out the nodes that are yet to come.
+        return share
+    if not share.fitting(sizes):
         raise InputError(
-            f"resources: a trial asks for {share}, which fits no node ({nodes}). Ask for less, "
+            f"resources: a trial asks for {share}, which fits no node "
+            f"({'; '.join(sorted(set(map(str, sizes))))}). Ask for less, "
             "or set resources.autoscale: true if the cluster will add such nodes."
         )
-    return share
+    if asked.memory:
+        return share
+    smallest = min(size.memory for size in sizes if share.trials_on(size))
+    return replace(share, memory=int(min(footprint.on_gpu if gpu else footprint.on_cpu, smallest)))
+
+
+def doubt_about(share: Share, asked: Resources) -> str | None:
+    if asked.autoscale and asked.gpu is None and not share.gpu:
+        return (
+            "no live node has a GPU, so trials ask for none, and autoscaling will add none for "
+            "them. Set resources.gpu, to 0.25 say, or to 0 if CPUs are what you want."
+        )
+    return None

@@ -1,8 +1,8 @@
 """What becomes of a step once its trial ends: recorded, tried again, or given up."""
 
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from adaptation.errors import redact
@@ -13,50 +13,41 @@ from orchestrator.planning.pace import Pace
 from orchestrator.planning.schedule import Schedule
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
+from orchestrator.worker.faults import Kind
 
 # Spot machines come and go, so losing a worker is forgiven more often than an error.
-_TRIES = {"error": 3, "damaged": 6, "out of memory": 12, "lost": 10}
+_TRIES = {"error": 3, "device": 3, "memory": 3, "gpu memory": 2, "damaged": 6, "lost": 10}
 
 
 class TrialEnd(NamedTuple):
     """`detail` is the key of the damaged input, or the text of the error."""
 
-    kind: Literal["recorded", "paused", "damaged", "out of memory", "error", "lost"]
+    kind: Literal["recorded", "paused", "damaged"] | Kind
     detail: str = ""
     node: str = ""
 
 
 class Dispatcher:
-    """Stands between the schedule and the trials. `tick` is told what they wait for, if any."""
+    """Stands between the schedule and the trials."""
 
-    def __init__(
-        self,
-        schedule: Schedule,
-        store: Store,
-        ingest: Ingest,
-        budget: Budget,
-        tick: Callable[[str | None], None],
-    ) -> None:
-        self.schedule, self.store, self.ingest, self.tick = schedule, store, ingest, tick
-        self.budget, self.pace, self.finished = budget, Pace(schedule), False
-        self.started: set[str] = set()
+    def __init__(self, schedule: Schedule, store: Store, ingest: Ingest, budget: Budget) -> None:
+        self.schedule, self.store, self.ingest = schedule, store, ingest
+        self.budget, self.pace = budget, Pace(schedule)
         self._faults: Counter[tuple[str, str]] = Counter()
-        self._larger_shares: dict[str, float] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return object, ()  # Tune pickles its callbacks for a restore that we never ask for.
+    @property
+    def finished(self) -> bool:
+        return not (self.schedule.running or self.startable(1))
+
+    def startable(self, most: int) -> int:
+        """How many steps could start now, counting no further than `most`."""
+        return len(list(islice(self.budget.startable(self.schedule, self.pace), most)))
 
     def start(self) -> Step | None:
-        """The next step. Once there is none and none is running, the dispatcher has `finished`."""
-        step = self.budget.start(self.schedule, self.pace)
-        self.finished = not self.schedule.running
-        return step
+        return self.budget.start(self.schedule, self.pace)
 
-    def gpu_share(self, step: Step, usual: float) -> float:
-        return self._larger_shares.get(step.key, usual) if step.wants_gpu else 0
-
-    def settle(self, key: str, end: TrialEnd, gpu: float) -> None:
-        self.started.discard(key)
+    def settle(self, key: str, end: TrialEnd, excused: bool = False) -> None:
+        """A fault is `excused` if the next try will have more room than this one had."""
         # The record decides. A worker may die just after writing it, or fail to leave one.
         try:
             record = self.store.record(key)
@@ -75,11 +66,8 @@ class Dispatcher:
         elif kind == "damaged":
             self._repair(detail)
             detail = f"Its input {detail} keeps failing its checksum. Is the disk full?"
-        elif kind == "out of memory":
-            self._larger_shares[key] = min(2 * gpu, 1)
-        self._faults[key, kind] += 1
-        hopeless = kind == "out of memory" and gpu in (0, 1)
-        if self._faults[key, kind] < _TRIES[kind] and not hopeless:
+        self._faults[key, kind] += not excused
+        if self._faults[key, kind] < _TRIES[kind]:
             self.schedule.retry(key)
             return
         step, error_text = self.schedule.graph.steps.get(key), redact(detail).strip()

@@ -63,6 +63,10 @@ class Ingest:
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
         self.inputs = tuple(map(self._inputs, fetched))
+        self.weight_bytes = {
+            inputs.weights.key: each.weights.stat().st_size
+            for inputs, each in zip(self.inputs, fetched, strict=True)
+        }
 
     def warnings(self) -> list[str]:
         """What `check` and `run` both say of the weights and the images."""

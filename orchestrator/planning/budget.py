@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Iterator
 
 from adaptation.errors import InputError
 from adaptation.keys import Step
@@ -51,13 +52,16 @@ class Budget:
         urgent = step.key in schedule.graph.urgent
         return (self._limit if urgent else self._deadline) - time.monotonic()
 
+    def startable(self, schedule: Schedule, pace: Pace) -> Iterator[Step]:
+        return schedule.startable(lambda step: self._fits(step, step.legs, schedule, pace))
+
     def start(self, schedule: Schedule, pace: Pace) -> Step | None:
         """A step that should finish in time; or else one that should reach a checkpoint."""
+        whole = schedule.start(lambda step: self._fits(step, 1, schedule, pace))
+        return whole or schedule.start(lambda step: self._fits(step, step.legs, schedule, pace))
+
+    def _fits(self, step: Step, legs: int, schedule: Schedule, pace: Pace) -> bool:
         if self.left is None:
-            return schedule.start()
-
-        def fits(step: Step, legs: int = 1) -> bool:
-            needed = (pace.seconds(step) or 0) / legs
-            return step.key not in self.paused and needed < self.allowance(step, schedule)
-
-        return schedule.start(fits) or schedule.start(lambda step: fits(step, step.legs))
+            return True
+        needed = (pace.seconds(step) or 0) / legs
+        return step.key not in self.paused and needed < self.allowance(step, schedule)

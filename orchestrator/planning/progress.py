@@ -1,7 +1,6 @@
 """How far a sweep has come, and how long the rest should take."""
 
 import time
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from orchestrator.planning.pace import Pace
@@ -26,15 +25,15 @@ class Progress:
 
 
 class ProgressMeter:
-    def __init__(self, schedule: Schedule, pace: Pace, slots: int) -> None:
+    def __init__(self, schedule: Schedule, pace: Pace) -> None:
         self._schedule, self._pace, self._began = schedule, pace, time.monotonic()
         self._starts: dict[str, float] = {}
-        self._slots = max(slots, 1)  # It grows with a cluster.
 
-    def read(self, running: Collection[str], waiting: str | None) -> Progress:
+    def read(self, slots: int, waiting: str | None) -> Progress:
         schedule, now = self._schedule, time.monotonic()
+        running = schedule.running
         self._starts = {key: self._starts.get(key, now) for key in running}
-        self._slots = max(self._slots, len(running))
+        slots = max(slots, len(running), 1)  # A cluster may have grown.
         steps = schedule.graph.steps | schedule.graph.guesses
         left = [
             step for step in steps.values() if schedule.status(step.key) in ("pending", "running")
@@ -57,6 +56,6 @@ class ProgressMeter:
             running=len(running),
             share=spent / (spent + work) if known and spent else 0,
             seconds=now - self._began,
-            seconds_left=max(work / self._slots, *chains.values()) if known and left else None,
+            seconds_left=max(work / slots, *chains.values()) if known and left else None,
             waiting=waiting,
         )

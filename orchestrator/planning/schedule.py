@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from adaptation.keys import Step
 from orchestrator.planning.decisions import usable
@@ -26,17 +26,17 @@ class Schedule:
     def done(self) -> bool:
         return not (self._ready or self.running)
 
-    def start(self, allowed: Callable[[Step], bool] = lambda step: True) -> Step | None:
-        """The most pressing step that is ready and `allowed`."""
+    def startable(self, allowed: Callable[[Step], bool] = lambda step: True) -> Iterator[Step]:
+        """The steps that are ready and `allowed`, the most pressing first."""
         steps = self.graph.steps
-        if self.running and any(steps[key].alone for key in self._in_view()):
-            return None
-        for index, (_, key) in enumerate(self._ready):
-            if allowed(steps[key]):
-                del self._ready[index]
-                self.running.add(key)
-                return steps[key]
-        return None
+        if not (self.running and any(steps[key].alone for key in self._in_view())):
+            yield from filter(allowed, (steps[key] for _, key in self._ready))
+
+    def start(self, allowed: Callable[[Step], bool] = lambda step: True) -> Step | None:
+        if step := next(self.startable(allowed), None):
+            self._ready.remove((self._order[step.key], step.key))
+            self.running.add(step.key)
+        return step
 
     def _in_view(self) -> set[str]:
         """The steps that are running, and the next."""

@@ -47,7 +47,6 @@ class Corrupted(ImageSet):
     """One corruption of a set, at each severity in turn."""
 
     kind = "corrupted"
-    wants_gpu = False
 
     clean: Images
     name: str
@@ -70,7 +69,6 @@ class Sampled(ImageSet):
     """`count` corrupted images in all, spread over a set and over every corruption and severity."""
 
     kind = "sampled"
-    wants_gpu = False
 
     clean: Images
     count: int

@@ -1,5 +1,6 @@
 """Exporting one run's model. A named run is found from the store alone, so at any moment."""
 
+import tempfile
 from pathlib import Path
 
 import torch
@@ -16,7 +17,6 @@ from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_plan import read_plan
 from orchestrator.store.store import Damaged
-from orchestrator.worker.scratch import scratch_folder
 from orchestrator.worker.workspace import Workspace
 
 
@@ -35,8 +35,8 @@ def export_run(
     if folder.is_file() or any((folder / name).exists() for name in FILES):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
     try:
-        space = Workspace(store, scratch_folder(store.location), torch.device("cpu"))
-        model = run.model.whole(space)
+        with tempfile.TemporaryDirectory() as scratch:
+            model = run.model.whole(Workspace(store, Path(scratch), torch.device("cpu")))
     except Damaged as damaged:
         if damaged.key in records:
             store.void(damaged.key)

@@ -6,20 +6,12 @@ from adaptation.errors import counted, some
 from evaluation.analysis.entrants import entrant_name
 from evaluation.wording import duration
 from orchestrator.planning.schedule import Schedule
+from orchestrator.results.failures import failures
 from orchestrator.results.reader import Output
 from orchestrator.results.text import aligned
 from orchestrator.store.lease import holder
 
 _STATES = ["complete", "diverged", "running", "pending", "failed", "blocked"]
-
-
-def failures(steps: pd.DataFrame, whole: bool = False) -> list[str]:
-    """Each distinct error with the steps that it stopped: in `whole`, or its last line."""
-    failed = steps[steps.status == "failed"].groupby("error").key.agg(list)
-    return [
-        f"Failed: {some(keys)}\n{error if whole else error.splitlines()[-1]}\n"
-        for error, keys in failed.items()
-    ]
 
 
 def describe_untried(schedule: Schedule, seconds_left: float | None) -> str:

@@ -17,9 +17,9 @@ from evaluation.analysis.plain_tables import read_results
 from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import COSTS, METRICS, OBJECTIVES
 from evaluation.wording import cost, plus_minus, share
+from orchestrator.results.failures import failures
 from orchestrator.results.judgement import judge_output
 from orchestrator.results.reader import Output
-from orchestrator.results.status import failures
 from orchestrator.results.text import aligned, paragraph
 
 

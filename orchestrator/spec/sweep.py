@@ -120,6 +120,7 @@ class Adversarial(Settings):
 class Resources(Settings):
     cpu: PositiveFloat | None = None
     gpu: NonNegativeFloat | None = None
+    memory: PositiveFloat | None = None
     autoscale: bool = False
     checkpoint_seconds: NonNegativeInt = 60
 

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -14,56 +15,95 @@ from adaptation.errors import InputError
 from orchestrator.store.location import Location
 
 _NAME = "store/lease.json"
-_RENEWAL, _EXPIRY = 2, 60
+_RENEWAL, _REMOTE_RENEWAL, _EXPIRY = 2, 20, 60  # An object store charges for each request.
 _held_here: set[str] = set()  # A lease with this process's number may be a dead predecessor's.
 _claiming = threading.Lock()
 
 
 class Lease(BaseModel):
+    """Only release 0.1.0 goes by `renewed`, and its leases have no `token`."""
+
     host: str
     pid: int
     renewed: float
     running: list[str]
+    token: str = ""
+
+
+def _read(location: Location) -> Lease | None:
+    try:
+        return Lease.model_validate_json(location.read(_NAME))
+    except (FileNotFoundError, ValidationError):
+        return None
 
 
 def holder(location: Location) -> Lease | None:
     """The lease of the driver that is at work there, if one is."""
+    lease = _read(location)
+    if lease is None or (lease.host == socket.gethostname() and not _alive(lease)):
+        return None
     try:
-        lease = Lease.model_validate_json(location.read(_NAME))
-    except (FileNotFoundError, ValidationError):
-        return None
-    if lease.host == socket.gethostname() and not _alive(lease.pid, location):
-        return None
-    return lease if time.time() - lease.renewed < _EXPIRY else None
+        return lease if location.age(_NAME) < _EXPIRY else None
+    except OSError:  # Whoever may only read the output cannot ask its clock, nor take the lease.
+        return lease if time.time() - lease.renewed < _EXPIRY else None
 
 
-def _alive(pid: int, location: Location) -> bool:
-    if pid == os.getpid():
-        return location.address in _held_here
+def _alive(lease: Lease) -> bool:
+    if lease.pid == os.getpid():
+        return lease.token in _held_here
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        return psutil.Process(lease.pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
 
 
+class Claim:
+    """A driver's hold on the lease. It is `lost` if it lapsed, and another driver came."""
+
+    def __init__(self, location: Location, running: Callable[[], list[str]]) -> None:
+        self._location, self._running = location, running
+        self.token, self.lost = uuid.uuid4().hex, False
+        self._busy = threading.RLock()
+
+    def held(self) -> bool:
+        """As the storage says now."""
+        with self._busy:
+            lease = _read(self._location)
+            self.lost |= lease is None or lease.token != self.token
+            return not self.lost
+
+    def confirm(self) -> None:
+        if not self.held():
+            raise InputError(
+                f"another driver has taken over {self._location}, so this one stops. "
+                "Finished steps are kept. `adaptsweep status` says who is running it."
+            )
+
+    def write(self) -> None:
+        lease = Lease(
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            renewed=time.time(),
+            running=self._running(),
+            token=self.token,
+        )
+        self._location.write(_NAME, lease.model_dump_json().encode())
+
+    def renew_until(self, ended: threading.Event) -> None:
+        while not ended.wait(_RENEWAL if self._location.folder else _REMOTE_RENEWAL):
+            with self._busy, suppress(OSError):  # The steps will report a store that is down.
+                if self.held():
+                    self.write()
+
+
 @contextmanager
-def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[None]:
+def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Claim]:
     """Hold the lease, and publish with it the keys of the steps that are running.
 
-    Two drivers that start in the same instant may both get it. They then repeat work but spoil
-    none, as every attempt has its own folder and every read is verified.
+    Of two drivers that start in the same instant, one soon finds that it has lost it. They spoil
+    no work meanwhile, as every attempt has its own folder and every read is verified.
     """
-
-    def renew() -> None:
-        host, pid = socket.gethostname(), os.getpid()
-        lease = Lease(host=host, pid=pid, renewed=time.time(), running=running())
-        location.write(_NAME, lease.model_dump_json().encode())
-
-    def keep_renewing() -> None:
-        while not ended.wait(_RENEWAL):
-            with suppress(OSError):  # The steps will report a store that cannot be written.
-                renew()
-
+    claim = Claim(location, running)
     with _claiming:
         if other := holder(location):
             raise InputError(
@@ -71,15 +111,17 @@ def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Non
                 "Wait for it, or choose another output. "
                 f"If it has died, its claim ends in {_EXPIRY} s."
             )
-        renew()
-        _held_here.add(location.address)
-    ended, thread = threading.Event(), threading.Thread(target=keep_renewing, daemon=True)
+        claim.write()
+        _held_here.add(claim.token)
+    ended = threading.Event()
+    thread = threading.Thread(target=claim.renew_until, args=[ended], daemon=True)
     thread.start()
     try:
-        yield
+        yield claim
     finally:
         ended.set()
         thread.join()
-        with _claiming:
-            _held_here.discard(location.address)
-            location.remove(_NAME)
+        with _claiming, suppress(OSError):  # It will lapse, and must not hide what ended the run.
+            _held_here.discard(claim.token)
+            if claim.held():
+                location.remove(_NAME)

@@ -1,5 +1,6 @@
 """The output folder or URI, as a tree of files."""
 
+import math
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -42,6 +43,16 @@ class Location:
 
     def size(self, name: str) -> int | None:
         return self._fs.get_file_info(self._path(name)).size
+
+    def age(self, name: str) -> float:
+        """Seconds since a file was written, by the storage's own clock: machines' may differ."""
+        probe = f"{name}.{uuid.uuid4().hex}.clock"
+        self.write(probe, b"now")
+        try:
+            now, then = self._fs.get_file_info([self._path(probe), self._path(name)])
+        finally:
+            self.remove(probe)
+        return (now.mtime_ns - then.mtime_ns) / 1e9 if then.is_file else math.inf
 
     def files(self, folder: str) -> dict[str, fs.FileInfo]:
         """Every file below `folder`, by its path within it."""

@@ -1,12 +1,12 @@
 """The steps that come before any training: the hardware, corrupted sets and features."""
 
-import os
 from importlib.metadata import version
 
 import numpy as np
 import torch
 
 from adaptation.devices import device_name, fastest_precision
+from adaptation.machine import usable_cpus
 from adaptation.steps import Features
 from evaluation.corruptions import SEVERITIES, corrupt
 from evaluation.corruptions.sampling import corrupt_samples, deal
@@ -19,7 +19,7 @@ def describe_hardware(step: Hardware, job: Job) -> Result:
     return {
         "precision": fastest_precision(device),
         "device": device_name(device),
-        "cores": os.cpu_count(),
+        "cores": usable_cpus(),
         "threads": torch.get_num_threads(),
         "torch": version("torch"),
     }

@@ -1,14 +1,48 @@
-"""Where a node keeps its copies of a store's arrays."""
+"""A run's temporary folder on one machine, and clearing those that dead runs have left.
+
+Each process that uses one holds a lock in it, which the system drops however the process ends.
+"""
 
 import hashlib
-import os
+import shutil
+import socket
 import tempfile
+import uuid
+from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.store.location import Location
+from filelock import FileLock
+
+_MARK = ".adaptsweep-scratch"  # It names the host, as others may not see that host's locks.
 
 
-def scratch_folder(location: Location) -> Path:
-    """This node's scratch space for a store. A resumed sweep finds it again, and clears it."""
-    name = hashlib.sha256(f"{os.getuid()} {location}".encode()).hexdigest()[:16]
-    return Path(tempfile.gettempdir()) / f"adaptsweep-{name}"
+class Scratch:
+    """In `root`, or else in this machine's TMPDIR."""
+
+    def __init__(self, run: str, root: Path | None = None) -> None:
+        name = hashlib.sha256(f"{socket.gethostname()} {run}".encode()).hexdigest()[:8]
+        self.folder = (root or Path(tempfile.gettempdir())) / f"adaptsweep-{name}"
+        self._lock = FileLock(self.folder / f"{uuid.uuid4().hex}.lock", thread_local=False)
+
+    def hold(self) -> None:
+        """Have the folder, anew if it was removed, and keep other runs from clearing it."""
+        if not Path(self._lock.lock_file).exists():
+            self._lock.release()
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            self._lock.acquire()
+            (self.folder / _MARK).write_text(socket.gethostname())
+            clear_stale(self.folder.parent)
+
+    def remove(self) -> None:
+        self._lock.release()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def clear_stale(root: Path) -> None:
+    for folder in root.glob("adaptsweep-*"):
+        with suppress(OSError):  # It is in use, or another user's, or no scratch folder.
+            if (folder / _MARK).read_text() == socket.gethostname():
+                for lock in folder.glob("*.lock"):
+                    with FileLock(lock, timeout=0):
+                        pass
+                shutil.rmtree(folder)

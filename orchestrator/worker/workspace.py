@@ -1,6 +1,5 @@
 """A worker's view of the store: verified inputs as arrays, tensors and models."""
 
-import os
 import uuid
 from pathlib import Path
 from typing import cast
@@ -29,6 +28,7 @@ class Workspace:
 
     def __init__(self, store: Store, scratch: Path, device: torch.device) -> None:
         self.store, self.scratch, self.device = store, scratch, device
+        scratch.mkdir(parents=True, exist_ok=True)
         self._encoders: dict[tuple[str, str], Encoder] = {}
 
     def record(self, step: Step) -> Record:
@@ -45,13 +45,10 @@ class Workspace:
         expected = record.files[f"{name}.npy"]
         copy = self.scratch / expected.sha256
         if not (copy.exists() and copy.stat().st_size == expected.size):
-            self.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = self.scratch / uuid.uuid4().hex
             try:
                 with draft.open("wb") as file:
                     file.writelines(self.store.chunks(record, f"{name}.npy"))
-                    file.flush()
-                    os.fsync(file.fileno())  # A later run trusts this copy, even after a crash.
                 draft.replace(copy)
             finally:
                 draft.unlink(missing_ok=True)

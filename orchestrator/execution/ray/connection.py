@@ -2,17 +2,22 @@
 
 import importlib
 import logging
+import os
 import secrets
 import site
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from adaptation.errors import InputError, redact
+from adaptation.machine import usable_cpus
 from orchestrator.execution.process import environment, logger_silenced, signal_handlers_kept
+from orchestrator.execution.resources import memory_for_trials
+from orchestrator.worker.scratch import Scratch
 
 _RAY = {
     # Ray posts one usage report even when they are off, unless the address goes nowhere.
@@ -30,17 +35,42 @@ _TUNE = {
     # A trial that is stopped in the middle of its step would be waited for, for ten minutes.
     "TUNE_FORCE_TRIAL_CLEANUP_S": "10",
 }
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps it on loopback.
+    "RAY_worker_niceness": "0",  # At Ray's 15, any other work on the machine starves them.
+}
+_LONGEST_ROOT = 19  # Bytes. A socket's path has 103 on macOS, of which Ray and we add 84.
+_OBJECT_STORE_BYTES = 2**27  # Steps pass nothing through it.
 _SET_BY_RAY = ("PYTHONBREAKPOINT", "TUNE_RESULT_BUFFER_LENGTH")
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _ONE_AT_A_TIME = threading.Lock()  # A process has one connection to Ray, whatever its threads.
 
 
 class Connection(NamedTuple):
-    """`folder` is for Ray's temporary files. A `private` Ray is ours alone, on this machine."""
+    """`run` names the scratch folders, and `folder` is this machine's.
 
+    A `private` Ray is ours alone, on this machine.
+    """
+
+    run: str
     folder: Path
     private: bool
+
+
+def cluster_address(given: str | None) -> str | None:
+    """The cluster given, or the one whose job this is. None is the caller's Ray, or a new one."""
+    if given is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+        return "auto"
+    # Under Ray Client, Tune runs in an actor, where it cannot reach the driver's schedule.
+    meant = os.environ.get("RAY_ADDRESS", "") if given == "auto" else given or ""
+    client = sys.modules.get("ray.util.client")
+    if "://" in meant or (client and client.ray.is_connected()):
+        raise InputError(
+            f"a sweep cannot run through {redact(meant) or 'Ray Client'}, as its driver must be on "
+            "the cluster. Use: ray job submit --address http://HEAD:8265 --working-dir . -- "
+            "adaptsweep run SWEEP --out URI"
+        )
+    return None if given == "local" else given
 
 
 @contextmanager
@@ -53,22 +83,38 @@ def connected(address: str | None) -> Iterator[Connection]:
             stack.enter_context(logger_silenced(name))
         import ray
 
-        temporary = tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
-        folder, borrowed = Path(stack.enter_context(temporary)), ray.is_initialized()
+        run, borrowed = secrets.token_hex(), ray.is_initialized()
+        folder = stack.enter_context(_scratch(run))
         # On Ctrl-C, Tune must itself end its trials on a Ray that lives on. Ours ends them sooner.
         stack.enter_context(environment({"TUNE_DISABLE_SIGINT_HANDLER": "0" if borrowed else "1"}))
         if not borrowed:
-            stack.enter_context(_own_connection(address, folder))
+            stack.enter_context(_own_connection(address, run))
         elif address not in (None, "auto"):
             raise InputError(
                 f"this process is already connected to Ray, so it cannot join {redact(address)}. "
                 "Leave out the address, or call ray.shutdown() first."
             )
-        yield Connection(folder, private=not (borrowed or address))
+        yield Connection(run, folder, private=not (borrowed or address))
 
 
 @contextmanager
-def _own_connection(address: str | None, folder: Path) -> Iterator[None]:
+def _scratch(run: str, root: Path | None = None) -> Iterator[Path]:
+    scratch = Scratch(run, root)
+    try:
+        scratch.hold()
+        yield scratch.folder
+    finally:
+        scratch.remove()
+
+
+def _short_root() -> Path:
+    """Where Ray's sockets can be. Batch systems set a TMPDIR that is too long for them."""
+    root = tempfile.gettempdir()
+    return Path(root if len(os.fsencode(root)) <= _LONGEST_ROOT or os.name == "nt" else "/tmp")
+
+
+@contextmanager
+def _own_connection(address: str | None, run: str) -> Iterator[None]:
     import ray
 
     with ExitStack() as stack:
@@ -76,7 +122,8 @@ def _own_connection(address: str | None, folder: Path) -> Iterator[None]:
         stack.enter_context(environment(_RAY))
         if not address:
             # Ray would keep its token in the HOME that it starts with, where workers do not look.
-            stack.enter_context(environment(_LOOPBACK | {"RAY_AUTH_TOKEN": secrets.token_hex()}))
+            stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex()}))
+            folder = stack.enter_context(_scratch(f"Ray of {run}", _short_root()))
         _reread_environment()
         stack.callback(ray.shutdown)
         with signal_handlers_kept():
@@ -93,17 +140,31 @@ def _reread_environment() -> None:
     importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
+def _job() -> Any:
+    from ray.job_config import JobConfig
+
+    class Job(JobConfig):
+        def _serialize(self) -> bytes:
+            # Ray adds the working folder, where a user's file could stand in for any module.
+            ours = set(map(os.path.realpath, sys.path))
+            self._py_driver_sys_path[:] = filter(ours.__contains__, self._py_driver_sys_path)
+            return super()._serialize()
+
+    return Job()
+
+
 def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, **_QUIET)
+        ray.init(address, job_config=_job(), **_QUIET)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(redact(f"no Ray cluster answers at {address}: {error}")) from None
 
 
 def _start(folder: Path) -> None:
     import ray
+    from ray._private.utils import get_num_cpus
 
     # The head asks cloud metadata addresses who it is, unless HOME holds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
@@ -111,6 +172,12 @@ def _start(folder: Path) -> None:
     with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             "local",
+            # Ray knows a container's quota of CPUs, but not which of them a process is bound to.
+            num_cpus=max(min(usable_cpus(), get_num_cpus(override_docker_cpu_warning=True)), 1),
+            num_gpus=0 if sys.platform == "darwin" else None,  # Trials can only use CUDA.
+            _memory=memory_for_trials(),
+            object_store_memory=_OBJECT_STORE_BYTES,
+            job_config=_job(),
             include_dashboard=False,
             runtime_env=for_workers,
             _temp_dir=str(folder),

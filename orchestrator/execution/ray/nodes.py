@@ -1,6 +1,5 @@
 """Asking things of every node: its size, whether it can take part, and to tidy up."""
 
-import shutil
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +8,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from adaptation.errors import InputError, redact
+from orchestrator.execution.resources import Size
 from orchestrator.installation import fingerprint
 from orchestrator.store.location import Location
-from orchestrator.worker.scratch import scratch_folder
+from orchestrator.worker.scratch import Scratch
 
 _PATIENCE = 60
 
@@ -20,10 +20,17 @@ def _live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def node_sizes() -> list[tuple[float, float]]:
-    """The CPUs and GPUs of each live node."""
-    resources = (node["Resources"] for node in _live_nodes())
-    return [(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
+def node_sizes() -> list[Size]:
+    return [_size(node["Resources"]) for node in _live_nodes()]
+
+
+def free_resources() -> Size:
+    """Of all nodes together."""
+    return _size(ray.available_resources())
+
+
+def _size(resources: dict[str, float]) -> Size:
+    return Size(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
 
 
 def node_name() -> str:
@@ -80,11 +87,11 @@ def check_nodes(location: Location) -> None:
         raise InputError(redact("\n".join(faults)))
 
 
-def clear_scratch(location: Location) -> None:
+def clear_scratch(run: str) -> None:
     """Remove each node's copies of the store's arrays."""
 
     def clear() -> str:
-        shutil.rmtree(scratch_folder(location), ignore_errors=True)
+        Scratch(run).remove()
         return ""
 
     _on_each_node(clear, patience=4)

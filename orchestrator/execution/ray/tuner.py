@@ -1,52 +1,49 @@
-"""One Tuner for the whole graph, fed by a Searcher that only asks the dispatcher what is next."""
+"""One Tuner for the whole graph, fed by a Searcher that only asks the crew what is next."""
 
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import ray
 from ray import cloudpickle, tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from orchestrator.execution.crew import Crew
 from orchestrator.execution.ray.connection import Connection
-from orchestrator.execution.ray.nodes import node_sizes
-from orchestrator.execution.ray.standby import Nap, Standby
+from orchestrator.execution.ray.deaths import death_of, every_death_reported
 from orchestrator.execution.ray.trial import StepTrial
-from orchestrator.execution.resources import Share
-from orchestrator.execution.retries import Dispatcher, TrialEnd
-from orchestrator.planning.budget import Budget
+from orchestrator.execution.retries import TrialEnd
 from orchestrator.store.location import Location
 
-_WAITING_SECONDS = 15
+_NO_LIMIT = 10**6  # The crew keeps its own.
 
 
-class _Steps(Searcher):
+class _Unsaved:
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return object, ()  # Tune pickles its parts for a restore that we never ask for.
+
+
+class _Turns(_Unsaved, Searcher):
     """Tune asks ten times a second, so `suggest` never touches storage."""
 
-    def __init__(self, dispatcher: Dispatcher, share: Share, standby: Standby) -> None:
+    def __init__(self, crew: Crew) -> None:
         super().__init__()
-        self.dispatcher, self.share, self.standby = dispatcher, share, standby
-        self.keys: dict[str, str] = {}
+        self.crew = crew
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        dispatcher = self.dispatcher
-        if nap := self.standby.first_nap(trial_id):
-            return self._napping(nap)
-        if (step := dispatcher.start()) is None:
-            if dispatcher.finished:
-                return Searcher.FINISHED
-            return self._napping(nap) if (nap := self.standby.nap(trial_id)) else None
-        self.standby.taken()
-        self.keys[trial_id] = step.key
-        return {
-            "step": cloudpickle.dumps(step),
-            "cpu": self.share.cpu,
-            "gpu": dispatcher.gpu_share(step, self.share.gpu),
-            "pause_at": time.time() + dispatcher.budget.allowance(step, dispatcher.schedule),
-        }
-
-    def _napping(self, nap: Nap) -> dict[str, Any]:
-        return {"nap": nap.seconds, "cpu": self.share.cpu, "gpu": nap.gpu}
+        dispatcher = self.crew.dispatcher
+        if dispatcher.finished:
+            return Searcher.FINISHED
+        if (turn := self.crew.next(trial_id)) is None:
+            return None
+        share, warm = turn.share, turn.warm_since is not None
+        config = {"cpu": share.cpu, "gpu": share.gpu, "memory": share.memory, "warm": warm}
+        if turn.step is None:
+            return config | {"nap": turn.nap}
+        pause_at = time.time() + dispatcher.budget.allowance(turn.step, dispatcher.schedule)
+        return config | {"step": cloudpickle.dumps(turn.step), "pause_at": pause_at}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Watcher` reports instead, as only a callback learns why a trial died."""
@@ -55,68 +52,90 @@ class _Steps(Searcher):
         """The store is the only state."""
 
 
-class _Watcher(tune.Callback):
-    def __init__(self, steps: _Steps) -> None:
-        self.steps, self.dispatcher = steps, steps.dispatcher
-        self._last_start = time.monotonic()
+class _Handover(FIFOScheduler):
+    """Gives a worker that falls free to the trial that was made for it.
 
-    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        if key := self.steps.keys.get(trial.trial_id):
-            self.dispatcher.started.add(key)
+    Tune would give it to the oldest, and discard the worker that is starting for that one. Among
+    short steps, a second worker would then never come up.
+    """
 
-    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self.steps.standby.freed(trial.trial_id, trial.config["gpu"])
-        self._settle(trial, TrialEnd(*trial.last_result["end"]))
+    _heir = None
 
-    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._settle(trial, TrialEnd("lost", f"The worker or its node died. {trial.get_error()}"))
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        if trial.config["warm"]:
+            self._heir = trial
 
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        waiting = None
-        if self.dispatcher.started or not self.dispatcher.schedule.running:
-            self._last_start = time.monotonic()
-        elif time.monotonic() - self._last_start > _WAITING_SECONDS:
-            free = ray.available_resources()
-            waiting = (
-                f"Waiting for a node with {self.steps.share} free. The cluster has "
-                f"{free.get('CPU', 0):g} CPU and {free.get('GPU', 0):g} GPU free."
-            )
-        self.dispatcher.tick(waiting)
-
-    def _settle(self, trial: Any, end: TrialEnd) -> None:
-        if key := self.steps.keys.pop(trial.trial_id, None):
-            self.dispatcher.settle(key, end, trial.config["gpu"])
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        heir, self._heir = self._heir, None
+        return heir
 
 
-class _Overrun(tune.Stopper):
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+class _Ending(_Unsaved, tune.Stopper):
+    def __init__(self, crew: Crew) -> None:
+        self.crew = crew
 
     def __call__(self, trial_id: str, result: Any) -> bool:
-        return False
+        return "end" not in result and self.crew.wakes(trial_id)
 
     def stop_all(self) -> bool:
-        return self.budget.overrun
+        return self.crew.dispatcher.finished or self.crew.dispatcher.budget.overrun
+
+
+class _Watcher(_Unsaved, tune.Callback):
+    """Tune swallows what is raised while it handles a trial, so news waits for its round's end."""
+
+    def __init__(self, crew: Crew, warn: Callable[[str], None], tick: Callable[[], None]) -> None:
+        self.crew, self.warn, self.tick = crew, warn, tick
+        self._news: list[Callable[[], None]] = []
+        self._warned: set[str] = set()
+
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._news.append(partial(self.crew.started, trial.trial_id))
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        self._news.append(partial(self._read, trial.trial_id, result))
+
+    def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._news.append(partial(self.crew.freed, trial.trial_id, "step" in trial.config))
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self._news.append(lambda: self.crew.lost(trial.trial_id, death_of(trial)))
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        while self._news:
+            self._news.pop(0)()
+        self.tick()
+
+    def _read(self, trial: str, result: dict[str, Any]) -> None:
+        if (cause := result.get("no_gpu")) and cause not in self._warned:
+            self._warned.add(cause)
+            self.warn(
+                f"trials on {result['hostname']} were granted a GPU, but run on its CPUs: {cause}. "
+                "Mend that, or set resources.gpu: 0 to use all the CPUs."
+            )
+        if "end" in result:
+            self.crew.reported(trial, TrialEnd(*result["end"]))
 
 
 def run_trials(
-    dispatcher: Dispatcher,
-    location: Location,
-    share: Share,
-    checkpoint_seconds: int,
+    crew: Crew,
     connection: Connection,
+    location: Location,
+    checkpoint_seconds: int,
+    warn: Callable[[str], None],
+    tick: Callable[[], None],
 ) -> None:
-    """Run trials until the dispatcher has no more. What they did is in the store, not here."""
-    sizes = node_sizes()
-    # On a cluster that others may use, or that may shrink, idle workers are let go.
-    standby = Standby(share.fitting(sizes) if connection.private else 0, share.gpu)
-    steps = _Steps(dispatcher, share, standby)
+    """Run trials until there are no more steps. What they did is in the store, not here."""
+    fixed = {"location": location, "run": connection.run, "checkpoint_seconds": checkpoint_seconds}
     tuner = tune.Tuner(
-        tune.with_parameters(StepTrial, location=location, checkpoint_seconds=checkpoint_seconds),
+        tune.with_parameters(StepTrial, **fixed),
         tune_config=tune.TuneConfig(
-            search_alg=steps,
+            search_alg=_Turns(crew),
+            scheduler=_Handover(),
             num_samples=-1,
-            max_concurrent_trials=share.slots(sizes),
+            max_concurrent_trials=_NO_LIMIT,
             reuse_actors=True,
             trial_name_creator=lambda trial: trial.trial_id,
             trial_dirname_creator=lambda trial: trial.trial_id,
@@ -124,16 +143,16 @@ def run_trials(
         run_config=tune.RunConfig(
             name="adaptsweep",
             storage_path=str(connection.folder),
-            stop=_Overrun(dispatcher.budget),
-            callbacks=[_Watcher(steps)],
+            stop=(ending := _Ending(crew)),
+            callbacks=[_Watcher(crew, warn, tick)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
             # Silent too. In a notebook, the default one would clear the cell's output.
             progress_reporter=tune.CLIReporter(),
         ),
     )
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), every_death_reported():
         tuner.fit()
     # Tune returns as usual after a Ctrl-C that it handled.
-    if not (dispatcher.finished or dispatcher.budget.overrun):
+    if not ending.stop_all():
         raise KeyboardInterrupt

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from orchestrator.store.lease import holder, leased
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
 from tests.support import (
@@ -108,6 +110,17 @@ def test_work_whose_record_cannot_be_understood_is_set_aside_on_s3_too(s3):
         assert store.recover() == {}
     kept = [file for file in bucket.glob("run/store/**/*.*") if file.suffix == ".safetensors"]
     assert [(file.parts[-5], file.read_bytes()) for file in kept] == [("set-aside", b"trained")]
+
+
+@pytest.mark.slow
+def test_a_lease_on_s3_holds_by_the_servers_clock_and_is_seldom_written(s3):
+    query, bucket = s3
+    location = Store.create(Location(f"s3://testkey:{SECRET}@bucket/run?{query}"), []).location
+    with leased(location, list):
+        first = holder(location)
+        time.sleep(3)
+        assert holder(location) == first and 2 <= location.age("store/lease.json") < 60
+    assert holder(location) is None and not any(bucket.rglob("lease*"))
 
 
 SUBMISSIONS = """

@@ -28,7 +28,7 @@ def clock(monkeypatch):
 def play(schedule, budget, clock, slots=2):
     """Yields each step as it ends, with the progress then. Rates differ by backbone and by kind."""
     rng, pace, running = np.random.default_rng(0), Pace(schedule), []
-    meter = ProgressMeter(schedule, pace, slots)
+    meter = ProgressMeter(schedule, pace)
     while True:
         while len(running) < slots and (step := budget.start(schedule, pace)):
             rate = SECONDS_AN_IMAGE[int(step.through.backbone.digest)] if step.through else 0.001
@@ -37,10 +37,10 @@ def play(schedule, budget, clock, slots=2):
             heapq.heappush(running, (clock[0] + seconds, step.key, step, seconds))
         if not running:
             return
-        meter.read(schedule.running, None)
+        meter.read(slots, None)
         clock[0], _, step, seconds = heapq.heappop(running)
         schedule.finish(record(step).model_copy(update={"seconds": seconds}))
-        yield step, meter.read(schedule.running, None)
+        yield step, meter.read(slots, None)
 
 
 @pytest.mark.parametrize("race", ["false", "true"])

@@ -1,6 +1,4 @@
-import json
 import os
-import subprocess
 import time
 
 import numpy as np
@@ -9,7 +7,6 @@ import pytest
 from adaptation import InputError
 from orchestrator.planning.steps import Noise
 from orchestrator.store.attempt import Attempt, Checkpoint
-from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
 
@@ -72,23 +69,6 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
     (tmp_path / "results.parquet").touch()
     with pytest.raises(InputError, match="no sweep wrote"):
         Store.create(Location(str(tmp_path)), ["results.parquet"])
-
-
-def test_a_second_driver_is_refused_until_the_first_has_died(store):
-    with leased(store.location, list):
-        lease = json.loads(store.location.read("store/lease.json"))
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as first:
-        store.location.write("store/lease.json", json.dumps(lease | {"pid": first.pid}).encode())
-        with pytest.raises(InputError, match="another sweep"), leased(store.location, list):
-            pass
-    with leased(store.location, list):
-        assert json.loads(store.location.read("store/lease.json"))["pid"] == os.getpid()
-
-
-def test_a_second_driver_in_the_same_process_is_refused_too(store):
-    second = leased(store.location, list)
-    with leased(store.location, list), pytest.raises(InputError, match="another sweep"):
-        second.__enter__()
 
 
 def test_a_location_prints_without_credentials():

@@ -43,8 +43,8 @@ def test_damaged_predictions_are_made_again_alone(swept, out, tmp_path):
     space = Workspace(store, tmp_path / "scratch", torch.device("cpu"))
     with pytest.raises(Damaged) as damaged:
         perform(step, space, "here", 60)
-    dispatcher = Dispatcher(schedule, store, ingest, Budget(), tick=print)
-    dispatcher.settle(step.key, TrialEnd("damaged", damaged.value.key), 0)
+    dispatcher = Dispatcher(schedule, store, ingest, Budget())
+    dispatcher.settle(step.key, TrialEnd("damaged", damaged.value.key))
     with counting_images() as batches:
         assert perform(step, space, "here", 60).status == "complete"
     assert batches == [24]

@@ -1,0 +1,60 @@
+"""What went wrong with a step, told from the text of its error, and what the user can do."""
+
+import re
+from typing import Literal, NamedTuple
+
+Kind = Literal["gpu memory", "memory", "device", "lost", "error"]
+NO_MEMORY = "Ray killed the worker, as its node ran low on memory."
+LOST = "The worker or its node died."
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    pattern: str
+    advice: str
+
+
+_SMALLER = "Lower ft.batch_size or image_size, or choose a smaller backbone"
+_FAULTS = [
+    Fault(
+        "memory",
+        f"{NO_MEMORY}|^MemoryError|ArrayMemoryError|(can't|Cannot) allocate memory",
+        f"{_SMALLER}, or free some memory.",
+    ),
+    # NVIDIA's libraries allocate outside torch, and often blame themselves when that fails.
+    Fault(
+        "gpu memory",
+        r"OutOfMemoryError|CUDA.* out of memory|_ALLOC(ATION)?_FAILED|_STATUS_NOT_INITIALIZED"
+        r"|CU[A-Z_]+_INTERNAL_ERROR|[Uu]nable to find (an engine|a valid cuDNN algorithm)",
+        f"It ran out of memory on a whole GPU. {_SMALLER}, or stop what else uses the card.",
+    ),
+    Fault(
+        "device",
+        r"AcceleratorError|(CUDA|cuDNN|cuFFT|cusolver) (driver )?error|CU[A-Z]+_STATUS_",
+        "Check the card and its driver with nvidia-smi, or set resources.gpu: 0 to use CPUs.",
+    ),
+    Fault("lost", LOST, "Look in the node's log for what killed it, such as a limit on memory."),
+    Fault(
+        "error",
+        "No space left|quota exceeded|failing its checksum",
+        "Free some space, both for the output and in TMPDIR.",
+    ),
+    Fault(
+        "error",
+        r"Errno|OSError|record cannot be read|left no record",
+        "Check that every node can read and write the output.",
+    ),
+    Fault("error", "", "If no setting explains it, please report it with the whole error."),
+]
+
+
+def cause_of(error: str) -> str:
+    """The line that says what went wrong: the last exception's first, or else the first of all."""
+    lines = error.strip().splitlines() or [""]
+    frames = [row for row, line in enumerate(lines) if line.startswith('  File "')]
+    return next((line for line in lines[max(frames, default=0) :] if line[:1].strip()), lines[0])
+
+
+def diagnose(error: str) -> Fault:
+    cause = cause_of(error)
+    return next(fault for fault in _FAULTS if re.search(fault.pattern, cause))

@@ -1,0 +1,44 @@
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+
+from tests.orchestrator.execution.faults import GATED, Gate
+from tests.support import run_here, write_sweep
+
+TOKEN = secrets.token_hex()  # One for all tests, as Ray reads it once in a process.
+
+
+@pytest.fixture(scope="session")
+def unbroken(data, tmp_path_factory):
+    """(sweep file, the output of an unbroken run)"""
+    folder = tmp_path_factory.mktemp("unbroken")
+    run_here(file := write_sweep(folder / "gated.yaml", data, **GATED), folder / "out")
+    return file, folder / "out"
+
+
+@pytest.fixture
+def gate(tmp_path, monkeypatch):
+    monkeypatch.setenv("GATE", str(tmp_path / "gate"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("gate")), prepend=os.pathsep)
+    return Gate(tmp_path / "gate")
+
+
+@pytest.fixture
+def private_home(tmp_path, monkeypatch):
+    """With the file that keeps a head from asking cloud metadata addresses."""
+    (home := tmp_path / "home").mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    monkeypatch.setenv("HOME", str(home))
+
+
+@pytest.fixture
+def cluster(gate, private_home, monkeypatch):
+    """A head that runs no trials, on loopback."""
+    from ray.cluster_utils import Cluster
+
+    monkeypatch.setenv("RAY_AUTH_TOKEN", TOKEN)
+    head = {"num_cpus": 0, "include_dashboard": False}
+    yield (started := Cluster(initialize_head=True, head_node_args=head))
+    started.shutdown()

@@ -1,0 +1,96 @@
+"""A part of a machine: few cores, little memory, a long TMPDIR, and Slurm."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.orchestrator.execution.faults import alive, assert_unharmed, family_of
+from tests.support import SWEEPS, table, wait_for
+
+pytestmark = pytest.mark.slow
+BIN = Path(sys.executable).parent
+
+
+def test_one_core_a_long_tmpdir_and_namesakes_of_our_modules(unbroken, gate, tmp_path, empty_cache):
+    """The first driver is killed, and the second clears what it left."""
+    (temporary := Path(f"{tmp_path}/t".ljust(90, "t"))).mkdir()
+    for name in ("evaluation", "timm"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    core, out = min(os.sched_getaffinity(0)), tmp_path / "out"
+    options = {
+        "command": ["taskset", "-c", str(core), BIN / "adaptsweep", "run"],
+        "cwd": tmp_path,
+        "env": os.environ | {"TMPDIR": str(temporary)},
+    }
+    options["env"].pop("TORCHINDUCTOR_CACHE_DIR", None)
+    others = set(Path("/tmp").glob("adaptsweep-*"))
+    with gate.holding(unbroken[0], out, **options) as (driver, before):
+        assert gate.await_worker(driver).nice() == os.nice(0)
+        family = family_of(driver)
+    wait_for(lambda: not alive(family))
+    assert any(temporary.iterdir()) and set(Path("/tmp").glob("adaptsweep-*")) - others
+    with gate.holding(unbroken[0], out, **options) as (driver, _):
+        gate.open()
+        assert driver.wait(300) == 0 and "up to 1 run at once" in driver.stderr.read()
+    assert not any(temporary.iterdir()) and set(Path("/tmp").glob("adaptsweep-*")) <= others
+    assert_unharmed(out, unbroken[1], before)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is no fewer than one")
+def test_after_rays_memory_monitor_kills_a_worker_fewer_run_at_once(
+    unbroken, gate, tmp_path, monkeypatch
+):
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_used_memory
+
+    room = 4 * 10**9  # Enough for Ray and two workers, but not for the ballast too.
+    threshold = (get_used_memory() + room) / get_system_memory()
+    monkeypatch.setenv("RAY_memory_usage_threshold", f"{threshold:.4f}")
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    command = ["taskset", "-c", cores, BIN / "adaptsweep", "run"]
+    with gate.holding(unbroken[0], out := tmp_path / "out", command=command) as (driver, before):
+        worker, ballast = gate.await_worker(driver), []
+
+        def killed():
+            if len(ballast) < room / 10**7:
+                ballast.append(b"x" * 10**7)
+            return not alive([worker])
+
+        wait_for(killed)
+        ballast.clear()
+        gate.open()
+        assert driver.wait(300) == 0
+        assert "ran out of memory. The sweep goes on with at most 1 trial" in driver.stderr.read()
+    assert_unharmed(out, unbroken[1], before)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_slurm_requeues_at_the_time_limit_and_the_next_job_finishes(
+    nodes, unbroken, gate, private_home, tmp_path
+):
+    job, requeued = str(os.getpid()), tmp_path / "requeued"
+    slurm = {
+        "PATH": f"{Path(__file__).with_name('slurm')}:{BIN}:{os.environ['PATH']}",
+        "REQUEUED": str(requeued),
+        "SLURM_JOB_ID": job,
+        "SLURM_JOB_NUM_NODES": str(nodes),
+        "SLURM_JOB_NODELIST": "node[1-2]",
+        "SLURM_CPUS_PER_TASK": "1",
+    }
+    network = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
+    options = {"command": [*network, SWEEPS / "slurm.sh"], "env": os.environ | slurm}
+    with gate.holding(unbroken[0], out := tmp_path / "out", **options) as (script, before):
+        family = family_of(script)
+        script.send_signal(signal.SIGUSR1)
+        assert script.wait(120) == 0 and requeued.read_text().split() == [job]
+    wait_for(lambda: not alive(family))
+    assert "running" not in set(table(out, "steps").status)
+    with gate.holding(unbroken[0], out, **options) as (script, _):
+        gate.open()
+        assert script.wait(300) == 0 and requeued.read_text().split() == [job]
+        assert nodes == 1 or "up to 2 run at once" in script.stderr.read()
+    assert not Path(f"/tmp/ray-job-{job}").exists()
+    assert_unharmed(out, unbroken[1], before)

@@ -1,0 +1,88 @@
+"""Several nodes on loopback, with GPUs that are only bookkeeping."""
+
+import shutil
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+import torch
+
+from tests.orchestrator.execution.faults import alive, assert_unharmed
+from tests.support import ADAPTSWEEP, SWEEPS, table, wait_for, write_sweep
+
+pytestmark = pytest.mark.slow
+NO_CARD = pytest.mark.skipif(torch.cuda.is_available(), reason="these GPUs must not be real")
+
+
+def test_a_killed_node_changes_nothing(unbroken, cluster, gate, tmp_path):
+    node, out = cluster.add_node(num_cpus=1), tmp_path / "out"
+    with gate.holding(unbroken[0], out, "--address", cluster.address) as (driver, before):
+        worker = gate.await_worker(driver)
+        cluster.remove_node(node, allow_graceful=False)
+        spare = cluster.add_node(num_cpus=1)
+        wait_for(lambda: not alive([worker]))
+        gate.open()
+        assert driver.wait(300) == 0
+    assert_unharmed(out, unbroken[1], before)
+    assert table(out, "steps").query("kind == 'finetune'").node.item().endswith(spare.node_id[:8])
+
+
+@NO_CARD
+def test_four_trials_share_each_gpu_of_two_nodes_and_say_if_it_is_unusable(
+    data, cluster, gate, tmp_path
+):
+    nodes = [cluster.add_node(num_cpus=5, num_gpus=1, memory=10**10) for _ in range(2)]
+    changes = {"grid": {"protocols": ["FT"], "seeds": list(range(9))}}
+    resources = {"cpu": 1, "gpu": 0.25, "checkpoint_seconds": 0}
+    file = write_sweep(tmp_path / "s.yaml", data, resources=resources, **changes)
+    with gate.holding(file, tmp_path / "out", "--address", cluster.address) as (driver, _):
+        wait_for(lambda: len(gate.waiting()) == 8)
+        assert Counter(gate.waiting().values()) == {node.node_id: 4 for node in nodes}
+        gate.open()
+        assert driver.wait(300) == 0
+        said = driver.stderr.read()
+    assert "1 CPU and 0.25 GPU, with 2.0 GB of memory; up to 8 run at once" in said
+    assert said.count("were granted a GPU, but run on its CPUs: torch ") == 1
+
+
+@NO_CARD
+def test_an_error_on_the_gpu_replaces_the_worker_and_one_of_memory_doubles_its_share(
+    unbroken, cluster, gate, tmp_path
+):
+    cluster.add_node(num_cpus=1, num_gpus=1)
+    arguments = "--address", cluster.address, "--set", "resources.gpu=0.5"
+    with gate.holding(unbroken[0], out := tmp_path / "out", *arguments) as (driver, before):
+        first = gate.await_worker(driver)
+        gate.throw(torch.AcceleratorError("CUDA error: device-side assert triggered"))
+        second = gate.await_worker(driver, other_than=[first])
+        gate.throw(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED in `cublasCreate(handle)`"))
+        wait_for(lambda: not alive([first, second]))
+        gate.open()
+        assert driver.wait(300) == 0 and "set resources.gpu: 1." in driver.stderr.read()
+    assert_unharmed(out, unbroken[1], before)
+
+
+def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp_path):
+    cluster.add_node(num_cpus=1)
+    file = write_sweep(tmp_path / "s.yaml", data)
+    edited = tmp_path / "edited"
+    for package in ("adaptation", "evaluation", "orchestrator"):
+        shutil.copytree(SWEEPS.parent / package, edited / package)
+    (edited / "evaluation/extra.py").write_text("EDITED = True\n")
+    arguments = ["run", file, "--address", cluster.address, "--out"]
+    # Ray hands the driver's import path to the workers, so the edit is hidden from it again.
+    code = f"from sys import path; path.insert(0, {str(edited)!r}); import orchestrator.cli as c"
+    code += "; del path[0]; c.app()"
+    other = subprocess.run(
+        [sys.executable, "-c", code, *arguments, tmp_path / "a"], capture_output=True, text=True
+    )
+    assert other.returncode == 2 and "Install the same on both" in other.stderr
+
+    # A private mount is a folder that only the driver sees.
+    (private := tmp_path / "private").mkdir()
+    mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', private]
+    unshared = subprocess.run(
+        [*mounted, *ADAPTSWEEP, *arguments, private], capture_output=True, text=True
+    )
+    assert unshared.returncode == 2 and "cannot read and write the store" in unshared.stderr
