@@ -52,7 +52,8 @@ def test_a_lack_of_gpu_memory_doubles_the_share_and_only_a_whole_card_fails_a_st
     crew, warnings = hire(Share(1, 0.25), Size(8, 1, 99 * GB))
     records, rounds = crew.dispatcher.schedule.records, []
     while not (failed := [record for record in records.values() if record.status == "failed"]):
-        rounds.append([turn.share.gpu for turn in (turns := at_work(crew)).values()])
+        turns = at_work(crew)
+        rounds.append([turn.share.gpu for turn in turns.values()])
         for trial in turns:
             crew.reported(trial, TrialEnd("gpu memory", "CUDA out of memory"))
             crew.lost(trial, TrialEnd("error"))

@@ -80,7 +80,7 @@ def test_ctrl_c_and_a_killed_driver_both_resume_and_leave_no_process(unbroken, g
 
 
 def test_a_finished_run_is_exported_during_a_first_sweep_and_after_a_kill(unbroken, gate, tmp_path):
-    with gate.holding(unbroken[0], out := tmp_path / "out") as (driver, _):
+    with gate.holding(unbroken[0], out := tmp_path / "out"):
         wait_for(lambda: any(out.glob("store/records/evaluate-*.json")))
         assert cli("export", out, "LP", "--to", tmp_path / "during").exit_code == 0
     assert cli("export", out, "LP", "--to", tmp_path / "after").exit_code == 0

@@ -4,7 +4,11 @@ import sys
 
 from orchestrator.worker.scratch import Scratch, clear_stale
 
-HOLD = "from orchestrator.worker.scratch import Scratch; (s := Scratch('theirs')).hold(); print(); input()"
+HOLD = """
+from orchestrator.worker.scratch import Scratch
+(scratch := Scratch("theirs")).hold()
+input("held\\n")
+"""
 
 
 def test_a_folder_is_cleared_only_once_its_users_are_dead_and_never_if_it_is_not_ours(tmp_path):
