@@ -7,6 +7,7 @@ Workers are started, and kept between steps, by trials that idle until there is 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 from adaptation.errors import counted, redact
 from adaptation.keys import Step
@@ -61,7 +62,7 @@ class Crew:
         free, self._free = self._free, False
         if not (free or self._short_handed()):
             return None
-        step = self.dispatcher.start() if free else None
+        step = self.dispatcher.start() if free and self._has_work() else None
         idle = sum(turn.step is None and bool(turn.warm_since) for turn in self._turns.values())
         nap, since = min(_NAP * (1 + idle), _LONGEST_NAP), time.monotonic() if free else None
         self._turns[trial] = Turn(self.share, step, nap, self._failed_starts, since)
@@ -75,7 +76,7 @@ class Crew:
         """Whether an idle trial should end, for its worker to take a step or be let go."""
         turn = self._turns[trial]
         bored = not self._private and time.monotonic() - (turn.warm_since or 0) > _PATIENCE
-        return bored or turn.share != self.share or bool(self.dispatcher.startable(1))
+        return bored or turn.share != self.share or self._has_work()
 
     def reported(self, trial: str, end: TrialEnd) -> None:
         turn = self._turns[trial]
@@ -95,7 +96,7 @@ class Crew:
 
     def freed(self, trial: str, worked: bool) -> None:
         """The trial has ended, and its worker could take another."""
-        wanted = worked or self._private or bool(self.dispatcher.startable(1))
+        wanted = worked or self._private or self._has_work()
         self._free = self._turns.pop(trial).share == self.share and wanted
 
     def lost(self, trial: str, end: TrialEnd) -> None:
@@ -116,8 +117,14 @@ class Crew:
         most = self.warm + MOST_WAITING if self.share.autoscale else self.slots
         if (hands := len(self._turns)) >= most:
             return False
-        running = len(self.dispatcher.schedule.running)
-        return hands < self._fewest or hands < running + self.dispatcher.startable(hands + 1)
+        ready = list(islice(self.dispatcher.startable(), hands + 1))
+        return hands < max(self._fewest, len(self.dispatcher.schedule.running) + len(ready))
+
+    def _has_work(self) -> bool:
+        step = next(self.dispatcher.startable(), None)
+        if step and step.alone and self._private and not self._failed_starts:
+            return self.warm == len(self._turns)  # Importing torch beside it would slow it.
+        return step is not None
 
     def _roomier(self, turn: Turn) -> Share:
         return turn.share.with_more_memory(self._sizes(), len(self._turns))

@@ -1,8 +1,8 @@
 """What becomes of a step once its trial ends: recorded, tried again, or given up."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 from typing import Literal, NamedTuple
 
 from adaptation.errors import redact
@@ -37,11 +37,10 @@ class Dispatcher:
 
     @property
     def finished(self) -> bool:
-        return not (self.schedule.running or self.startable(1))
+        return not (self.schedule.running or any(self.startable()))
 
-    def startable(self, most: int) -> int:
-        """How many steps could start now, counting no further than `most`."""
-        return len(list(islice(self.budget.startable(self.schedule, self.pace), most)))
+    def startable(self) -> Iterator[Step]:
+        return self.budget.startable(self.schedule, self.pace)
 
     def start(self) -> Step | None:
         return self.budget.start(self.schedule, self.pace)

@@ -2,7 +2,7 @@
 
 python -m tests.benchmarks.idle_slots [KEY=VALUE]...
 
-A step's start and end come from its record. Steps that must run alone are left out of the sweep.
+A step's start and end come from its record.
 """
 
 import pickle

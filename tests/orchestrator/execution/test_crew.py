@@ -6,8 +6,9 @@ from orchestrator.execution.crew import Crew
 from orchestrator.execution.resources import GB, Share, Size
 from orchestrator.execution.retries import Dispatcher, TrialEnd
 from orchestrator.planning.budget import Budget
+from orchestrator.store.records import Record
 from orchestrator.worker.faults import LOST, NO_MEMORY
-from tests.support import planned, write_sweep
+from tests.support import planned, start_training, write_sweep
 
 NAMES = map(str, count())
 
@@ -19,6 +20,7 @@ def hire(data, tmp_path):
     ingest, store, schedule = planned(
         write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
     )
+    schedule.retry(start_training(schedule).key)
 
     def make(share, node, private=True):
         dispatcher, warnings = Dispatcher(schedule, store, ingest, Budget()), []
@@ -70,8 +72,9 @@ def test_workers_that_are_killed_together_for_memory_halve_the_crew_once(hire):
     assert "at most 4 trials at once" in warnings[0] and "resources.memory: 7.1" in warnings[0]
 
 
-@pytest.mark.parametrize(("private", "slots"), [(True, [8, 4]), (False, [8, 8])])
+@pytest.mark.parametrize(("private", "slots"), [(True, [8, 3]), (False, [8, 8])])
 def test_deaths_that_repeat_on_one_machine_are_taken_for_a_lack_of_memory(hire, private, slots):
+    """Seven are left at the second death, and they are halved."""
     crew, _ = hire(Share(1, 0, GB), Size(8, 0, 32 * GB), private)
     for trial, expected in zip(at_work(crew), slots, strict=False):
         crew.lost(trial, TrialEnd("lost", LOST))
@@ -94,5 +97,19 @@ def test_workers_that_cannot_start_end_the_run_unless_others_are_up(hire):
 
 def test_autoscaling_limits_the_trials_that_wait_and_not_those_that_run(hire):
     crew, _ = hire(Share(1, 0.25, autoscale=True), Size(0, 0, GB), private=False)
-    ready = crew.dispatcher.startable(1000)
+    ready = len(list(crew.dispatcher.startable()))
     assert len(at_work(crew)) == 64 and len(starting(crew)) == ready - 64 > 0
+
+
+def test_latency_is_not_measured_while_another_worker_imports_torch(data, tmp_path):
+    file = write_sweep(tmp_path / "s.yaml", data, precision="fp32")
+    ingest, store, schedule = planned(file, tmp_path / "out")
+    while not next(schedule.startable()).alone:
+        schedule.finish(Record(key=schedule.start().key, status="diverged"))
+    dispatcher = Dispatcher(schedule, store, ingest, Budget())
+    crew = Crew(dispatcher, Share(1, 0), lambda: [Size(2, 0, GB)], True, print)
+    first, second = starting(crew)
+    crew.started(first)
+    assert not crew.wakes(first)
+    crew.started(second)
+    assert crew.wakes(first)
