@@ -22,7 +22,7 @@ from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
-from orchestrator.planning.progress import ProgressMeter
+from orchestrator.planning.progress import Progress, ProgressMeter
 from orchestrator.results.manifest import manifest
 from orchestrator.results.reader import Output
 from orchestrator.results.schemas import schemas, to_parquet
@@ -39,7 +39,7 @@ from orchestrator.worker.scratch import clear_stale
 
 _OUTPUTS = [*(f"{name}.parquet" for name in schemas()), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
-_PROGRESS_SECONDS, _TABLE_SECONDS, _WAITING_SECONDS = 1, 10, 15
+_PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,9 @@ class Driver:
             for last_try in (False, True):
                 if not self.schedule.done:
                     self._work(address)
+                if not self.claim.held():
+                    raise self.claim.loss()
                 try:
-                    self.claim.confirm()
                     return self._publish()
                 except Damaged:
                     if last_try:
@@ -136,31 +137,27 @@ class Driver:
             stack.callback(self._write_tables)
             stack.callback(self._running.clear)  # After Ctrl-C they are pending again.
             self._write_tables()
-            meter, last_warm = ProgressMeter(self.schedule, crew.dispatcher.pace), time.monotonic()
-
-            def show(waiting: str | None) -> None:
-                progress = meter.read(crew.slots, waiting)
-                self.seconds_left = progress.seconds_left
-                leader, left = self.tables.leader, self.budget.left
-                self.observer.progressed(replace(progress, leader=leader, budget_left=left))
+            meter = ProgressMeter(self.schedule, crew.dispatcher.pace)
 
             def tick() -> None:
-                nonlocal last_warm
                 if self.claim.lost:
-                    self.claim.confirm()
-                if (now := time.monotonic()) >= self._progress_due:
-                    last_warm, waiting = now if crew.warm else last_warm, None
-                    if now - last_warm > _WAITING_SECONDS:
-                        waiting = f"Waiting for {crew.share}. Free: {nodes.free_resources()}."
-                    show(waiting)
-                    self._progress_due = time.monotonic() + _PROGRESS_SECONDS
-                if now >= self._tables_due:
+                    raise self.claim.loss()
+                if time.monotonic() >= self._progress_due:
+                    waiting = nodes.describe_wait(crew.share) if crew.stalled else None
+                    self._show(meter.read(crew.slots, waiting))
+                if time.monotonic() >= self._tables_due:
                     self._write_tables()
 
             seconds = self.sweep.resources.checkpoint_seconds
             tuner.run_trials(crew, connection, self.location, seconds, self.observer.warn, tick)
             self._running.clear()
-            show(None)
+            self._show(meter.read(crew.slots, None))
+
+    def _show(self, progress: Progress) -> None:
+        self.seconds_left = progress.seconds_left
+        leader, left = self.tables.leader, self.budget.left
+        self.observer.progressed(replace(progress, leader=leader, budget_left=left))
+        self._progress_due = time.monotonic() + _PROGRESS_SECONDS
 
     def _crew(self, sizes: Callable[[], list[Size]], private: bool) -> Crew:
         graph, asked = self.schedule.graph, self.sweep.resources

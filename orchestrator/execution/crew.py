@@ -4,6 +4,7 @@ A worker takes seconds to import torch, so a step only ever goes to one that has
 Workers are started, and kept between steps, by trials that idle until there is something to do.
 """
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from orchestrator.worker.faults import cause_of
 
 _PATIENCE = 20  # Seconds that a worker may idle on a cluster, which others use or which may shrink.
 _NAP, _LONGEST_NAP = 0.1, 2
+_SLOW_START = 20
 _FAILED_STARTS = 5
 
 
@@ -27,8 +29,9 @@ class Turn:
     share: Share
     step: Step | None
     nap: float
-    failed_starts: int  # Of the crew, when this trial was made.
-    warm_since: float | None  # None while its worker is starting.
+    warm: bool  # False while its worker is starting.
+    since: float  # When it was made, or became warm.
+    failed_starts: int  # Of the crew, when it was made.
 
 
 class Crew:
@@ -55,7 +58,13 @@ class Crew:
     @property
     def warm(self) -> int:
         """How many workers are up."""
-        return sum(turn.warm_since is not None for turn in self._turns.values())
+        return sum(turn.warm for turn in self._turns.values())
+
+    @property
+    def stalled(self) -> bool:
+        """Whether no worker is up, though one was asked for some time ago."""
+        asked = min((turn.since for turn in self._turns.values()), default=math.inf)
+        return not self.warm and time.monotonic() - asked > _SLOW_START
 
     def next(self, trial: str) -> Turn | None:
         """For the worker that has just fallen free, or else for a new one if one is wanted."""
@@ -63,19 +72,21 @@ class Crew:
         if not (free or self._short_handed()):
             return None
         step = self.dispatcher.start() if free and self._has_work() else None
-        idle = sum(turn.step is None and bool(turn.warm_since) for turn in self._turns.values())
-        nap, since = min(_NAP * (1 + idle), _LONGEST_NAP), time.monotonic() if free else None
-        self._turns[trial] = Turn(self.share, step, nap, self._failed_starts, since)
+        idle = sum(turn.step is None and turn.warm for turn in self._turns.values())
+        nap = min(_NAP * (1 + idle), _LONGEST_NAP)  # The more that idle, the less each need look.
+        self._turns[trial] = Turn(
+            self.share, step, nap, free, time.monotonic(), self._failed_starts
+        )
         return self._turns[trial]
 
     def started(self, trial: str) -> None:
-        if self._turns[trial].warm_since is None:
-            self._turns[trial].warm_since, self._failed_starts = time.monotonic(), 0
+        if not (turn := self._turns[trial]).warm:
+            turn.warm, turn.since, self._failed_starts = True, time.monotonic(), 0
 
     def wakes(self, trial: str) -> bool:
         """Whether an idle trial should end, for its worker to take a step or be let go."""
         turn = self._turns[trial]
-        bored = not self._private and time.monotonic() - (turn.warm_since or 0) > _PATIENCE
+        bored = not self._private and time.monotonic() - turn.since > _PATIENCE
         return bored or turn.share != self.share or self._has_work()
 
     def reported(self, trial: str, end: TrialEnd) -> None:
@@ -105,7 +116,7 @@ class Crew:
         turn = self._turns.pop(trial)
         # Workers that fail side by side count once.
         alike = (turn.share, turn.failed_starts) == (self.share, self._failed_starts)
-        if turn.warm_since is None and alike:
+        if alike and not turn.warm:
             self._failed_starts += 1
             cause = redact(cause_of(end.detail))
             if self._failed_starts >= _FAILED_STARTS and not self.warm:

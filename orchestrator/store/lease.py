@@ -72,12 +72,11 @@ class Claim:
             self.lost |= lease is None or lease.token != self.token
             return not self.lost
 
-    def confirm(self) -> None:
-        if not self.held():
-            raise InputError(
-                f"another driver has taken over {self._location}, so this one stops. "
-                "Finished steps are kept. `adaptsweep status` says who is running it."
-            )
+    def loss(self) -> InputError:
+        return InputError(
+            f"another driver has taken over {self._location}, or its files were removed, so this "
+            "one stops. `adaptsweep status` says who is running it."
+        )
 
     def write(self) -> None:
         lease = Lease(

@@ -8,7 +8,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from adaptation.errors import InputError, redact
-from orchestrator.execution.resources import Size
+from orchestrator.execution.resources import Share, Size
 from orchestrator.installation import fingerprint
 from orchestrator.store.location import Location
 from orchestrator.worker.scratch import Scratch
@@ -24,9 +24,9 @@ def node_sizes() -> list[Size]:
     return [_size(node["Resources"]) for node in _live_nodes()]
 
 
-def free_resources() -> Size:
-    """Of all nodes together."""
-    return _size(ray.available_resources())
+def describe_wait(share: Share) -> str:
+    free = _size(ray.available_resources())
+    return f"Waiting for a worker that has {share}. The nodes have {free} free."
 
 
 def _size(resources: dict[str, float]) -> Size:

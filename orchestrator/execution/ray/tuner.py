@@ -38,8 +38,8 @@ class _Turns(_Unsaved, Searcher):
             return Searcher.FINISHED
         if (turn := self.crew.next(trial_id)) is None:
             return None
-        share, warm = turn.share, turn.warm_since is not None
-        config = {"cpu": share.cpu, "gpu": share.gpu, "memory": share.memory, "warm": warm}
+        share = turn.share
+        config = {"cpu": share.cpu, "gpu": share.gpu, "memory": share.memory, "warm": turn.warm}
         if turn.step is None:
             return config | {"nap": turn.nap}
         pause_at = time.time() + dispatcher.budget.allowance(turn.step, dispatcher.schedule)

@@ -86,3 +86,28 @@ def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp
         [*mounted, *ADAPTSWEEP, *arguments, private], capture_output=True, text=True
     )
     assert unshared.returncode == 2 and "cannot read and write the store" in unshared.stderr
+
+
+def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
+    unbroken, cluster, gate, tmp_path
+):
+    gate.open()
+    line = [
+        *ADAPTSWEEP,
+        "run",
+        unbroken[0],
+        "--out",
+        tmp_path / "out",
+        "--address",
+        cluster.address,
+    ]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*line, "--set=resources.autoscale=true"], **pipes) as driver:
+        try:
+            assert any("no live node has a GPU" in said for said in driver.stderr)
+            assert "0 fit now, and up to 64 more" in next(driver.stderr)
+            cluster.add_node(num_cpus=1)
+            assert driver.wait(300) == 0
+        finally:
+            driver.kill()
+    assert_unharmed(tmp_path / "out", unbroken[1], {})

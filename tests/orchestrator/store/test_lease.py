@@ -9,6 +9,7 @@ from adaptation import InputError
 from orchestrator.store.lease import holder, leased
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
+from tests.support import wait_for
 
 
 @pytest.fixture
@@ -48,10 +49,9 @@ def test_a_lease_lapses_by_the_storages_clock_whatever_its_holders_says(store):
     assert not any(store.location.folder.rglob("*.clock"))
 
 
-def test_a_driver_that_has_lost_its_lease_stops_and_leaves_the_new_holders(store):
+def test_a_driver_that_has_lost_its_lease_notices_and_leaves_the_new_holders(store):
     with leased(store.location, list) as claim:
-        claim.confirm()
+        assert claim.held()
         write_foreign_lease(store)
-        with pytest.raises(InputError, match="taken over"):
-            claim.confirm()
+        wait_for(lambda: claim.lost)
     assert holder(store.location).host == "elsewhere"
