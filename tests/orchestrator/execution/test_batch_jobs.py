@@ -29,8 +29,7 @@ def test_one_core_a_long_tmpdir_and_namesakes_of_our_modules(unbroken, gate, tmp
     others = set(Path("/tmp").glob("adaptsweep-*"))
     with gate.holding(unbroken[0], out, **options) as (driver, before):
         assert gate.await_worker(driver).nice() == os.nice(0)
-        family = family_of(driver)
-    wait_for(lambda: not alive(family))
+    wait_for(lambda: not gate.waiting())
     assert any(temporary.iterdir()) and set(Path("/tmp").glob("adaptsweep-*")) - others
     with gate.holding(unbroken[0], out, **options) as (driver, _):
         gate.open()

@@ -25,9 +25,9 @@ def test_a_budgeted_race_that_is_killed_and_resumed_equals_an_unbroken_one(data,
     brief = command("run", file, "--out", out, "--set", both, "--budget", "1s")
     assert brief.returncode == 0 and "\nUse LP on " in brief.stdout
     assert "The budget ran out with" in brief.stdout and (out / "report.html").exists()
-    with gate.holding(file, out, "--set", both, "--budget", "1h") as (driver, before):
-        family = family_of(driver)
-    wait_for(lambda: not alive(family))
+    with gate.holding(file, out, "--set", both, "--budget", "1h") as (_, before):
+        assert not any(key.startswith("finetune") for key in before)
+    wait_for(lambda: not gate.waiting())
     gate.open()
     rest = command("run", file, "--out", out, "--set", both, "--budget", "1h")
     assert rest.returncode == 0 and "The budget ran out" not in rest.stdout
