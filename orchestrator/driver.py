@@ -10,11 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from adaptation.data.downloads import cache_folder
 from adaptation.errors import located
 from adaptation.progress import watched_by
 from orchestrator.execution.crew import Crew
-from orchestrator.execution.process import environment
 from orchestrator.execution.ray.connection import cluster_address, connected
 from orchestrator.execution.resources import Footprint, Size, choose_share, doubt_about
 from orchestrator.execution.retries import Dispatcher
@@ -64,9 +62,7 @@ def run_sweep(
     sweep, address = read_sweep(given, overrides), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     version = store_format(location)
-    # Merely importing torch's compiler makes this folder, and would leave it in TMPDIR.
-    compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
-    with watched_by(observer.counted), environment(compiled):
+    with watched_by(observer.counted):
         with located(given if isinstance(given, Path) else None):
             ingest = Ingest(sweep, version, for_storing=True)
         driver = Driver(ingest, location, observer, budget)

@@ -30,14 +30,17 @@ def run(
     """Run a sweep, or what is left of it."""
     began = time.monotonic()
     try:
+        from adaptation.data.downloads import cache_folder
         from orchestrator.cli.progress import progress_display
         from orchestrator.driver import run_sweep
-        from orchestrator.execution.process import signal_handlers_kept
+        from orchestrator.execution.process import environment, signal_handlers_kept
         from orchestrator.planning.budget import Budget
         from orchestrator.results.text import paragraph
 
         limit = Budget.parse(budget, began)
-        with signal_handlers_kept():
+        # Merely importing torch's compiler makes this folder, and would leave it in TMPDIR.
+        compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
+        with signal_handlers_kept(), environment(compiled):
             # Job schedulers stop a sweep with SIGTERM.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             finished = run_sweep(file, overrides or (), out, address, progress_display(), limit)

@@ -14,7 +14,7 @@ from adaptation.errors import counted, redact
 from adaptation.keys import Step
 from orchestrator.execution.resources import GB, MOST_WAITING, Share, Size
 from orchestrator.execution.retries import Dispatcher, TrialEnd
-from orchestrator.worker.faults import cause_of
+from orchestrator.worker.faults import cause_of, diagnose
 
 _PATIENCE = 20  # Seconds that a worker may idle on a cluster, which others use or which may shrink.
 _NAP, _LONGEST_NAP = 0.1, 2
@@ -118,7 +118,7 @@ class Crew:
         alike = (turn.share, turn.failed_starts) == (self.share, self._failed_starts)
         if alike and not turn.warm:
             self._failed_starts += 1
-            cause = redact(cause_of(end.detail))
+            cause = f"{redact(cause_of(end.detail))}\n{diagnose(end.detail).advice}"
             if self._failed_starts >= _FAILED_STARTS and not self.warm:
                 raise OSError(f"no worker can start. {cause}")
             if self._failed_starts == _FAILED_STARTS:

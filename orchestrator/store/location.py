@@ -22,7 +22,7 @@ class Location:
             if "://" in address:
                 self._fs, root = fs.FileSystem.from_uri(address)
             else:
-                self._fs, root = fs.LocalFileSystem(), self.address
+                self._fs, root = fs.LocalFileSystem(), Path(self.address).as_posix()
         except (pa.ArrowException, OSError) as error:
             raise InputError(redact(f"{address} cannot be opened: {error}")) from None
         self._root = root.rstrip("/")

@@ -14,19 +14,19 @@ class Fault(NamedTuple):
     advice: str
 
 
-_SMALLER = "Lower ft.batch_size or image_size, or choose a smaller backbone"
+_SMALLER = "lower ft.batch_size or image_size, or choose a smaller backbone"
 _FAULTS = [
     Fault(
         "memory",
         f"{NO_MEMORY}|^MemoryError|ArrayMemoryError|(can't|Cannot) allocate memory",
-        f"{_SMALLER}, or free some memory.",
+        f"Free some memory, or use less: {_SMALLER}.",
     ),
     # NVIDIA's libraries allocate outside torch, and often blame themselves when that fails.
     Fault(
         "gpu memory",
         r"OutOfMemoryError|CUDA.* out of memory|_ALLOC(ATION)?_FAILED|_STATUS_NOT_INITIALIZED"
         r"|CU[A-Z_]+_INTERNAL_ERROR|[Uu]nable to find (an engine|a valid cuDNN algorithm)",
-        f"It ran out of memory on a whole GPU. {_SMALLER}, or stop what else uses the card.",
+        f"A whole GPU was not enough. Stop what else uses it, or use less: {_SMALLER}.",
     ),
     Fault(
         "device",
@@ -44,6 +44,7 @@ _FAULTS = [
         r"Errno|OSError|record cannot be read|left no record",
         "Check that every node can read and write the output.",
     ),
+    Fault("error", "ImportError|ModuleNotFoundError", "Install the same packages on every node."),
     Fault("error", "", "If no setting explains it, please report it with the whole error."),
 ]
 
