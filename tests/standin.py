@@ -58,12 +58,21 @@ def may_mix(operation, args):
     return name == "copy" or (indexing and isinstance(args[0], Placed))
 
 
+def require_one_shape(lists):
+    """CUDA's fused optimisers do, where the CPU's take any tensors of the same size in memory."""
+    for tensors in zip(*filter(None, lists), strict=True):
+        if len({tensor.shape for tensor in tensors if tensor.ndim}) > 1:
+            raise RuntimeError("a parameter, its gradient and its moments differ in shape")
+
+
 def compute(operation, args, kwargs):
     given = [leaf for leaf in tree_leaves([args, kwargs]) if torch.is_tensor(leaf)]
     placed = {id(tensor.held): tensor for tensor in given if isinstance(tensor, Placed)}
     from_host = any(tensor.ndim and not isinstance(tensor, Placed) for tensor in given)
     if placed and from_host and not may_mix(operation, args):
         raise RuntimeError(f"{operation} was given tensors of two devices")
+    if placed and operation.__name__.startswith(("_fused_sgd", "_fused_adam")):
+        require_one_shape(args)
 
     onto_device = bool(placed)
     if kwargs.get("device") is not None:

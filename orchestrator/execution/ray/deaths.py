@@ -30,6 +30,6 @@ def every_death_reported() -> Iterator[None]:
 
 
 def death_of(trial: Any) -> TrialEnd:
-    said = Path(trial.error_file).read_text()
+    said = Path(trial.error_file).read_text(errors="replace")
     detail = f"{NO_MEMORY if 'low on memory' in said else LOST}\n{said}"
     return TrialEnd(diagnose(detail).kind, detail)
