@@ -145,7 +145,7 @@ class Crew:
         if turn.share == self.share != larger:
             more_gpu = larger.gpu > self.share.gpu
             key = f"gpu: {larger.gpu:g}" if more_gpu else f"memory: {larger.memory / GB:.1f}"
-            self.share, self.slots = larger, larger.fitting(self._sizes())
+            self.share, self.slots = larger, max(larger.fitting(self._sizes()), 1)
             self._warn(
                 f"a worker {event}. The sweep goes on with at most {counted(self.slots, 'trial')} "
                 f"at once. To begin that way next time, set resources.{key}."

@@ -14,6 +14,7 @@ from orchestrator.results.manifest import manifest
 from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.results.tables import Tables
 from orchestrator.store.attempt import Paused
+from orchestrator.store.store import FORMAT
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
 from tests.support import TIMED, cli, planned, run_here, start_training, table, write_sweep
@@ -131,7 +132,7 @@ def publish(file, out, schedule):
     ingest, store, _ = planned(file, out, RACE)
     plan = Plan(ingest.sweep, ingest.inputs)
     write_plan(store, plan)
-    store.location.write("sweep.json", manifest(plan, schedule, []))
+    store.location.write("sweep.json", manifest(plan, schedule, [], FORMAT))
     Tables(plan, schedule, store).write()
 
 
