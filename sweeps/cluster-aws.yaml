@@ -40,7 +40,6 @@ setup_commands:
   - sudo apt-get update && sudo apt-get install -y python3-venv
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
-  - grep -q niceness ~/.bashrc || echo 'export RAY_worker_niceness=0' >> ~/.bashrc
   - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]' boto3
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 head_setup_commands: []

@@ -14,7 +14,6 @@ file_mounts: {~/dist: dist, ~/sweeps: sweeps}
 setup_commands:
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
-  - grep -q niceness ~/.bashrc || echo 'export RAY_worker_niceness=0' >> ~/.bashrc
   - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]'
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 

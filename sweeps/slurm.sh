@@ -44,7 +44,7 @@ if ((SLURM_JOB_NUM_NODES > 1)); then
     folder=/tmp/ray-job-$SLURM_JOB_ID # TMPDIR may be too long for Ray's sockets.
     memory=$(python -Pc 'from orchestrator.execution import resources as r; print(r.memory_for_trials())')
     RAY_AUTH_TOKEN=$(python -Pc 'import secrets; print(secrets.token_hex())')
-    export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_worker_niceness=0
+    export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled:none
 
     start_ray "${nodes[0]}" --head --port="$port" --temp-dir="$folder" --include-dashboard=false

@@ -35,10 +35,7 @@ _TUNE = {
     # A trial that is stopped in the middle of its step would be waited for, for ten minutes.
     "TUNE_FORCE_TRIAL_CLEANUP_S": "10",
 }
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps it on loopback.
-    "RAY_worker_niceness": "0",  # At Ray's 15, any other work on the machine starves them.
-}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _LONGEST_ROOT = 19  # Bytes. A socket's path has 103 on macOS, of which Ray and we add 84.
 _OBJECT_STORE_BYTES = 2**27  # Steps pass nothing through it.
 _SET_BY_RAY = ("PYTHONBREAKPOINT", "TUNE_RESULT_BUFFER_LENGTH")
@@ -122,7 +119,7 @@ def _own_connection(address: str | None, run: str) -> Iterator[None]:
         stack.enter_context(environment(_RAY))
         if not address:
             # Ray would keep its token in the HOME that it starts with, where workers do not look.
-            stack.enter_context(environment(_PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex()}))
+            stack.enter_context(environment(_LOOPBACK | {"RAY_AUTH_TOKEN": secrets.token_hex()}))
             folder = stack.enter_context(_scratch(f"Ray of {run}", _short_root()))
         _reread_environment()
         stack.callback(ray.shutdown)
@@ -153,11 +150,18 @@ def _job() -> Any:
     return Job()
 
 
+def _for_workers(**variables: str) -> dict[str, Any]:
+    """At Ray's own niceness of 15, any other work on a node would starve them."""
+    if "RAY_worker_niceness" not in os.environ:
+        variables["RAY_worker_niceness"] = "0"
+    return {"env_vars": variables}
+
+
 def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, job_config=_job(), **_QUIET)
+        ray.init(address, job_config=_job(), runtime_env=_for_workers(), **_QUIET)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(redact(f"no Ray cluster answers at {address}: {error}")) from None
 
@@ -168,7 +172,7 @@ def _start(folder: Path) -> None:
 
     # The head asks cloud metadata addresses who it is, unless HOME holds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    for_workers = {"env_vars": {"HOME": str(Path.home())}}
+    for_workers = _for_workers(HOME=str(Path.home()))
     with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
         ray.init(
             "local",

@@ -1,5 +1,6 @@
 """Several nodes on loopback, with GPUs that are only bookkeeping."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ def test_a_killed_node_changes_nothing(unbroken, cluster, gate, tmp_path):
     node, out = cluster.add_node(num_cpus=1), tmp_path / "out"
     with gate.holding(unbroken[0], out, "--address", cluster.address) as (driver, before):
         worker = gate.await_worker(driver)
+        assert worker.nice() == os.nice(0)
         cluster.remove_node(node, allow_graceful=False)
         spare = cluster.add_node(num_cpus=1)
         wait_for(lambda: not alive([worker]))
