@@ -78,7 +78,7 @@ class Driver:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
-        self.warnings, self._format = ingest.warnings(), store_format(location)
+        self.warnings = ingest.warnings()
         self._running: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
@@ -182,7 +182,7 @@ class Driver:
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 
     def _manifest(self) -> bytes:
-        return manifest(self.plan, self.schedule, self.warnings, self._format)
+        return manifest(self.plan, self.schedule, self.warnings, self.ingest.store_format)
 
     def _write_setup(self) -> None:
         write_plan(self.store, self.plan)

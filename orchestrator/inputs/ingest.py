@@ -47,6 +47,7 @@ class Ingest:
 
     def __init__(self, sweep: Sweep, store_format: int = FORMAT, for_storing: bool = False) -> None:
         fetched, data = _fetch_backbones(sweep), sweep.data
+        self.store_format = store_format
         self._draws = Draws(data.seed, old_rules=store_format == 1)
         sizes = [each.backbone.image_size for each in fetched]
         self.spool = Spool([data.stored_size] if data.stored_size else sizes, data.fit)

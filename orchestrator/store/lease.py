@@ -21,7 +21,7 @@ _claiming = threading.Lock()
 
 
 class Lease(BaseModel):
-    """Only release 0.1.0 goes by `renewed`, and its leases have no `token`."""
+    """`renewed` is for readers that cannot ask the storage's clock. 0.1.0 wrote no `token`."""
 
     host: str
     pid: int
