@@ -40,6 +40,8 @@ with tempfile.TemporaryDirectory() as temporary:
     folder, times = Path(temporary), {"release": [], "now": []}
     seconds("now", "check", folder)  # Fills the caches, which both share.
     for turn, name in enumerate(["release", "now", "now", "release", "release", "now"]):
+        (store := folder / f"{turn}/store").mkdir(parents=True)
+        (store / "format.json").write_text('{"format": 1}')  # So that both draw the same images.
         times[name].append(seconds(name, "run", folder / f"{turn}"))
         print(f"{name}: {times[name][-1]:.1f} s", flush=True)
     for name in ("results", "summary", "details", "search", "contributions", "reliability"):
