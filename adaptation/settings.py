@@ -58,9 +58,12 @@ class Settings(BaseModel):
 
 
 class Optimisation(Settings):
-    """All that a stage needs to train, but for its learning rate."""
+    """All that a stage needs to train, but for its learning rate.
 
-    implied: ClassVar = {"class_weights": "none"}
+    `warmup` is the share of the steps over which the rate rises, before its `schedule` begins.
+    """
+
+    implied: ClassVar = {"class_weights": "none", "warmup": 0}
 
     epochs: PositiveInt
     batch_size: BatchSize
@@ -69,6 +72,7 @@ class Optimisation(Settings):
     nesterov: bool = True
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["cosine", "constant"] = "cosine"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0
     class_weights: Literal["none", "balanced"] = "none"
 
     def at(self, lr: float) -> "Training":

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.method import Choice, Method, Setup
@@ -17,20 +19,41 @@ from adaptation.steps import TRAINING_COST, Images, Network
 
 if TYPE_CHECKING:
     import numpy as np
-    from torch import Tensor
+    from torch import Tensor, nn
 
     from adaptation.models.network import Classifier
     from adaptation.training.loop import Checkpoint, Examples, History
 
 
-class FineTuning(Method, Optimisation):
-    name = "FT"
+class Tuning(Method, Optimisation):
+    """What the methods that train the backbone share."""
+
     follows = (None, "LP")
     insertion = "ft"
-    searched: ClassVar = {"lr": float, "batchnorm": str}
 
     epochs: PositiveInt = 5
     batch_size: BatchSize = 64
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
+
+    def shared(self, setup: Setup, choice: Choice) -> dict[str, Any]:
+        """The fields of a `FineTune`."""
+        return {
+            "network": setup.network,
+            "train": setup.train,
+            "validation": setup.validation,
+            "training": self.at(choice["lr"]),
+            "seed": setup.seed,
+            "batchnorm": choice.get("batchnorm"),
+            "probe": setup.previous,
+            "augmentation": setup.augmentation,
+            "layer_decay": self.layer_decay,
+        }
+
+
+class FineTuning(Tuning):
+    name = "FT"
+    searched: ClassVar = {"lr": float, "batchnorm": str}
+
     lr: Rates = (1e-4, 1e-3, 1e-2)
     batchnorm: AtLeastOne[BatchNorm] = ("train", "frozen")
 
@@ -45,16 +68,7 @@ class FineTuning(Method, Optimisation):
         return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
 
     def step(self, setup: Setup, choice: Choice) -> FineTune:
-        return FineTune(
-            network=setup.network,
-            train=setup.train,
-            validation=setup.validation,
-            training=self.at(choice["lr"]),
-            seed=setup.seed,
-            batchnorm=choice["batchnorm"],
-            probe=setup.previous,
-            augmentation=setup.augmentation,
-        )
+        return FineTune(**self.shared(setup, choice))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +78,7 @@ class FineTune(Model):
     kind = "finetune"
     changes_backbone = True
     backpropagates = True
+    implied: ClassVar = {"layer_decay": 1}
 
     network: Network
     train: Images
@@ -73,6 +88,7 @@ class FineTune(Model):
     batchnorm: BatchNorm | None
     probe: Model | None = None
     augmentation: Augmentation | None = None
+    layer_decay: float = 1
 
     @property
     def cost(self) -> float:
@@ -94,16 +110,32 @@ class FineTune(Model):
         else:
             encoder = deepcopy(space.encoder(self.network))
             model = Classifier(encoder, self.random_head(space, self.seed))
-        history = fine_tune(
-            model,
-            space.examples(self.train),
-            self.training,
-            seed=self.seed,
-            batchnorm=self.batchnorm,
-            augmentation=self.augmentation,
-            checkpoint=checkpoint,
-        )
-        return Adapted(model.head, model.encoder), history
+        with self.trainable(model) as trained:
+            history = fine_tune(
+                model,
+                space.examples(self.train),
+                self.training,
+                seed=self.seed,
+                batchnorm=self.batchnorm,
+                augmentation=self.augmentation,
+                layer_decay=self.layer_decay,
+                trained=trained,
+                checkpoint=checkpoint,
+            )
+        return Adapted(model.head, model.encoder, trained), history
+
+    def restore(self, space: Materials) -> Adapted:
+        from adaptation.models.network import Classifier
+
+        model = Classifier(deepcopy(space.encoder(self.network)), self.random_head(space, seed=0))
+        with self.trainable(model) as trained:
+            space.load(self, into=trained)
+        return Adapted(model.head, model.encoder, trained)
+
+    @contextmanager
+    def trainable(self, model: Classifier) -> Iterator[nn.Module]:
+        """What is trained, checkpointed and stored. The rest stays as it was pretrained."""
+        yield model
 
 
 def fine_tune(
@@ -114,19 +146,28 @@ def fine_tune(
     seed: int,
     batchnorm: BatchNorm | None = None,
     augmentation: Augmentation | None = None,
+    layer_decay: float = 1,
+    trained: nn.Module | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> History:
-    """Train `model` in place. Frozen BatchNorm keeps its statistics but learns scale and shift."""
+    """Train `model` in place, or only those of its tensors that are in `trained`.
+
+    Frozen BatchNorm keeps its statistics but learns scale and shift.
+    """
     from torch.nn.functional import cross_entropy
 
+    from adaptation.models.blocks import rate_shares
     from adaptation.models.network import batchnorms
     from adaptation.training.loop import class_weights, train
 
-    device = model.encoder.device
+    device, trained = model.encoder.device, trained or model
     images, weights = images.resident(device), class_weights(images, settings, device)
+    changing = {*trained.parameters(), *trained.buffers()}
+    for tensor in set(model.parameters()) - changing:
+        tensor.requires_grad_(False)
     model.train()
     for module in batchnorms(model):
-        module.train(batchnorm != "frozen")
+        module.train(batchnorm != "frozen" and changing.issuperset(module.buffers()))
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = images.batch(rows, device)
@@ -134,4 +175,14 @@ def fine_tune(
             inputs, targets = augmentation(inputs, targets, rng)
         return cross_entropy(model(inputs), targets, weights)
 
-    return train(model, loss, len(images), settings, seed=seed, stage="ft", checkpoint=checkpoint)
+    shares = rate_shares(model.encoder, layer_decay) if layer_decay < 1 else None
+    return train(
+        trained,
+        loss,
+        len(images),
+        settings,
+        seed=seed,
+        stage="ft",
+        checkpoint=checkpoint,
+        shares=shares,
+    )

@@ -20,10 +20,14 @@ if TYPE_CHECKING:
 
 
 class Adapted(NamedTuple):
-    """A head, and the encoder under it unless that is the pretrained one."""
+    """A head, and the encoder under it unless that is the pretrained one.
+
+    `trained` has the tensors from which its step can make it again, if those are not all of them.
+    """
 
     head: nn.Linear
     encoder: Encoder | None = None
+    trained: nn.Module | None = None
 
 
 class Materials(typing.Protocol):
@@ -63,6 +67,11 @@ class Model(Step, ABC):
     def through(self) -> Weights | None:
         return self.network.weights if self.changes_backbone else None
 
+    @property
+    def kept_share(self) -> float:
+        """Roughly what the store keeps, as a share of the backbone's bytes."""
+        return float(self.changes_backbone)
+
     @abstractmethod
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         """Train the model. Raises Diverged if its numbers stop being finite."""
@@ -71,6 +80,8 @@ class Model(Step, ABC):
         """What the store keeps. A step that keeps less than it changed also overrides `restore`."""
         from adaptation.models.network import Classifier
 
+        if adapted.trained:
+            return adapted.trained
         return Classifier(adapted.encoder, adapted.head) if adapted.encoder else adapted.head
 
     def restore(self, space: Materials) -> Adapted:
@@ -90,5 +101,5 @@ class Model(Step, ABC):
         """The restored model with an encoder of its own, whether or not the step changed it."""
         from adaptation.models.network import Classifier
 
-        head, encoder = self.restore(space)
+        head, encoder, _ = self.restore(space)
         return Classifier(encoder or deepcopy(space.encoder(self.network)), head)

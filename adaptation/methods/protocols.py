@@ -56,7 +56,7 @@ class Protocol:
         if not stages:
             raise InputError(
                 f'"{text}" is not a protocol. Write one like LP, FT, LP+FT, FT+mixup, '
-                "(LP+mixup)+FT, (LP+vat)+(FT+randaug) or WiSE(LP+FT)."
+                "(LP+mixup)+FT, (LP+vat)+(FT+randaug), LP+LoRA, LP+Last, FT+DFR or WiSE(LP+FT)."
             )
         for stage in stages:
             if not stage.addition or stage.takes(addition_name(stage.addition)):

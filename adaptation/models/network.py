@@ -93,6 +93,10 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.encoder(images))
 
+    def with_head(self, part: nn.Module) -> nn.Module:
+        """Some of the encoder's tensors and the head, as one module to train and to store."""
+        return nn.ModuleDict({"encoder": part, "head": self.head})
+
 
 def new_head(features: int, classes: int, seed: int) -> nn.Linear:
     """A head with PyTorch's default initialisation, drawn from `seed`."""

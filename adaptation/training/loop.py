@@ -15,7 +15,7 @@ from torch.nn import functional
 from adaptation.devices import send
 from adaptation.seeding import generator
 from adaptation.settings import Training
-from adaptation.training.optimizers import new_optimizer, restore
+from adaptation.training.optimizers import Shares, new_optimizer, restore
 
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
 BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
@@ -84,14 +84,15 @@ def train(
     seed: int,
     stage: str,
     checkpoint: Checkpoint | None = None,
+    shares: Shares | None = None,
 ) -> History:
     """Train `model` in place on `count` examples. Returns each epoch's loss and first rate."""
-    optimizer = new_optimizer(model, settings)
+    optimizer = new_optimizer(model, settings, shares)
     history: History = []
     if checkpoint and (saved := checkpoint.load()):
         state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
-        restore(optimizer, model, state["optimizer"])
+        restore(optimizer, model, state["optimizer"], shares)
         history = state["history"]
 
     parts = batches(count, settings.batch_size)
@@ -101,7 +102,8 @@ def train(
         torch.manual_seed(int(rng.integers(2**63)))
         losses = []
         for index, part in enumerate(parts):
-            optimizer.param_groups[0]["lr"] = _rate(settings, epoch + index / len(parts))
+            for group in optimizer.param_groups:
+                group["lr"] = group["share"] * _rate(settings, epoch, index, len(parts))
             loss = batch_loss(epoch, order[part], rng)
             optimizer.zero_grad()
             loss.backward()
@@ -110,7 +112,9 @@ def train(
         mean_loss = torch.stack(losses).sum().item() / count  # The epoch's one wait for the device.
         if not math.isfinite(mean_loss):
             raise Diverged(history)
-        history.append({"epoch": epoch, "loss": mean_loss, "lr": _rate(settings, epoch)})
+        history.append(
+            {"epoch": epoch, "loss": mean_loss, "lr": _rate(settings, epoch, 0, len(parts))}
+        )
         if checkpoint and epoch + 1 < settings.epochs and checkpoint.due():
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             torch.save({**state, "history": history}, buffer := io.BytesIO())
@@ -119,7 +123,11 @@ def train(
     return history
 
 
-def _rate(settings: Training, epochs_done: float) -> float:
+def _rate(settings: Training, epoch: int, batch: int, batches: int) -> float:
+    done, warming = epoch + batch / batches, settings.warmup * settings.epochs
+    if done < warming:
+        return settings.lr * min((done + 1 / batches) / warming, 1)
     if settings.schedule == "constant":
         return settings.lr
-    return settings.lr * (1 + math.cos(math.pi * epochs_done / settings.epochs)) / 2
+    angle = math.pi * (done - warming) / (settings.epochs - warming)
+    return settings.lr * (1 + math.cos(angle)) / 2

@@ -1,5 +1,7 @@
 """Optimisers that update all parameters in one fused pass."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -7,10 +9,15 @@ from torch import Tensor, nn
 
 from adaptation.settings import Training
 
+Shares = Mapping[Tensor, float]  # Of the learning rate. A parameter that is not listed has it all.
 
-def new_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimizer:
+
+def new_optimizer(
+    model: nn.Module, settings: Training, shares: Shares | None = None
+) -> torch.optim.Optimizer:
+    """Each of its groups has its `share` of the rate."""
     # On a CPU, a fused step copies every channels-last gradient. Flat views spare it that.
-    views = {
+    views: dict[Tensor, Tensor] = {
         tensor: _flat(tensor)
         for tensor in model.parameters()
         if tensor.is_cpu and not tensor.is_contiguous()
@@ -21,14 +28,31 @@ def new_optimizer(model: nn.Module, settings: Training) -> torch.optim.Optimizer
             if tensor.grad is not None:
                 view.grad, tensor.grad = _flat(tensor.grad), None
 
-    optimizer = _fused([views.get(tensor, tensor) for tensor in model.parameters()], settings)
+    groups = [
+        {"params": [views.get(tensor, tensor) for tensor in tensors], "share": share}
+        for share, tensors in _by_share(model, shares).items()
+    ]
+    optimizer = _fused(groups, settings)
     optimizer.register_step_pre_hook(hand_over_gradients)
     return optimizer
 
 
-def restore(optimizer: torch.optim.Optimizer, model: nn.Module, saved: dict[str, Any]) -> None:
+def _by_share(model: nn.Module, shares: Shares | None) -> dict[float, list[Tensor]]:
+    groups: dict[float, list[Tensor]] = defaultdict(list)
+    for tensor in model.parameters():
+        groups[shares.get(tensor, 1) if shares else 1].append(tensor)
+    return groups
+
+
+def restore(
+    optimizer: torch.optim.Optimizer,
+    model: nn.Module,
+    saved: dict[str, Any],
+    shares: Shares | None = None,
+) -> None:
     """Take up the moments that were `saved` on any device, but none of that optimiser's flags."""
-    parameters, own = list(model.parameters()), optimizer.param_groups[0]["params"]
+    parameters = [tensor for group in _by_share(model, shares).values() for tensor in group]
+    own = [tensor for group in optimizer.param_groups for tensor in group["params"]]
 
     def laid_out(index: int, moment: Tensor) -> Tensor:
         parameter = parameters[index]
@@ -51,9 +75,9 @@ def _flat(tensor: Tensor) -> Tensor:
     return tensor.detach().as_strided([tensor.numel()], [1])
 
 
-def _fused(tensors: list[Tensor], settings: Training) -> torch.optim.Optimizer:
+def _fused(groups: list[dict[str, Any]], settings: Training) -> torch.optim.Optimizer:
     lr, decay, momentum = settings.lr, settings.weight_decay, settings.momentum
     if settings.optimizer == "adamw":
-        return torch.optim.AdamW(tensors, lr, (momentum, 0.999), weight_decay=decay, fused=True)
+        return torch.optim.AdamW(groups, lr, (momentum, 0.999), weight_decay=decay, fused=True)
     nesterov = settings.nesterov and momentum > 0
-    return torch.optim.SGD(tensors, lr, momentum, weight_decay=decay, nesterov=nesterov, fused=True)
+    return torch.optim.SGD(groups, lr, momentum, weight_decay=decay, nesterov=nesterov, fused=True)

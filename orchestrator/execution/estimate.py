@@ -100,8 +100,8 @@ def _bytes(step: Step, weights: dict[str, int]) -> int:
             return step.images.count * 4 * step.network.weights.backbone.features
         case Weights():
             return weights[step.key]
-        case Model(changes_backbone=True):
-            return weights[step.network.weights.key]
+        case Model():
+            return int(step.kept_share * weights[step.network.weights.key])
         case Preview():
             return 0  # Its predictions are the score's.
         case Score():

@@ -14,7 +14,7 @@ class Fault(NamedTuple):
     advice: str
 
 
-_SMALLER = "lower ft.batch_size or image_size, or choose a smaller backbone"
+_SMALLER = "lower the batch_size or image_size, or choose a smaller backbone"
 _FAULTS = [
     Fault(
         "memory",

@@ -51,7 +51,7 @@ def perform(
 
     @cache
     def frozen(model: Model) -> Adapted:
-        head, encoder = model.restore(space)
+        head, encoder, _ = model.restore(space)
         return Adapted(head, encoder.frozen() if encoder else None)
 
     def do(step: Step) -> Record:

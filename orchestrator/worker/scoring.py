@@ -30,7 +30,7 @@ FALSE_ALARMS = 0.05  # The share of validation images that the anomaly threshold
 
 def _forward(step: Pass, job: Job) -> tuple[Tensor, np.ndarray]:
     """The model's features and logits for the set."""
-    head, encoder = job.frozen(step.model)
+    head, encoder, _ = job.frozen(step.model)
     if encoder:
         features = encoder.extract(job.space.images(step.images))
     else:
