@@ -46,7 +46,7 @@ class Step:
     def parts(self) -> tuple["Step", ...]:
         """Steps with records of their own that this one's trial does first, unless they are done.
 
-        They need nothing but its inputs and each other, and its cost includes theirs.
+        They need only what it builds on, and each other. Its cost includes theirs.
         """
         return ()
 

@@ -1,7 +1,7 @@
 """Settings of the training stages. Importing them does not import torch."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,9 @@ from adaptation.errors import InputError, suggest
 Precision = Literal["bf16", "fp32"]
 BatchNorm = Literal["train", "frozen"]
 Fit = Literal["crop", "pad", "squash"]
+AnomalyScore = Literal["msp", "max_logit", "energy", "knn", "mahalanobis"]
+ANOMALY_SCORES: tuple[str, ...] = get_args(AnomalyScore)
+DISTANCES = ("knn", "mahalanobis")  # The scores that need the training images' features.
 Text = Annotated[str, Field(min_length=1)]
 BatchSize = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -89,3 +92,10 @@ class Vat(Settings):
     radius: NonNegativeFloat = 0.1
     weight: NonNegativeFloat = 1.0
     iterations: PositiveInt = 1
+
+
+class Anomaly(Settings):
+    """The threshold on the `score` flags the share `false_alarms` of the validation images."""
+
+    score: AnomalyScore = "msp"
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.05

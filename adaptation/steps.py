@@ -53,6 +53,38 @@ class Images(ImageSet):
 
 
 @dataclass(frozen=True, eq=False)
+class Subgroups(Step):
+    """Keep the subgroup of each image of a set. `content` hashes them.
+
+    They are apart from the images, so that a change of subgroups trains and predicts nothing.
+    """
+
+    kind = "subgroups"
+    on_driver = True
+
+    content: str
+
+
+@dataclass(frozen=True)
+class Grouped(Bundle):
+    """Labelled images. A cell is a class within a subgroup, or a class if there are none."""
+
+    images: Images
+    subgroups: Subgroups | None
+
+
+@dataclass(frozen=True)
+class Halves(Bundle):
+    """The validation set in two, for a method that fits on held-out images.
+
+    `fit` has every cell. The `rest` chooses its settings, its temperature and its threshold.
+    """
+
+    fit: Grouped
+    rest: Grouped
+
+
+@dataclass(frozen=True, eq=False)
 class Features(Step):
     """The pretrained backbone's features of a set."""
 

@@ -97,7 +97,7 @@ class Results:
 
     @cached_property
     def _standings(self) -> Summary:
-        return sweep_summary(self._judge(), self.steps)
+        return sweep_summary(self._judge(), self.steps, self._setup)
 
     def __repr__(self) -> str:
         return self._standings.text().strip()

@@ -9,6 +9,13 @@ def joined(items: Sequence[str], last: str = " and ") -> str:
     return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def cell_name(label: str, subgroup: str | None) -> str:
+    """A class, within its subgroup if the set has any. A blank one is a subgroup too."""
+    if subgroup is None:
+        return f'"{label}"'
+    return f'"{label}" in "{subgroup}"' if subgroup else f'"{label}" with no subgroup'
+
+
 def share(value: float) -> str:
     """A share of random draws, which never shows that a thing is certain."""
     if value < 0.01 or value > 0.99:

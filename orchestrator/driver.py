@@ -93,7 +93,7 @@ class Driver:
         clear_stale(Path(tempfile.gettempdir()))
         with leased(self.location, lambda: sorted(self._running)) as self.claim:
             records = self.store.recover()
-            reuse_predictions(self.store, records, self.plan.inputs)
+            reuse_predictions(self.store, records, self.plan)
             self.schedule = self.plan.schedule(records)
             self.tables = Tables(self.plan, self.schedule, self.store)
             for last_try in (False, True):
@@ -215,6 +215,6 @@ class Driver:
         self.tables.write()
         judgement = judge_output(output := Output(self.location.address))
         write_report(output, judgement)
-        summary = sweep_summary(judgement, output.table("steps")).text()
+        summary = sweep_summary(judgement, output.table("steps"), output.setup).text()
         self.location.write(_PUBLISHED, json.dumps({"state": state(), "summary": summary}).encode())
         return summary

@@ -137,8 +137,9 @@ def planned(file, out, overrides=()):
     location = Location(str(out))
     ingest = Ingest(read_sweep(file, overrides), store_format(location))
     store = Store.create(location, [])
-    reuse_predictions(store, records := store.recover(), ingest.inputs)
-    schedule = Plan(ingest.sweep, ingest.inputs).schedule(records)
+    plan = Plan(ingest.sweep, ingest.inputs)
+    reuse_predictions(store, records := store.recover(), plan)
+    schedule = plan.schedule(records)
     missing = [step for step in ingest.steps.values() if step.key not in schedule.records]
     schedule.revise({step.key: ingest.write(step, store) for step in missing})
     return ingest, store, schedule

@@ -9,7 +9,7 @@ from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.model_step import Model
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Settings, Vat
-from adaptation.steps import Images, Network
+from adaptation.steps import Halves, Images, Network
 
 Choice = Mapping[str, Any]  # One value for each searched setting.
 
@@ -25,6 +25,7 @@ class Setup:
     previous: Model | None
     augmentation: Augmentation | None
     modifier: Vat | None
+    halves: Halves | None
 
 
 class Method(Settings):
@@ -36,6 +37,8 @@ class Method(Settings):
     modifiers: what else may be added to it, as in LP+vat.
     searched: the fields that list values to try, with the type of a value. The first is a number
         of which less is safer, such as a rate: it breaks ties, and a winner at its edge is noted.
+    judged_by: what its search goes by, if not by the sweep's `search.metric`.
+    needs_halves: whether it fits on held-out images, and so needs the `halves` of its setup.
     """
 
     name: ClassVar[str]
@@ -43,6 +46,8 @@ class Method(Settings):
     insertion: ClassVar[Literal["lp", "ft"] | None] = None
     modifiers: ClassVar[tuple[str, ...]] = ()
     searched: ClassVar[Mapping[str, type]] = {}
+    judged_by: ClassVar[Literal["worst_group_accuracy"] | None] = None
+    needs_halves: ClassVar[bool] = False
 
     @classmethod
     def section(cls) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from adaptation.keys import Step
-from adaptation.steps import Features, Images, Network, Weights
+from adaptation.steps import Features, Images, Network, Subgroups, Weights
 
 if TYPE_CHECKING:
+    import numpy as np
     import torch
     from torch import nn
 
@@ -38,6 +39,9 @@ class Materials(typing.Protocol):
 
     def examples(self, step: Images | Features) -> Examples:
         """A set's pixels or its features, with its labels."""
+
+    def cells(self, images: Images, subgroups: Subgroups | None) -> np.ndarray:
+        """For each image, a number that those of its class and subgroup share."""
 
     def encoder(self, network: Network) -> Encoder:
         """The pretrained encoder. It is shared between steps: copy it before training it."""
@@ -66,6 +70,11 @@ class Model(Step, ABC):
     @property
     def through(self) -> Weights | None:
         return self.network.weights if self.changes_backbone else None
+
+    @property
+    def validation_subgroups(self) -> Subgroups | None:
+        """Those by which a search for the best worst cell judges it."""
+        return None
 
     @property
     def kept_share(self) -> float:

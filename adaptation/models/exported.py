@@ -19,18 +19,23 @@ from torch import Tensor, nn
 from adaptation.data.images import Picture, as_pictures, in_parallel, square
 from adaptation.devices import fastest_precision
 from adaptation.errors import InputError
+from adaptation.models.anomaly_scores import Distances, anomaly_scores
 from adaptation.models.backbones import Backbone
 from adaptation.models.confidence import log_odds
 from adaptation.models.network import Classifier, Encoder, serialise
-from adaptation.settings import Fit, Precision
+from adaptation.settings import DISTANCES, AnomalyScore, Fit, Precision
 
 FORMAT = 2
 _TIMM_CROP_MODES = {"crop": "center", "pad": "border", "squash": "squash"}
-FILES = _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+FILES = _CONFIG, _WEIGHTS, _DISTANCES = "config.json", "model.safetensors", "distances.safetensors"
 
 
 class Card(BaseModel):
-    """What goes with the weights. An image whose log-odds are under the threshold is flagged."""
+    """What goes with the weights.
+
+    An image is flagged if minus its anomaly score is under the threshold. With `msp`, that is its
+    log-odds.
+    """
 
     protocol: str
     seed: int
@@ -44,11 +49,12 @@ class Card(BaseModel):
     backbone: Backbone
     backbone_label: str | None = None
     fit: Fit = "crop"
+    anomaly_score: AnomalyScore = "msp"
 
     @property
     def format_version(self) -> int:
-        """The oldest that can hold it. A reader of format 1 would crop every image."""
-        return 1 if self.fit == "crop" else 2
+        """The oldest that can hold it. A reader of format 1 would crop, and flag by softmax."""
+        return 1 if (self.fit, self.anomaly_score) == ("crop", "msp") else 2
 
 
 def _timm_model(card: Card) -> Any:
@@ -64,7 +70,9 @@ def _heads(model: Any) -> dict[str, nn.Linear]:
     return {name: model.get_submodule(name) for name in ([names] if type(names) is str else names)}
 
 
-def save_model(model: Classifier, card: Card, folder: Path) -> None:
+def save_model(
+    model: Classifier, card: Card, folder: Path, distances: Distances | None = None
+) -> None:
     whole, state = _timm_model(card), model.encoder.body.state_dict()
     for name, layer in _heads(whole).items():
         state[f"{name}.weight"] = model.head.weight.view_as(layer.weight)
@@ -94,6 +102,8 @@ def save_model(model: Classifier, card: Card, folder: Path) -> None:
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _WEIGHTS).write_bytes(serialise(whole))
+    if distances:
+        (folder / _DISTANCES).write_bytes(serialise(distances))
     config = {"format_version": card.format_version} | card.model_dump() | for_timm
     (folder / _CONFIG).write_text(json.dumps(config, indent=2))
 
@@ -101,8 +111,8 @@ def save_model(model: Classifier, card: Card, folder: Path) -> None:
 class AdaptedModel:
     """An exported model. `classes` and `metrics` are those of its run."""
 
-    def __init__(self, model: Classifier, card: Card) -> None:
-        self._model, self._card = model, card
+    def __init__(self, model: Classifier, card: Card, distances: Distances | None) -> None:
+        self._model, self._card, self._distances = model, card, distances
         self.classes, self.metrics = card.classes, card.metrics
 
     def predict(self, images: Picture | Iterable[Picture]) -> pd.DataFrame:
@@ -112,26 +122,31 @@ class AdaptedModel:
         """
         pictures = as_pictures(images)
         card, parts = self._card, [np.empty((0, len(self.classes)), np.float32)]
+        scores = [np.empty(0, np.float32)]
         # Whole batches at a time, as in the run, whose figures these then equal bit for bit.
         size = 8 * self._model.encoder.batch_size
         for start in range(0, len(pictures), size):
             chunks = in_parallel(
                 lambda p: square(p, card.stored_size, card.fit), pictures[start : start + size]
             )
-            parts.append(self._logits(torch.from_numpy(np.concatenate(list(chunks)))))
+            logits, score = self._outputs(torch.from_numpy(np.concatenate(list(chunks))))
+            parts.append(logits)
+            scores.append(score)
         logits = np.concatenate(parts)
         return pd.DataFrame(
             {
                 "label": np.array(self.classes)[logits.argmax(axis=1)],
                 "confidence": expit(log_odds(logits / card.temperature), dtype=float),
-                "anomaly": log_odds(logits) < card.anomaly_threshold,
+                "anomaly": -np.concatenate(scores) < card.anomaly_threshold,
             }
         )
 
     @torch.no_grad()
-    def _logits(self, pixels: Tensor) -> np.ndarray:
+    def _outputs(self, pixels: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """Logits and anomaly scores."""
         features = self._model.encoder.extract(pixels.permute(0, 3, 1, 2))
-        return self._model.head(features).cpu().numpy()
+        logits = self._model.head(features).cpu().numpy()
+        return logits, anomaly_scores(logits, features, self._distances)[self._card.anomaly_score]
 
 
 def load_model(folder: str | os.PathLike[str], device: str = "cpu") -> AdaptedModel:
@@ -147,6 +162,9 @@ def load_model(folder: str | os.PathLike[str], device: str = "cpu") -> AdaptedMo
         card = Card.model_validate(config)
         whole = _timm_model(card)
         whole.load_state_dict(state := load_file(folder / _WEIGHTS))
+        distances = None
+        if card.anomaly_score in DISTANCES:
+            distances = Distances(load_file(folder / _DISTANCES)).to(device)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
@@ -161,4 +179,4 @@ def load_model(folder: str | os.PathLike[str], device: str = "cpu") -> AdaptedMo
         nn.Linear(card.backbone.features, len(card.classes)),
     )
     head.load_state_dict({"weight": layer.weight.flatten(1), "bias": layer.bias})
-    return AdaptedModel(Classifier(encoder.frozen(), head).to(device), card)
+    return AdaptedModel(Classifier(encoder.frozen(), head).to(device), card, distances)

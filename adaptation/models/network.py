@@ -38,13 +38,28 @@ class Encoder(nn.Module):
         return self.mean.device
 
     def forward(self, images: Tensor) -> Tensor:
+        pixels = self._prepared(images)
+        with self._autocast():
+            return self.body(pixels).float()
+
+    def layers(self, images: Tensor) -> list[Tensor]:
+        """The input and each block's output, averaged over their positions; then the features."""
+        pixels = self._prepared(images)
+        with self._autocast():
+            last, maps = self.body.forward_intermediates(pixels)
+            features = self.body.forward_head(last).float()
+        return [*(each.float().mean(dim=(2, 3)) for each in (pixels, *maps)), features]
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def _prepared(self, images: Tensor) -> Tensor:
         # Normalising commutes with resizing, and is cheaper before enlarging.
         pixels = (images.contiguous().float() - self.mean) / self.std
         size, side = self.backbone.image_size, images.shape[-1]
         if side != size:
             pixels = functional.interpolate(pixels, size, mode="bilinear", antialias=side > size)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-            return self.body(pixels.contiguous(memory_format=torch.channels_last)).float()
+        return pixels.contiguous(memory_format=torch.channels_last)
 
     def frozen(self) -> "Encoder":
         """A copy for inference alone."""

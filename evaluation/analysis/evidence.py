@@ -6,7 +6,7 @@ A mean has three independent errors:
 - Images: a metric is a sum of contributions, one for each unit (a source image or its group). All
   entrants share the units, so this error largely cancels in a difference.
 - The unseen: a proportion whose units all agree is still not certain. One more prediction could
-  have gone the other way.
+  have gone the other way. Nor is it certain which cell holds a minimum.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from scipy.special import ndtri, stdtrit
 
 from evaluation.analysis.entrants import Entrants
 from evaluation.analysis.seed_variance import Family, borrowed, families_of
-from evaluation.metrics import LARGEST_FRACTION, METRICS
+from evaluation.metrics import LARGEST_FRACTION, METRICS, bound_columns
 
 _QUANTILE = 0.975
 _BASES = np.array([["none", "images only"], ["seeds only", "seeds and images"]])
@@ -48,7 +48,8 @@ class Measure:
     """One metric's means and errors, as arrays over the entrants.
 
     `moves` (entrants, units) are the contributions, and `units` their places among all units.
-    `weight` is the largest share of the metric that one prediction has.
+    `weight` is the largest share of the metric that one prediction has. `runs` has the `low` and
+    `high` that the images' noise allows, if the runs bring their own.
     """
 
     def __init__(
@@ -75,6 +76,11 @@ class Measure:
             shortfall = 1 / len(units) ** 2 - (moves**2).sum(axis=1)
             self.unseen = np.sqrt(np.maximum(weight**2, shortfall))
 
+        self._own_reach = np.array([self.means - runs.low, runs.high - self.means], float).clip(0)
+        if self.counts_images:
+            allowed = (self._own_reach.mean(axis=0) / ndtri(_QUANTILE)) ** 2
+            self.unseen = np.fmax(self.unseen, np.sqrt((allowed - (moves**2).sum(axis=1)).clip(0)))
+
     @property
     def counts_images(self) -> bool:
         return len(self.units) > 1
@@ -85,6 +91,9 @@ class Measure:
         below = above = images
         if self.proportion and self.counts_images:
             below, above = np.maximum(images, self._wilson())
+        own = np.isfinite(self._own_reach).all(axis=0)
+        below, above = np.where(own, self._own_reach, [below, above])
+        images = np.where(own, self._own_reach.max(axis=0), images)
         low = (self.means - _both(seeds, below)).clip(self.means.clip(max=0))
         high = (self.means + _both(seeds, above)).clip(max=self.means.clip(self.top))
         return Intervals(self.means, low, high, seeds, images)
@@ -164,6 +173,8 @@ class Evidence:
         if metric not in self._measures:
             runs = self._grouped[metric].agg(["mean", "var"]).reindex(self.names)
             runs["count"] = self.counts[metric]
+            ends = self._scored.reindex(columns=bound_columns(metric)).astype(float)
+            runs[["low", "high"]] = ends.groupby(self._scored.entrant).mean().reindex(self.names)
             self._measures[metric] = Measure(
                 metric, self.tops[metric], runs, self._families, *self._moves(metric)
             )

@@ -14,7 +14,7 @@ from adaptation.data.tables import read_table
 from adaptation.errors import InputError, located, some
 from evaluation.analysis.entrants import parsed
 from evaluation.analysis.numbers import decimal_marks, read_numbers
-from evaluation.metrics import COSTS, LARGEST_FRACTION, METRICS, QUALITIES
+from evaluation.metrics import BOUNDS, COSTS, LARGEST_FRACTION, METRICS, QUALITIES
 
 PAPER = Path(__file__).with_name("paper.csv")
 PAPER_CAVEATS = [
@@ -26,7 +26,7 @@ PAPER_CAVEATS = [
 ]
 _MISSING = ("", "-", "na", "n/a", "nan", "null", "none")
 _STATUSES = ("complete", "diverged", "failed", "pending", "skipped")
-_KNOWN = (*METRICS, "train_seconds")
+_KNOWN = (*METRICS, *BOUNDS, "train_seconds")
 # Numbers, if they are, that only name rows.
 _LABELS = ("protocol", "backbone", "latency_device", "seed", "index", "unnamed:_0")
 _SUMMARY = (

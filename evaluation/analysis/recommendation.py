@@ -16,6 +16,7 @@ from evaluation.analysis.contest import Contest
 from evaluation.analysis.criteria import NOBODY
 from evaluation.analysis.draws import cross_fit
 from evaluation.analysis.evidence import Evidence
+from evaluation.analysis.false_alarms import false_alarms
 from evaluation.analysis.verdicts import TIED, UNDECIDED, WORSE, Verdicts
 
 
@@ -41,10 +42,20 @@ class Recommendation:
 
 
 class Judgement:
-    """Some evidence, judged by some aims. With `recalls`, it also looks at each class."""
+    """Some evidence, judged by some aims.
 
-    def __init__(self, evidence: Evidence, aims: Aims, recalls: ClassRecalls | None = None) -> None:
+    With `recalls`, it also looks at each class, and with `flagged_shares` at each OOD set.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        aims: Aims,
+        recalls: ClassRecalls | None = None,
+        flagged: pd.DataFrame | None = None,
+    ) -> None:
         self.evidence, self._recalls = evidence, recalls
+        self._flagged = pd.DataFrame() if flagged is None else flagged
         self.contest = Contest.so_far(evidence, aims)
         if evidence.metrics and (absent := self.contest.unmeasured):
             raise InputError(f"no run has {absent[0]}. These do: {', '.join(evidence.metrics)}.")
@@ -76,7 +87,9 @@ class Judgement:
 
     @property
     def caveats(self) -> list[str]:
-        return caveats(self.evidence) + (self._recalls.scarce() if self._recalls else [])
+        scarce = self._recalls.scarce() if self._recalls else []
+        alarms = false_alarms(self.evidence, self._flagged, self.winner)
+        return [*caveats(self.evidence), *scarce, *alarms]
 
 
 def recommend(

@@ -1,4 +1,4 @@
-"""Figures that look inside runs: corruptions, calibration, the search and training."""
+"""Figures that look inside runs: corruptions, calibration, depth, the search and training."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -74,6 +74,29 @@ def plot_reliability(bins: pd.DataFrame, names: Sequence[str]) -> Figure | None:
 
 
 @styled()
+def plot_depth(details: pd.DataFrame, names: Sequence[str]) -> Figure | None:
+    shares = details[(details.metric == "depth_share") & details.entrant.isin(names)]
+    if shares.empty:
+        return None
+    curves = {
+        "id": ("test images", "#0072B2"),
+        "ood": ("OOD images", "#E69F00"),
+        "anomaly": ("anomalies", "#CC79A7"),
+    }
+    names = [name for name in names if name in set(shares.entrant)]
+    figure, axes = panels(len(names), 4, 3, sharey=True)
+    for each, name in zip(axes, names, strict=True):
+        for suite, (label, shade) in curves.items():
+            rows = shares[(shares.entrant == name) & (shares.suite == suite)]
+            if len(rows):
+                each.plot(rows.groupby("depth").value.mean(), color=shade, marker=".", label=label)
+        each.set(title=name, xlabel="prediction depth")
+    axes[0].set(ylabel="share of images", ylim=(0, None))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+@styled()
 def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
     """The searches over learning rates."""
     search = search[search.lr.notna()]
@@ -97,7 +120,7 @@ def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
         each.minorticks_off()
     axes[0].set_ylabel(f"{'balanced ' if balanced else ''}validation accuracy")
     key = [
-        Line2D([], [], color=GREY, label="a probe, or BatchNorm in train mode"),
+        Line2D([], [], color=GREY, label="no BatchNorm to choose, or in train mode"),
         Line2D([], [], color=GREY, linestyle="--", label="BatchNorm frozen"),
         Line2D([], [], color="black", marker="o", mfc="none", ms=10, ls="", label="chosen"),
         Line2D([], [], color="black", marker="x", ls="", label="diverged"),

@@ -14,7 +14,7 @@ from adaptation.methods.protocols import VAT, base_order
 from evaluation.analysis.entrants import Entrants, parsed
 from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
-from evaluation.report.style import COLOURS, GREY, base_key, colour, panels, styled, title
+from evaluation.report.style import GREY, PLAIN, base_key, colour, panels, styled, title
 
 
 def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str]) -> None:
@@ -100,7 +100,7 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
 @styled()
 def plot_trade_offs(intervals: pd.DataFrame, metrics: Sequence[str]) -> Figure | None:
     """The paper's Figure 1: the three plain protocols on every objective."""
-    plain = intervals[intervals.protocol.isin(COLOURS)]
+    plain = intervals[intervals.protocol.isin(PLAIN)]
     if plain.empty:
         return None
     figure, axes = panels(len(metrics), 7, 1 + 0.22 * max(plain.entrant.nunique(), 3), sharey=True)

@@ -12,13 +12,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from adaptation.errors import counted
+from adaptation.settings import Anomaly
 from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
 from evaluation.analysis.entrants import entrant_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
-from evaluation.report import diagnostics, figures, tables
-from evaluation.report.style import COLOURS, to_svg
+from evaluation.report import breakdowns, diagnostics, figures, tables
+from evaluation.report.style import PLAIN, colours_in_words, to_svg
 from evaluation.wording import joined, to_csv
 
 
@@ -133,13 +134,13 @@ def _sections(
         "Pareto front",
         f"No {entrants.noun} matches a numbered one on every objective and beats it on one. The "
         "dotted line joins the front of a panel's two objectives alone. A number on a stalk "
-        "belongs at the stalk's foot. Blue is LP, orange FT and green LP+FT.",
+        "belongs at the stalk's foot. " + colours_in_words(means.protocol),
         figures.plot_pareto(ranked) if best and len(contest.objectives) > 1 else None,
     )
     yield Section(
         "effects",
         "What each augmentation changes",
-        "The difference from the plain LP, FT or LP+FT on the same test images, with its 95% "
+        "The difference from the plain protocol on the same test images, with its 95% "
         "interval. A hollow dot's interval includes zero: that gap may be noise.",
         figures.plot_effects(effects, objectives) if len(effects) else None,
     )
@@ -175,7 +176,27 @@ def _sections(
         "datasets",
         "Set by set",
         "The figures that OOD accuracy and anomaly AUROC are the means of.",
-        tables.by_dataset(entrants, details, order),
+        breakdowns.by_dataset(entrants, details, order),
+    )
+    yield Section(
+        "cells",
+        "Class by class" if (details.metric != "subgroup_accuracy").all() else "Subgroups",
+        "Accuracy in each cell, as a mean over seeds, with the leader's worst first. Worst-group "
+        f"accuracy is each run's least on the test set. At most {breakdowns.CELLS_SHOWN} cells and "
+        f"{breakdowns.ENTRANTS_SHOWN} {entrants.noun}s are shown; the CSV file has all.",
+        breakdowns.by_cell(details, order),
+    )
+    anomaly = Anomaly(**findings.setup["sweep"].get("anomaly", {}))
+    yield Section(
+        "anomaly-scores",
+        "Anomaly scores",
+        f"The sweep's score, {anomaly.score}, is bold: every other figure here is by it. Each "
+        f"threshold flags {100 * anomaly.false_alarms:g}% of the validation images. A model with "
+        "a backbone of its own has knn and mahalanobis only if one is the sweep's score. No score "
+        "wins everywhere. One that you pick from this table is chosen on the test anomalies, which "
+        "flatters its figures: say so, or confirm it on others. At most "
+        f"{breakdowns.ENTRANTS_SHOWN} {entrants.noun}s are shown; the CSV file has all.",
+        breakdowns.by_score(entrants, details, order, anomaly.score),
     )
     official = (findings.setup["sweep"]["data"]["corruptions"] or {}).get("dataset")
     origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
@@ -185,7 +206,7 @@ def _sections(
         f"Accuracy in percent, over all five severities, on {origin}.",
         diagnostics.plot_corruptions(details, order),
     )
-    plain_names = (entrant_name(name, leading, entrants.several) for name in COLOURS)
+    plain_names = (entrant_name(name, leading, entrants.several) for name in PLAIN)
     shown = dict.fromkeys(filter(None, [best, *plain_names]))
     yield Section(
         "reliability",
@@ -193,6 +214,13 @@ def _sections(
         "The recommended protocol and the plain ones, seeds pooled. Below the diagonal a model is "
         "overconfident. Bins of fewer than ten predictions are left out." + on_leading,
         diagnostics.plot_reliability(entrants.named(findings.reliability), list(shown)),
+    )
+    yield Section(
+        "depth",
+        "Prediction depth",
+        "How far into the network an image must go before its neighbours among the training images "
+        "agree with those at the end: 0 is the input, and 1 the logits. Hard images lie deep.",
+        diagnostics.plot_depth(details, order[:4]),
     )
     yield Section(
         "search",

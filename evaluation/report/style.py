@@ -15,10 +15,19 @@ from matplotlib.lines import Line2D
 
 from evaluation.analysis.entrants import parsed
 from evaluation.metrics import METRICS
+from evaluation.wording import joined
 
 WIDTH = 11
 GREY = "#777777"
-COLOURS = {"LP": "#0072B2", "FT": "#D55E00", "LP+FT": "#009E73"}  # Safe for colour blindness.
+PLAIN = ("LP", "FT", "LP+FT")  # The paper's. Any other protocol has the colour of its last method.
+_COLOURS = {  # Safe for colour blindness.
+    "LP": ("#0072B2", "blue"),
+    "FT": ("#D55E00", "orange"),
+    "LP+FT": ("#009E73", "green"),
+    "Last": ("#CC79A7", "pink"),
+    "LoRA": ("#E69F00", "yellow"),
+    "DFR": ("#56B4E9", "pale blue"),
+}
 _SETTINGS: Any = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
@@ -64,7 +73,17 @@ def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figu
 
 def colour(protocol: str) -> str:
     known = parsed(protocol)
-    return COLOURS.get(known.base, GREY) if known else GREY
+    found = known and (_COLOURS.get(known.base) or _COLOURS.get(known.methods[-1]))
+    return found[0] if found else GREY
+
+
+def _used(protocols: Iterable[str]) -> dict[str, tuple[str, str]]:
+    shades = set(map(colour, protocols))
+    return {name: entry for name, entry in _COLOURS.items() if entry[0] in shades}
+
+
+def colours_in_words(protocols: Iterable[str]) -> str:
+    return joined([f"{name} is {word}" for name, (_, word) in _used(protocols).items()]) + "."
 
 
 def title(metric: str) -> str:
@@ -73,9 +92,8 @@ def title(metric: str) -> str:
 
 def base_key(protocols: Iterable[str]) -> list[Line2D]:
     """Legend entries for the base protocols among these."""
-    used = set(map(colour, protocols))
-    bases = {base: shade for base, shade in COLOURS.items() if shade in used}
-    return [Line2D([], [], color=c, marker="o", ls="", label=base) for base, c in bases.items()]
+    used = _used(protocols).items()
+    return [Line2D([], [], color=c, marker="o", ls="", label=base) for base, (c, _) in used]
 
 
 def to_svg(figure: Figure) -> bytes:

@@ -164,16 +164,3 @@ def comparison(evidence: Evidence, theirs: pd.DataFrame) -> Table:
         for name, (_, row) in zip(entrants.names_in(data), data.iterrows(), strict=True)
     ]
     return Table([entrants.noun, *map(title, metrics)], rows, data)
-
-
-def by_dataset(entrants: Entrants, details: pd.DataFrame, names: Sequence[str]) -> Table | None:
-    """Accuracy on each OOD set and AUROC on each anomaly set, which the main metrics average."""
-    accuracy = (details.suite == "ood") & (details.metric == "accuracy")
-    rows = details[accuracy | (details.metric == "auroc")]
-    if rows.empty:
-        return None
-    measure = rows.metric.map({"accuracy": " accuracy", "auroc": " AUROC"})
-    table = rows.assign(column=rows.dataset + measure).sort_values("metric", kind="stable")
-    table = table.pivot_table("value", "entrant", "column", sort=False).reindex(names)
-    cells = [[Cell(name), *(Cell(plus_minus(v)) for v in row)] for name, row in table.iterrows()]
-    return Table([entrants.noun, *table.columns], cells, entrants.described(table))

@@ -25,5 +25,8 @@ def export(
     from orchestrator.results.export import export_run
     from orchestrator.results.reader import Output
 
-    name = export_run(Output(out), protocol, backbone, seed, to)
+    def warn(text: str) -> None:
+        typer.echo(f"Warning: {text}", err=True)
+
+    name = export_run(Output(out), protocol, backbone, seed, to, warn)
     typer.echo(f"Wrote {name}, to {to}")

@@ -23,7 +23,7 @@ from orchestrator.planning.steps import Preview, Score
 from orchestrator.spec.sweep import Sweep
 
 _START_SECONDS, _STEP_SECONDS = 20, 0.3  # Starting Ray and its workers; handing over a step.
-_PREDICTION_BYTES = 20
+_PREDICTION_BYTES = 28
 
 
 def predict_cost(sweep: Sweep) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from evaluation.wording import joined
+from orchestrator.inputs.cells import thin_tests
 from orchestrator.inputs.flaws import flaws
 from orchestrator.inputs.image_sets import Survey
 from orchestrator.inputs.leaks import compared_with_train, leaks, sample_size
@@ -10,7 +11,7 @@ from orchestrator.inputs.leaks import compared_with_train, leaks, sample_size
 
 def audit(survey: Survey) -> list[str]:
     """A warning for each doubt about a source, each leak between sets, and each flaw in one."""
-    return [*survey.doubts, *leaks(survey), *flaws(survey)]
+    return [*survey.doubts, *leaks(survey), *flaws(survey), *thin_tests(survey)]
 
 
 def what_was_tested(survey: Survey) -> list[str]:

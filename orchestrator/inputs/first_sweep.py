@@ -52,9 +52,12 @@ data:
   # Images of none of the classes. Add a folder of real ones: noise is a weak test.
   anomalies: [{{dataset: blobs, limit: 200}}, {{dataset: gaussian, limit: 200}}]
 
+# Also max_logit, energy, knn and mahalanobis. None is best everywhere; the report compares them.
+anomaly: {{score: msp, false_alarms: 0.05}}
+
 # What the recommendation weighs, what it must meet, and the smallest gaps that matter.
 # The objectives are {accuracy}, mca, rms_corrupted and anomaly_auroc, and with data.ood
-# also ood_accuracy. Others can be listed, such as latency_ms and parameters.
+# also ood_accuracy. Others can be listed, such as worst_group_accuracy and latency_ms.
 # objectives: [{accuracy}, latency_ms]
 # require: ["latency_ms<=20"]
 # Any other margin is 0.01. These figures are noisier, and synthetic anomalies prove little.
@@ -62,7 +65,7 @@ margins: {{mca: 0.02, rms_corrupted: 0.05, anomaly_auroc: 0.1}}
 
 # A small grid to begin with. Widen it and run again: only the new steps are done.
 grid:
-  protocols: [LP, FT, LP+FT]
+  protocols: [LP, FT, LP+FT]  # Also LP+Last, LP+LoRA, and LP+DFR for the worst subgroup.
   augmentations: [randaug]  # Also augmix, autoaug, cropflip, cutmix, cutout and mixup.
   insertion: [ft]  # Also lp and both.
   seeds: [0, 1, 2]

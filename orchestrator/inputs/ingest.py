@@ -1,6 +1,9 @@
 """Bringing weights and images into the store. Only the driver needs to see the user's files."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,11 +18,12 @@ from adaptation.errors import InputError, located
 from adaptation.keys import Step
 from adaptation.models.pretrained import Pretrained, fetch_backbone
 from adaptation.progress import counting
-from adaptation.steps import Images, ImageSet, Weights
+from adaptation.steps import Grouped, Halves, Images, ImageSet, Subgroups, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.corruptions.sampling import CELLS
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.audit import audit
+from orchestrator.inputs.cells import halved, has_subgroups, thin_fit
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
 from orchestrator.planning.runs import Inputs
 from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
@@ -61,6 +65,7 @@ class Ingest:
         self.survey = take_survey(data, max(sizes), spool, self._draws.old_rules)
         if self._draws.old_rules:
             self.survey.notes.append(_OLD_DRAWS)
+        self._halves = halved(self.survey, self._draws) if sweep.needs_halves else ()
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
         self.inputs = tuple(map(self._inputs, fetched))
@@ -71,7 +76,8 @@ class Ingest:
 
     def warnings(self) -> list[str]:
         """What `check` and `run` both say of the weights and the images."""
-        return [*self._backbone_notes, *audit(self.survey)]
+        thin = thin_fit(self._halves[0]) if self._halves else []
+        return [*self._backbone_notes, *audit(self.survey), *thin]
 
     def write(self, step: Step, store: Store) -> Record:
         with Attempt(store, step) as attempt:
@@ -96,7 +102,15 @@ class Ingest:
         attacked = None
         if adversarial:
             attacked = self._images(survey.test.limited(adversarial.limit, self._draws))
-        return Inputs(weights, self._images(survey.train), validation, tuple(sets), attacked)
+        subgroups = {
+            place: step
+            for place, part in enumerate([survey.test, *survey.ood], start=1)
+            if (step := self._subgroups(part))
+        }
+        parts = [replace(half, side=validation.side) for half in self._halves]
+        grouped = [Grouped(self._images(part), self._subgroups(part)) for part in parts]
+        train, halves = self._images(survey.train), Halves(*grouped) if grouped else None
+        return Inputs(weights, train, validation, tuple(sets), attacked, subgroups, halves)
 
     def _add(self, step: Step, writer: Callable[[Attempt], None]) -> None:
         self.steps[step.key], self._writers[step.key] = step, writer
@@ -104,6 +118,14 @@ class Ingest:
     def _images(self, part: Part) -> Images:
         self._add(part.step, partial(_write_part, part))
         return part.step
+
+    def _subgroups(self, part: Part) -> Subgroups | None:
+        if not has_subgroups(part):
+            return None
+        table = part.listing.table[["subgroup"]]
+        step = Subgroups(hashlib.sha256(json.dumps(list(table.subgroup)).encode()).hexdigest())
+        self._add(step, lambda attempt: attempt.write_table("subgroups", table))
+        return step
 
     def _corruptions(self, test: Part) -> dict[str, ImageSet]:
         settings, seed = self.sweep.data.corruptions, self.sweep.data.seed

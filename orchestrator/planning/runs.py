@@ -1,7 +1,7 @@
 """The steps of each run on one backbone, as far as the decisions so far settle them."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from adaptation.keys import Step
@@ -9,24 +9,38 @@ from adaptation.methods import METHODS
 from adaptation.methods.method import Choice, Setup
 from adaptation.methods.model_step import Model
 from adaptation.methods.protocols import Protocol, Stage, base_order
-from adaptation.steps import Features, Images, ImageSet, Network, Weights
+from adaptation.steps import Features, Halves, Images, ImageSet, Network, Subgroups, Weights
 from evaluation.analysis.entrants import entrant_name
 from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
 from orchestrator.planning.search import Search, choices
-from orchestrator.planning.steps import Attack, Latency, Preview, Score, Scored, Suite
+from orchestrator.planning.steps import (
+    Attack,
+    Depth,
+    Latency,
+    Preview,
+    Score,
+    Scored,
+    Suite,
+    validation_set,
+)
 from orchestrator.spec.backbones import Entry
 from orchestrator.spec.sweep import Sweep
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The steps that bring in a backbone and its images. `sets` start with validation and test."""
+    """The steps that bring in a backbone and its images. `sets` start with validation and test.
+
+    `subgroups` are under the places of their sets.
+    """
 
     weights: Weights
     train: Images
     validation: Images
     sets: tuple[tuple[Suite, str, ImageSet], ...]
     attacked: Images | None
+    subgroups: Mapping[int, Subgroups] = field(default_factory=dict)
+    halves: Halves | None = None
 
 
 class Trained(NamedTuple):
@@ -62,6 +76,7 @@ class Run:
     preview: Score
     score: Score
     attack: Attack | None
+    depth: Depth | None
     latency: Latency
     basis: Basis
 
@@ -79,7 +94,7 @@ class Run:
 
     @property
     def ends(self) -> tuple[Step, ...]:
-        return (self.score, self.attack) if self.attack else (self.score,)
+        return tuple(filter(None, (self.score, self.attack, self.depth)))
 
     def measured(self, records: Records) -> tuple[Step, ...]:
         """The steps that hold its figures so far. The first is a score."""
@@ -119,12 +134,12 @@ class Runs:
         self.network = Network(inputs.weights, precision)
         self.latency = Latency(self.network, len(inputs.train.classes))
         self.sets = tuple(
-            Scored(suite, images, Features(self.network, images))
-            for suite, _, images in inputs.sets
+            Scored(suite, images, Features(self.network, images), inputs.subgroups.get(place))
+            for place, (suite, _, images) in enumerate(inputs.sets)
         )
         # A model with a backbone of its own needs pretrained features only to measure distortion.
         self._sets_of_images = tuple(
-            scored if scored.suite in ("id", "ood") else Scored(scored.suite, scored.images, None)
+            scored if scored.suite in ("id", "ood") else replace(scored, features=None)
             for scored in self.sets
         )
 
@@ -150,17 +165,21 @@ class Runs:
         model = stages[-1].step
         if protocol.interpolates:
             model = self.sweep.wise.step(stages[-2].step, model)
-        preview = score = Score(
-            model, self._sets_of_images if model.changes_backbone else self.sets
-        )
+        _, *sets = self._sets_of_images if model.changes_backbone else self.sets
+        validation = Scored("validation", *validation_set(model))
+        preview = score = Score(model, (validation, *sets), self.sweep.anomaly)
         clean = tuple(scored for scored in score.sets if scored.suite != "corruption")
         if seed == self.sweep.grid.seeds[0] and len(clean) < len(score.sets):
-            preview = Preview(model, clean)
+            preview = Preview(model, clean, self.sweep.anomaly)
         attack, settings = None, self.sweep.adversarial
         if settings and self.inputs.attacked:
             attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)
+        depth = None
+        if votes := self.sweep.depth:
+            bare = tuple(Scored(scored.suite, scored.images, None) for scored in clean[1:])
+            depth = Depth(model, bare, votes.neighbours, votes.limit)
         return Run(
-            self.label, protocol, seed, stages, preview, score, attack, self.latency, Basis()
+            self.label, protocol, seed, stages, preview, score, attack, depth, self.latency, Basis()
         )
 
     def _settle(self, decision: Decision[Value], after: Basis) -> tuple[Value, Basis]:
@@ -212,4 +231,5 @@ class Runs:
             previous=earlier[-1].step if earlier else None,
             augmentation=getattr(self.sweep.augmentations, augmentation) if augmentation else None,
             modifier=getattr(self.sweep, modifier) if modifier else None,
+            halves=self.inputs.halves,
         )

@@ -16,6 +16,8 @@ from orchestrator.planning.steps import Validate
 from orchestrator.spec.sweep import SearchRule
 
 _RATE = "lr"  # The one setting that a search widens by itself.
+# How the figures that a metric goes by are named. A model's own record has only the plain ones.
+_PREFIXES = {"balanced_accuracy": "val_balanced", "worst_group_accuracy": "val_worst_group"}
 
 
 class Candidate(NamedTuple):
@@ -53,6 +55,7 @@ class Search(Decision[Choice]):
     added: int = 0
 
     def __post_init__(self) -> None:
+        self._metric = self.method.judged_by or self.rule.metric
         self.awaits = tuple(candidate.judge for candidate in self.candidates)
         self.guess = self.candidates[0].choice
         self._scale = next(iter(self.method.searched))
@@ -62,7 +65,7 @@ class Search(Decision[Choice]):
         found = []
         for choice, seed in product(choices(self.space), self.rule.all_seeds):
             model = self.train(choice, seed)
-            judge = Validate.of(model) if self.rule.metric == "balanced_accuracy" else model
+            judge = Validate.of(model) if self._metric in _PREFIXES else model
             found.append(Candidate(choice, seed, model, judge))
         return found
 
@@ -74,7 +77,7 @@ class Search(Decision[Choice]):
         if not (standings := self._standings(records)):
             return min(choices(self.space), key=lambda choice: choice[self._scale])
         top, margin = max(standing.accuracy for standing in standings), 0.0
-        if self.rule.metric == "accuracy_then_loss":
+        if self._metric == "accuracy_then_loss":
             results = (records[step.key].result for step in self.awaits)
             count = max(result.get("val_count", 0) for result in results)
             margin = math.sqrt(top * (1 - top) / count)
@@ -83,7 +86,7 @@ class Search(Decision[Choice]):
 
     def _standings(self, records: Records) -> list[_Standing]:
         """Of the choices that diverged with no seed."""
-        prefix = "val_balanced" if self.rule.metric == "balanced_accuracy" else "val"
+        prefix = _PREFIXES.get(self._metric, "val")
         standings = []
         for choice in choices(self.space):
             own = [records[each.judge.key] for each in self.candidates if each.choice == choice]

@@ -1,6 +1,7 @@
 """Exporting one run's model. A named run is found from the store alone, so at any moment."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import torch
@@ -8,7 +9,9 @@ import torch
 from adaptation.errors import InputError, suggest
 from adaptation.methods.protocols import Protocol
 from adaptation.models.exported import FILES, Card, save_model
+from adaptation.settings import DISTANCES
 from evaluation.analysis.entrants import entrant_name
+from evaluation.analysis.false_alarms import alarmed, flagged_shares, warning
 from evaluation.metrics import METRICS
 from evaluation.wording import joined
 from orchestrator.planning.runs import Run
@@ -16,12 +19,17 @@ from orchestrator.planning.schedule import Schedule
 from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_plan import read_plan
-from orchestrator.store.store import Damaged
+from orchestrator.store.store import Damaged, Warn
 from orchestrator.worker.workspace import Workspace
 
 
 def export_run(
-    output: Output, protocol: str | None, backbone: str | None, seed: int | None, folder: Path
+    output: Output,
+    protocol: str | None,
+    backbone: str | None,
+    seed: int | None,
+    folder: Path,
+    warn: Warn = warnings.warn,
 ) -> str:
     """Without a protocol it takes the recommended one. Returns the name of the run."""
     store, records = output.store, output.store.records()
@@ -34,15 +42,20 @@ def export_run(
     run = _find_run(plan.schedule(records), Protocol.parse(protocol), backbone, seed)
     if folder.is_file() or any((folder / name).exists() for name in FILES):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
+    scored = records[run.measured(records)[0].key]
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            model = run.model.whole(Workspace(store, Path(scratch), torch.device("cpu")))
+            space = Workspace(store, Path(scratch), torch.device("cpu"))
+            model, distances = run.model.whole(space), None
+            if run.score.reference and run.score.anomaly.score in DISTANCES:
+                distances = space.distances(run.score.reference)
+        details = store.table(scored, "details")
     except Damaged as damaged:
         if damaged.key in records:
             store.void(damaged.key)
         raise InputError(f"{damaged.key} is damaged. Run the sweep again to remake it.") from None
     network, train = run.model.network, run.model.train
-    calibration, metrics = records[run.measured(records)[0].key].result, run.metrics(records)
+    calibration, metrics = scored.result, run.metrics(records)
     card = Card(
         protocol=str(run.protocol),
         seed=run.seed,
@@ -56,9 +69,16 @@ def export_run(
         backbone=network.weights.backbone,
         backbone_label=run.backbone,
         fit=plan.sweep.data.fit,
+        anomaly_score=run.score.anomaly.score,
     )
-    save_model(model, card, folder)
-    return f"{entrant_name(run.protocol, run.backbone, len(labels) > 1)}, seed {run.seed}"
+    save_model(model, card, folder, distances)
+    name = entrant_name(run.protocol, run.backbone, len(labels) > 1)
+    names = [name for _, name, _ in plan.inputs[0].sets]  # OOD sets come before corrupted ones.
+    flagged = flagged_shares(details, card.anomaly_score)
+    flagged = flagged.assign(dataset=[names[place] for place in flagged.dataset])
+    if sets := alarmed(flagged, metrics.get("ood_false_alarms", 0)):
+        warn(warning(name, sets))
+    return f"{name}, seed {run.seed}"
 
 
 def _recommended(output: Output, backbone: str | None) -> tuple[str, str | None]:

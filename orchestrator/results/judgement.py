@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from adaptation.errors import InputError
+from adaptation.settings import Anomaly
 from evaluation.analysis.aims import Aims
 from evaluation.analysis.classes import ClassRecalls
 from evaluation.analysis.evidence import Evidence
+from evaluation.analysis.false_alarms import flagged_shares
 from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import COSTS
 from orchestrator.results.reader import Output
@@ -33,7 +35,8 @@ def judge_tables(
                 "add it: nothing is trained."
             )
     recalls = ClassRecalls(details, setup["classes"])
-    return Judgement(Evidence(results, contributions), aims, recalls)
+    flagged = flagged_shares(details, Anomaly(**setup["sweep"].get("anomaly", {})).score)
+    return Judgement(Evidence(results, contributions), aims, recalls, flagged)
 
 
 def judge_output(output: Output, **overrides: Any) -> Judgement:

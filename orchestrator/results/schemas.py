@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from adaptation.methods import METHODS
-from evaluation.metrics import COSTS, METRICS, QUALITIES
+from evaluation.metrics import BOUNDS, COSTS, METRICS, QUALITIES
 
 _TEXT, _INTEGER, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _OF_SETTINGS = {str: _TEXT, int: _INTEGER, float: _NUMBER, bool: _FLAG}
@@ -31,15 +31,16 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | {f"{method.section()}_key": _TEXT for method in methods}
         | _columns(_TEXT, "model_key evaluation_key status")
         | {f"{section}_{setting}": kind for section, setting, kind in searched}
-        | dict.fromkeys(["val_accuracy", *QUALITIES, "train_seconds", *COSTS], _NUMBER)
+        | dict.fromkeys(["val_accuracy", *QUALITIES, *BOUNDS, "train_seconds", *COSTS], _NUMBER)
         | {"latency_device": _TEXT, "partial": _FLAG, "reason": _TEXT},
         "details": _RUN
         | {"suite": _TEXT, "dataset": _TEXT, "severity": _INTEGER}
-        | {"class_name": _TEXT, "metric": _TEXT, "value": _NUMBER, "n": _INTEGER},
+        | {"class_name": _TEXT, "metric": _TEXT, "value": _NUMBER, "n": _INTEGER}
+        | {"subgroup": _TEXT, "depth": _NUMBER},
         "search": _columns(_TEXT, "key base")
         | {setting: kind for _, setting, kind in searched}
         | {"status": _TEXT, "val_accuracy": _NUMBER, "val_loss": _NUMBER, "chosen": _FLAG}
-        | {"seed": _INTEGER, "val_balanced_accuracy": _NUMBER},
+        | {"seed": _INTEGER, "val_balanced_accuracy": _NUMBER, "val_worst_group_accuracy": _NUMBER},
         "history": {"key": _TEXT, "epoch": _INTEGER, "loss": _NUMBER, "lr": _NUMBER},
         "steps": _columns(_TEXT, "key kind status")
         | {

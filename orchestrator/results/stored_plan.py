@@ -14,7 +14,7 @@ import numpy as np
 
 from adaptation.errors import redact
 from adaptation.models.backbones import Backbone
-from adaptation.steps import Images, ImageSet, Weights
+from adaptation.steps import Grouped, Halves, Images, ImageSet, Subgroups, Weights
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.graph import planner
 from orchestrator.planning.runs import Inputs
@@ -60,12 +60,18 @@ def _entry(step: ImageSet) -> dict[str, Any]:
     return {"images": step.count, "side": step.side, "key": step.key}
 
 
+def _half(half: Grouped) -> dict[str, Any]:
+    return _entry(half.images) | {"subgroups": half.subgroups and half.subgroups.content}
+
+
 def _described(inputs: Inputs) -> dict[str, Any]:
-    sets = [("train", "train", inputs.train), *inputs.sets]
+    sets, halves = [("train", "train", inputs.train), *inputs.sets], inputs.halves
     return {
         "backbone": inputs.weights.backbone.model_dump(),
         "sets": [{"suite": suite, "name": name, **_entry(step)} for suite, name, step in sets],
         "attacked": _entry(inputs.attacked) if inputs.attacked else None,
+        "subgroups": {place: step.content for place, step in inputs.subgroups.items()},
+        "halves": [_half(halves.fit), _half(halves.rest)] if halves else None,
     }
 
 
@@ -89,6 +95,9 @@ def _parsed(content: dict[str, Any]) -> Plan:
     def images(entry: dict[str, Any]) -> Images:
         return _Stored(entry["key"], entry["images"], entry["side"], tuple(content["classes"]))
 
+    def half(entry: dict[str, Any]) -> Grouped:
+        return Grouped(images(entry), entry["subgroups"] and Subgroups(entry["subgroups"]))
+
     def inputs(own: dict[str, Any]) -> Inputs:
         train, *sets = own["sets"]
         return Inputs(
@@ -97,6 +106,8 @@ def _parsed(content: dict[str, Any]) -> Plan:
             validation=images(sets[0]),
             sets=tuple((entry["suite"], entry["name"], images(entry)) for entry in sets),
             attacked=images(own["attacked"]) if own["attacked"] else None,
+            subgroups={int(place): Subgroups(c) for place, c in own.get("subgroups", {}).items()},
+            halves=Halves(*map(half, own["halves"])) if own.get("halves") else None,
         )
 
     return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))

@@ -1,7 +1,7 @@
 """The front and the recommendation, as text, HTML or JSON."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from html import escape
 from pathlib import Path
@@ -44,14 +44,20 @@ class Summary:
         return "\n".join([*advice, self.table.to_html(index=False, border=0), *rest])
 
 
-def sweep_summary(judgement: Judgement, steps: pd.DataFrame) -> Summary:
-    """What ends a run. Balanced accuracy is shown if it tells more than accuracy does."""
+def sweep_summary(judgement: Judgement, steps: pd.DataFrame, setup: Mapping[str, Any]) -> Summary:
+    """What ends a run, given the content of sweep.json.
+
+    Balanced accuracy is shown if it tells more than accuracy does, and the worst group if
+    there are subgroups.
+    """
     means, aimed = judgement.evidence.means, judgement.contest.metrics
     others = [name for name in means if name in OBJECTIVES]
     if "balanced_accuracy" in means and np.allclose(
         means.balanced_accuracy, means.id_accuracy, atol=DEFAULT_MARGIN, equal_nan=True
     ):
         others.remove("balanced_accuracy")
+    if "worst_group_accuracy" in means and not setup["backbones"][0].get("subgroups"):
+        others.remove("worst_group_accuracy")
     if judgement.evidence.entrants.several:
         others.append("latency_ms")
     shown = [name for name in means if name in aimed or name in others]

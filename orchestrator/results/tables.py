@@ -14,7 +14,6 @@ from evaluation.analysis.evidence import Evidence
 from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
-from orchestrator.planning.steps import Preview
 from orchestrator.results.schemas import schemas, to_parquet
 from orchestrator.results.stored_plan import Plan
 from orchestrator.store.store import Store
@@ -34,13 +33,19 @@ class Tables:
         results, records = self.results(), self.schedule.records
         runs = filter(self.schedule.has_figures, self.schedule.graph.runs)
         scored = [(run, run.measured(records)) for run in runs]
+        detailed = [
+            (run, step)
+            for run, steps in scored
+            for step in steps
+            if "details.parquet" in records[step.key].files
+        ]
         contest = Contest.so_far(Evidence(results), self.sweep.aims)
         self.leader = None if contest.winner == NOBODY else contest.evidence.names[contest.winner]
         tables = {
             "steps": self._steps(),
             "search": self._search(),
             "history": self._history(),
-            "details": _joined([self._details(run, steps[0]) for run, steps in scored]),
+            "details": _joined([self._details(run, step) for run, step in detailed]),
             "summary": contest.summary(),
             "contributions": self._contributions(scored),
             "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
@@ -135,8 +140,8 @@ class Tables:
         table = self._read[score.key, name]
         return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
-    def _details(self, run: Run, score: Step) -> pd.DataFrame:
-        table, whole = self._own("details", run, score), not isinstance(score, Preview)
+    def _details(self, run: Run, step: Step) -> pd.DataFrame:
+        table, whole = self._own("details", run, step), step.key == run.score.key
         datasets = [name for suite, name, _ in self._inputs.sets if whole or suite != "corruption"]
         names = pd.Series(np.array(datasets)[table.dataset])
         return table.assign(

@@ -28,6 +28,7 @@ from adaptation.methods.protocols import Protocol, addition_name
 from adaptation.methods.wise import Wise
 from adaptation.models.backbones import Backbone
 from adaptation.settings import (
+    Anomaly,
     AtLeastOne,
     Many,
     Settings,
@@ -117,6 +118,13 @@ class Adversarial(Settings):
     limit: PositiveInt = 200
 
 
+class PredictionDepth(Settings):
+    """Votes of the nearest `neighbours`, among `limit` training images, on as many of each set."""
+
+    neighbours: PositiveInt = 30
+    limit: PositiveInt = 1000
+
+
 class Resources(Settings):
     cpu: PositiveFloat | None = None
     gpu: NonNegativeFloat | None = None
@@ -149,7 +157,9 @@ class Sweep(Settings):
     vat: Vat = Vat()
     wise: Wise = Wise()
     search: SearchRule = SearchRule()
+    anomaly: Anomaly = Anomaly()
     adversarial: Adversarial | None = None
+    depth: PredictionDepth | None = None
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     resources: Resources = Resources()
 
@@ -194,7 +204,12 @@ class Sweep(Settings):
     @property
     def metrics(self) -> list[str]:
         """Those that its runs have."""
-        return [name for name, m in METRICS.items() if not m.needs or attrgetter(m.needs)(self)]
+        return [n for n, m in METRICS.items() if all(attrgetter(key)(self) for key in m.needs)]
+
+    @property
+    def needs_halves(self) -> bool:
+        """Whether one of its methods fits on half of the validation set."""
+        return any(METHODS[m].needs_halves for each in self.grid.expand() for m in each.methods)
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -207,8 +222,8 @@ class Sweep(Settings):
     def _measures_its_aims(self) -> Self:
         for name in self.aims.named:
             if name not in self.metrics:
-                key = METRICS[name].needs
-                raise InputError(f"{name} is an aim, but only a sweep with {key} measures it.")
+                keys = " and ".join(METRICS[name].needs)
+                raise InputError(f"{name} is an aim, but only a sweep with {keys} measures it.")
         for name in self.margins or ():
             with located(f"margins.{name}"):
                 margin_of(self.aims, name, top=1)

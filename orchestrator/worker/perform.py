@@ -13,16 +13,18 @@ from orchestrator.planning.steps import (
     Attack,
     Calibrate,
     Corrupted,
+    Depth,
     Hardware,
     Latency,
     Predict,
+    Reference,
     Sampled,
     Score,
     Validate,
 )
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.records import Record
-from orchestrator.worker import latency, preparation, scoring, training
+from orchestrator.worker import extras, latency, preparation, scoring, training
 from orchestrator.worker.job import Job, Result
 from orchestrator.worker.workspace import Workspace
 
@@ -34,10 +36,12 @@ _WORK: dict[type[Step], Callable[[Any, Job], Result]] = {
     Features: preparation.extract_features,
     Model: training.train_model,
     Validate: scoring.validate,
+    Reference: scoring.fit_reference,
     Calibrate: scoring.calibrate,
     Predict: scoring.predict,
     Score: scoring.score_predictions,
-    Attack: scoring.attack,
+    Attack: extras.attack,
+    Depth: extras.measure_depth,
 }
 
 

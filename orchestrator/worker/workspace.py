@@ -12,11 +12,15 @@ from torch import Tensor, nn
 
 from adaptation.keys import Step
 from adaptation.methods.model_step import Model
+from adaptation.models.anomaly_scores import Distances
 from adaptation.models.network import Encoder
-from adaptation.steps import Features, Images, ImageSet, Network
+from adaptation.steps import Features, Images, ImageSet, Network, Subgroups
 from adaptation.training.loop import Diverged, Examples
+from orchestrator.planning.steps import Reference
 from orchestrator.store.records import Record
 from orchestrator.store.store import Damaged, Store
+
+DISTANCES_FILE = "distances.safetensors"
 
 
 def model_file(step: Model) -> str:
@@ -64,6 +68,18 @@ class Workspace:
         images = cast(Images, step.images) if isinstance(step, Features) else step
         inputs = self.features(step) if isinstance(step, Features) else self.images(step)
         return Examples(inputs, torch.from_numpy(self.array(images, "labels")), len(images.classes))
+
+    def subgroups(self, step: Subgroups) -> np.ndarray:
+        return self.table(step, "subgroups").subgroup.to_numpy()
+
+    def cells(self, images: ImageSet, subgroups: Subgroups | None) -> np.ndarray:
+        labels = self.array(images, "labels")
+        if subgroups is None:
+            return labels
+        return pd.Series(labels).groupby([labels, self.subgroups(subgroups)]).ngroup().to_numpy()
+
+    def distances(self, step: Reference) -> Distances:
+        return Distances(self._tensors(step, DISTANCES_FILE)).to(self.device)
 
     def encoder(self, network: Network) -> Encoder:
         """The pretrained encoder. It is shared between steps: copy it before training it.

@@ -143,7 +143,8 @@ def test_a_new_anomaly_set_is_all_that_goes_through_the_stored_models(release):
     assert batches == [7] * (results.query("base != 'LP'").model_key.nunique() + 1)
     same = [name for name in METRICS if name in results and name != "anomaly_auroc"]
     pd.testing.assert_frame_equal(table(out, "results")[same], results[same], rtol=1e-12)
-    kept = table(out, "details").query("dataset != 'gaussian'").reset_index(drop=True)
+    kept = table(out, "details").query("dataset != 'gaussian' and metric in @details.metric")
+    kept = kept.reset_index(drop=True)
     pd.testing.assert_frame_equal(kept[list(details)], details, check_exact=True)
 
 
@@ -156,3 +157,29 @@ def test_without_one_of_its_ood_sets_a_runs_distortion_is_that_of_the_other(rele
         alone[name] = table(out, "results").cka_ood
     assert (alone["shift"] - alone["larger"]).abs().max() > 0.01
     assert list((alone["shift"] + alone["larger"]) / 2) == pytest.approx(list(both), abs=1e-4)
+
+
+def test_running_again_adds_the_worst_group_and_the_shifted_figures_from_what_is_stored(release):
+    out = release / "out"
+    assert run_here(release / "sweep.yaml", out) == []
+    results, recalls = table(out, "results"), table(out, "details").query("metric == 'recall'")
+    worst = recalls.query("suite == 'id'").groupby(["protocol", "seed"], sort=False).value.min()
+    assert list(results.worst_group_accuracy) == pytest.approx(list(worst))
+    assert results[["anomaly_auroc_shifted", "ood_false_alarms"]].notna().all(axis=None)
+
+
+@pytest.mark.parametrize("score", ["energy", "knn"])
+def test_another_anomaly_score_trains_nothing_and_corrupts_nothing_again(release, score):
+    file, out = release / "sweep.yaml", release / "out"
+    before = table(out, "results").query("protocol in ['LP', 'FT'] and seed == 0")
+    changes = f"anomaly.score={score}", "grid={protocols: [LP, FT], seeds: [0]}"
+    with counting_images() as batches:
+        done = run_here(file, out, changes)
+    sizes = table(out, "splits").split.value_counts()
+    passes = sizes.drop("train").sum() + (score == "knn") * sizes[["train", "validation"]].sum()
+    assert {step.kind for step in done} == {"evaluate"}
+    assert sum(batches) == passes + 6  # The blobs are not among the splits.
+    after, details = table(out, "results"), table(out, "details")
+    assert list(after.mca) == list(before.mca)
+    own = details[details.metric == f"auroc_{score}"].groupby("protocol", sort=False).value.mean()
+    assert list(after.anomaly_auroc) == pytest.approx(list(own))
