@@ -33,13 +33,13 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
-    """Three classes of small images, a shift, anomalies, and weights for two tiny backbones."""
+    """Three classes of small images, a shift, anomalies, and weights for tiny backbones."""
     root = tmp_path_factory.mktemp("data")
     write_classes(root / "train", ["a", "b", "c"], 20, seed=0)
     write_classes(root / "test", ["a", "b", "c"], 8, seed=1)
     write_classes(root / "shift", ["b", "c"], 6, seed=2, side=48)
     write_classes(root / "odd", ["x"], 10, seed=3)
-    for name in ("test_resnet", "test_vit"):
+    for name in ("test_resnet", "test_convnext", "test_vit"):
         save_random_weights(name, root / f"{name}.safetensors")
     return root
 

@@ -24,7 +24,8 @@ from orchestrator.driver import Driver
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
-from orchestrator.results.stored_plan import Plan
+from orchestrator.results.reader import Output
+from orchestrator.results.stored_plan import Plan, read_plan
 from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
@@ -179,6 +180,36 @@ def counting_images():
 
 def table(out, name):
     return pd.read_parquet(out / f"{name}.parquet")
+
+
+def stored_predictions(out, protocol, place=1):
+    """Those of one of a run's sets, by its place after the validation set."""
+    store = Output(str(out)).store
+    records = store.records()
+    runs = read_plan(store, records).schedule(records).graph.runs
+    (score,) = (run.score for run in runs if str(run.protocol) == protocol)
+    return store.table(records[score.predictions[place - 1].key], "predictions")
+
+
+def stored_test_predictions(out, protocol):
+    """(paths, predictions), in the same order."""
+    paths = list(table(out, "splits").query("split == 'test'").path)
+    return paths, stored_predictions(out, protocol)
+
+
+def write_sites(path, folder):
+    """A table of class folders, whose images are from two sites by turns."""
+    frame = frame_of(folder)
+    frame.assign(subgroup=np.resize(["north", "south"], len(frame))).to_csv(path, index=False)
+    return str(path)
+
+
+class Tape:
+    """A checkpoint in memory, which starts with `state` and keeps all that is saved."""
+
+    def __init__(self, state=None):
+        self.load, self.due, self.saved = lambda: state, lambda: True, []
+        self.save = self.saved.append
 
 
 def wait_for(condition, seconds=300):

@@ -36,7 +36,7 @@ backbone:
   - name: vit_small_patch14_dinov2.lvd142m
     label: dinov2
     image_size: {patched_size}
-    ft: {{optimizer: adamw, lr: [3e-6, 1e-5, 3e-5]}}
+    ft: {{optimizer: adamw, lr: [3e-5, 1e-4, 3e-4], warmup: 0.1, layer_decay: 0.75}}
 image_size: {image_size}
 
 data:

@@ -17,7 +17,7 @@ from adaptation.seeding import generator
 from adaptation.settings import Training, Vat
 from adaptation.training.loop import Diverged, Examples
 from adaptation.training.vat import divergence, perturbation
-from tests.support import load_encoder, pictures
+from tests.support import Tape, load_encoder, pictures
 
 IMAGES = Examples(pictures(33), torch.arange(33) % 3, 3)
 SETTINGS = Training(epochs=4, batch_size=12, lr=0.05)
@@ -127,14 +127,6 @@ def test_batchnorm_statistics_move_only_in_train_mode(model, mode, optimizer):
     history = fine_tune(model, IMAGES, settings, seed=0, batchnorm=mode)
     assert norm.running_mean.equal(before.running_mean) == (mode == "frozen")
     assert not norm.weight.equal(before.weight) and history[-1]["loss"] < history[0]["loss"]
-
-
-class Tape:
-    """A checkpoint in memory, which starts with `state` and keeps all that is saved."""
-
-    def __init__(self, state=None):
-        self.load, self.due, self.saved = lambda: state, lambda: True, []
-        self.save = self.saved.append
 
 
 def assert_resumes_across(model, optimizer, device):
@@ -255,3 +247,28 @@ def test_balanced_class_weights_give_scikit_learns_weighted_loss(model, device, 
     else:
         history = fine_tune(model, images, settings, seed=0, batchnorm="frozen")
     assert history[0]["loss"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_rate_warms_up_and_then_follows_the_cosine_as_torchs_schedulers_have_it(model):
+    settings = Training(epochs=10, batch_size=33, lr=1e-4, warmup=0.4)
+    history = fine_tune(model, IMAGES, settings, seed=0, batchnorm="frozen")
+    optimizer, schedulers = torch.optim.SGD(model.parameters(), 1e-4), torch.optim.lr_scheduler
+    stages = schedulers.LinearLR(optimizer, 1 / 4, 1, 3), schedulers.CosineAnnealingLR(optimizer, 6)
+    schedule = schedulers.SequentialLR(optimizer, stages, [4])
+    optimizer.zero_grad()
+    for epoch in history:
+        assert epoch["lr"] == pytest.approx(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        schedule.step()
+
+
+def test_layer_decay_gives_each_block_its_share_of_the_step(model):
+    settings, moves = Training(epochs=1, batch_size=33, lr=0.1), []
+    for decay in (1, 0.5):
+        tuned = deepcopy(model)
+        fine_tune(tuned, IMAGES, settings, seed=0, batchnorm="frozen", layer_decay=decay)
+        before = model.state_dict()
+        moves.append({name: (t - before[name]).norm() for name, t in tuned.named_parameters()})
+    names = [f"encoder.body.{n}" for n in ("conv1.0", "layer1.0.conv1", "layer4.0.conv1")]
+    shares = [(moves[1][f"{n}.weight"] / moves[0][f"{n}.weight"]).item() for n in (*names, "head")]
+    assert shares == pytest.approx([1 / 32, 1 / 16, 1 / 2, 1], rel=0.01)

@@ -14,7 +14,8 @@ from tests.support import TIMED, cli, command, run_here, table, write_classes, w
 def test_a_sweep_through_ray_scores_every_protocol_on_every_metric(swept):
     results = table(swept[1], "results").set_index("protocol")
     assert len(results) == 9 and set(results.status) == {"complete"}
-    assert results[list(QUALITIES)].stack().between(0, 1).sum() == 9 * len(QUALITIES)
+    measured = [name for name in QUALITIES if name != "prediction_depth"]
+    assert results[measured].stack().between(0, 1).sum() == 9 * len(measured)
     assert results.id_accuracy["LP"] > 0.6
     probed = results.base == "LP"
     assert (results.cka_id[probed] == 1).all() and (results.cka_id[~probed] < 1).all()

@@ -10,22 +10,11 @@ from PIL import Image
 from scipy.special import expit
 
 from adaptation import InputError, load_model
-from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import Plan, read_plan, write_plan
+from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.spec.reader import read_sweep
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
-from tests.support import cli, planned, run_here, table, write_sweep
-
-
-def stored_test_predictions(out, protocol):
-    """(paths, predictions), in the same order."""
-    store = Output(str(out)).store
-    records = store.records()
-    runs = read_plan(store, records).schedule(records).graph.runs
-    (score,) = (run.score for run in runs if str(run.protocol) == protocol)
-    predictions = store.table(records[score.predictions[0].key], "predictions")
-    return list(table(out, "splits").query("split == 'test'").path), predictions
+from tests.support import cli, planned, run_here, stored_test_predictions, table, write_sweep
 
 
 @pytest.fixture

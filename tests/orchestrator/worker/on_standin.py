@@ -15,7 +15,7 @@ from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
 from tests.adaptation.methods.test_training import assert_resumes_across
 from tests.standin import DEVICE, StandIn
-from tests.support import load_encoder, planned, write_sweep
+from tests.support import load_encoder, planned, write_sites, write_sweep
 
 data, folder = map(Path, sys.argv[1:])
 BRIEF = {"lp": {"epochs": 2}, "ft": {"epochs": 1}, "adversarial": {"limit": 4, "steps": 1}}
@@ -35,7 +35,16 @@ SWEEPS = {
         "search": {"metric": "balanced_accuracy"},
     },
     "test_vit": {
-        "data": {"corruptions": {"samples": 75}},
+        "data": {
+            "test": write_sites(folder / "sites.csv", data / "test"),
+            "corruptions": {"samples": 75},
+        },
+        "grid": {"include": ["LP+Last", "LP+LoRA", "LP+DFR", "FT+DFR"]},
+        "last": {"epochs": 1, "lr": 1e-4, "layer_decay": 0.8},
+        "lora": {"epochs": 1, "lr": 1e-3},
+        "dfr": {"c": 1, "draws": 1},
+        "anomaly": {"score": "knn"},
+        "depth": {"limit": 8},
         "ft": {"epochs": 1, "optimizer": "adamw"},
         "require": ["latency_ms<100000"],
         "race": True,

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 import torch
@@ -7,7 +9,7 @@ from orchestrator.planning.budget import Budget
 from orchestrator.store.store import Damaged
 from orchestrator.worker.perform import perform
 from orchestrator.worker.workspace import Workspace
-from tests.support import TIMED, counting_images, planned, run_here, table
+from tests.support import TIMED, cli, counting_images, planned, run_here, table
 
 ANOTHER_SET = "data.anomalies=[odd, {dataset: blobs, limit: 8}, {dataset: gaussian, limit: 7}]"
 
@@ -48,3 +50,14 @@ def test_damaged_predictions_are_made_again_alone(swept, out, tmp_path):
     with counting_images() as batches:
         assert perform(step, space, "here", 60).status == "complete"
     assert batches == [24]
+
+
+def test_another_score_of_the_logits_and_another_threshold_need_no_pass(swept, out, tmp_path):
+    before = table(out, "results")
+    with counting_images() as batches:
+        run_here(swept[0], out, ["anomaly={score: energy, false_alarms: 0.95}"])
+    after = table(out, "results")
+    assert batches == [] and not after.anomaly_auroc.equals(before.anomaly_auroc)
+    assert after.ood_false_alarms.mean() > 0.5 > before.ood_false_alarms.mean()
+    told = cli("pareto", out).stdout, cli("export", out, "--to", tmp_path / "model").stderr
+    assert all(re.search(r"Warning: \S+ flags \d+% of shift as anomalies", text) for text in told)
