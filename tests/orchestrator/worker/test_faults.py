@@ -54,5 +54,5 @@ def test_each_cause_is_given_once_with_what_to_do():
     steps, causes, advice = zip(*map(str.splitlines, texts), strict=True)
     assert steps == ("Failed: a, b", "Failed: c, d", "Failed: e", "Failed: f")
     assert causes[1:] == ("torch.OutOfMemoryError: Tried to allocate 8 MiB", LOST, NO_MEMORY)
-    assert "Free some space" in advice[0] and "lower ft.batch_size" in advice[1]
+    assert "Free some space" in advice[0] and "lower the batch_size" in advice[1]
     assert "held up 1 other step" in closing
