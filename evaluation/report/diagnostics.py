@@ -12,6 +12,7 @@ from adaptation.methods import METHODS
 from adaptation.methods.protocols import Protocol, searched_bases
 from evaluation.analysis.entrants import Entrants
 from evaluation.corruptions import CORRUPTIONS
+from evaluation.metrics import METRICS
 from evaluation.report.style import GREY, WIDTH, colour, panels, styled
 
 
@@ -98,27 +99,29 @@ def plot_depth(details: pd.DataFrame, names: Sequence[str]) -> Figure | None:
 
 @styled()
 def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
-    """The searches over learning rates."""
-    search = search[search.lr.notna()]
+    """Each search over a number, by the figure that it went by."""
     if search.val_accuracy.isna().all() and not (search.status == "diverged").any():
         return None
-    balanced = "val_balanced_accuracy" in search.dropna(axis="columns", how="all")
-    search = search.assign(score=search.val_balanced_accuracy if balanced else search.val_accuracy)
     searches = search.assign(panel=entrants.names_in(search, "base")).groupby("panel", sort=False)
     figure, axes = panels(len(searches), 3, 3.1, sharey=True)
     for each, (name, rows) in zip(axes, searches, strict=True):
         base = rows.base.iloc[0]
+        method = METHODS[Protocol.parse(base).methods[-1]]
+        scale = next(iter(method.searched))
+        balanced = "val_balanced_accuracy" in rows.dropna(axis="columns", how="all")
+        metric = method.judged_by or ("balanced_accuracy" if balanced else "accuracy")
+        rows = rows.assign(tried=rows[scale], score=rows[f"val_{metric}"])
         for mode, line in rows.groupby("batchnorm", dropna=False):
             dashes = "--" if mode == "frozen" else "-"
-            each.plot(line.groupby("lr").score.mean(), dashes, color=colour(base), marker=".")
+            each.plot(line.groupby("tried").score.mean(), dashes, color=colour(base), marker=".")
         chosen, lost = rows[rows.chosen], rows[rows.status == "diverged"]
-        each.plot(chosen.groupby("lr").score.mean(), "o", color="black", mfc="none", ms=12)
-        each.scatter(lost.lr, np.zeros(len(lost)), marker="x", color="black")
-        each.set(title=name, xlabel="learning rate", xscale="log")
-        rates = sorted(set(rows.lr))
-        each.set_xticks(rates, [f"{lr:g}" for lr in rates], rotation=45 if len(rates) > 6 else 0)
+        each.plot(chosen.groupby("tried").score.mean(), "o", color="black", mfc="none", ms=12)
+        each.scatter(lost.tried, np.zeros(len(lost)), marker="x", color="black")
+        each.set(title=name, xlabel=method.model_fields[scale].title or scale, xscale="log")
+        each.set_ylabel(METRICS[metric].title if metric in METRICS else metric)
+        values = sorted(set(rows.tried))
+        each.set_xticks(values, [f"{v:g}" for v in values], rotation=45 if len(values) > 6 else 0)
         each.minorticks_off()
-    axes[0].set_ylabel(f"{'balanced ' if balanced else ''}validation accuracy")
     key = [
         Line2D([], [], color=GREY, label="no BatchNorm to choose, or in train mode"),
         Line2D([], [], color=GREY, linestyle="--", label="BatchNorm frozen"),

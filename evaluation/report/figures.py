@@ -14,7 +14,7 @@ from adaptation.methods.protocols import VAT, base_order
 from evaluation.analysis.entrants import Entrants, parsed
 from evaluation.analysis.pareto import dominated
 from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
-from evaluation.report.style import GREY, PLAIN, base_key, colour, panels, styled, title
+from evaluation.report.style import GREY, base_key, colour, panels, styled, title
 
 
 def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str]) -> None:
@@ -99,8 +99,9 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
 
 @styled()
 def plot_trade_offs(intervals: pd.DataFrame, metrics: Sequence[str]) -> Figure | None:
-    """The paper's Figure 1: the three plain protocols on every objective."""
-    plain = intervals[intervals.protocol.isin(PLAIN)]
+    """The paper's Figure 1: the plain protocols on every objective."""
+    bases = {protocol.base for protocol in map(parsed, intervals.protocol.unique()) if protocol}
+    plain = intervals[intervals.protocol.isin(bases)]
     if plain.empty:
         return None
     figure, axes = panels(len(metrics), 7, 1 + 0.22 * max(plain.entrant.nunique(), 3), sharey=True)
@@ -140,7 +141,7 @@ def plot_augmentations(intervals: pd.DataFrame) -> Figure | None:
 @styled()
 def plot_distortion(means: pd.DataFrame) -> Figure | None:
     """OOD accuracy against the similarity of adapted to pretrained features."""
-    if not {"cka_id", "cka_ood", "ood_accuracy"} <= set(means):
+    if not {"cka_id", "cka_ood", "ood_accuracy"} <= set(means) or means.cka_id.min() == 1:
         return None
     figure, axes = panels(2, 2, 3.4, sharey=True)
     for each, metric in zip(axes, ("cka_id", "cka_ood"), strict=True):

@@ -190,7 +190,7 @@ def _sections(
     yield Section(
         "anomaly-scores",
         "Anomaly scores",
-        f"The sweep's score, {anomaly.score}, is bold: every other figure here is by it. Each "
+        f"The sweep's score, {anomaly.score}, is bold, and is the one in every other table. Each "
         f"threshold flags {100 * anomaly.false_alarms:g}% of the validation images. A model with "
         "a backbone of its own has knn and mahalanobis only if one is the sweep's score. No score "
         "wins everywhere. One that you pick from this table is chosen on the test anomalies, which "
