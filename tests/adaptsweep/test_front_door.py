@@ -101,7 +101,8 @@ def test_a_notebook_goes_from_a_dataframe_to_a_recommendation_and_a_plot(data, t
     (bar,) = (output.data["text/html"] for output in running if "data" in output)
     assert re.search(r'<progress value="1.000".* (\d+) of \1 steps done', bar)
     printed = "".join(output.text for output in running if "text" in output).splitlines()
-    (warning,) = (line for line in printed if "tqdm" not in line)  # timm imports it.
+    # timm imports tqdm, and a slow start counts the images.
+    (warning,) = (line for line in printed if not re.search(r"tqdm|^\w+ images: ", line))
     assert "Warning: LP chose" in warning
     assert "<table" in shown.data["text/html"] and "LP+FT" in shown.data["text/html"]
     assert advice.text.startswith("Use ") and plot.data["image/png"].startswith("iVBOR")

@@ -8,7 +8,9 @@ from sklearn import metrics as reference
 
 from adaptation.models.confidence import log_odds
 from evaluation import anomaly_detection, calibration
+from evaluation.anomaly_scoring import Alarm
 from evaluation.distortion import linear_cka
+from evaluation.metrics import METRICS
 from evaluation.scoring import predictions_of, score
 
 SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=40).map(np.array)
@@ -101,14 +103,23 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
         )
         for name, (labels, logits) in sets.items()
     ).reset_index(drop=True)
-    scores = score(predictions)
+    scores = score(predictions, Alarm("msp", {"msp": 0}))  # Even odds.
 
     accuracy = {name: np.mean(z.argmax(1) == y) for name, (y, z) in sets.items()}
     top = {name: softmax(z, axis=1).max(axis=1) for name, (_, z) in sets.items()}
     right = {name: z.argmax(1) == y for name, (y, z) in sets.items()}
-    assert scores.metrics == pytest.approx(
+
+    def auroc(normal):
+        truth = [0] * len(top[normal]) + [1] * 40
+        return reference.roc_auc_score(truth, -np.r_[top[normal], top["anomaly"]])
+
+    means = {name: value for name, value in scores.metrics.items() if name in METRICS}
+    assert means == pytest.approx(
         {
             "id_accuracy": accuracy["id"],
+            "worst_group_accuracy": reference.recall_score(
+                sets["id"][0], sets["id"][1].argmax(1), average=None
+            ).min(),
             "balanced_accuracy": reference.balanced_accuracy_score(
                 sets["id"][0], sets["id"][1].argmax(1)
             ),
@@ -116,9 +127,9 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
             "mca": accuracy["corruption"],
             "rms_clean": slow_rms(right["id"], top["id"]),
             "rms_corrupted": slow_rms(right["corruption"], top["corruption"]),
-            "anomaly_auroc": reference.roc_auc_score(
-                [0] * 120 + [1] * 40, -np.r_[top["id"], top["anomaly"]]
-            ),
+            "anomaly_auroc": auroc("id"),
+            "anomaly_auroc_shifted": (auroc("ood 1") + auroc("ood 2")) / 2,
+            "ood_false_alarms": (np.mean(top["ood 1"] < 0.5) + np.mean(top["ood 2"] < 0.5)) / 2,
         },
         abs=1e-6,
     )

@@ -173,11 +173,12 @@ def test_another_anomaly_score_trains_nothing_and_corrupts_nothing_again(release
     file, out = release / "sweep.yaml", release / "out"
     before = table(out, "results").query("protocol in ['LP', 'FT'] and seed == 0")
     changes = f"anomaly.score={score}", "grid={protocols: [LP, FT], seeds: [0]}"
+    planned(file, out)  # Reading the weights for the first time sends an image through them.
     with counting_images() as batches:
         done = run_here(file, out, changes)
     sizes = table(out, "splits").split.value_counts()
     passes = sizes.drop("train").sum() + (score == "knn") * sizes[["train", "validation"]].sum()
-    assert {step.kind for step in done} == {"evaluate"}
+    assert {step.kind for step in done} == {"evaluate", "preview"}
     assert sum(batches) == passes + 6  # The blobs are not among the splits.
     after, details = table(out, "results"), table(out, "details")
     assert list(after.mca) == list(before.mca)
