@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import pandas as pd
 import torch
 
 from adaptation.errors import InputError, suggest
@@ -11,14 +12,14 @@ from adaptation.methods.protocols import Protocol
 from adaptation.models.exported import FILES, Card, save_model
 from adaptation.settings import DISTANCES
 from evaluation.analysis.entrants import entrant_name
-from evaluation.analysis.false_alarms import alarmed, flagged_shares, warning
+from evaluation.analysis.false_alarms import ALL_SETS, alarm_warnings, flagged_shares
 from evaluation.metrics import METRICS
 from evaluation.wording import joined
 from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import read_plan
+from orchestrator.results.stored_plan import Plan, read_plan
 from orchestrator.store.store import Damaged, Warn
 from orchestrator.worker.workspace import Workspace
 
@@ -73,12 +74,17 @@ def export_run(
     )
     save_model(model, card, folder, distances)
     name = entrant_name(run.protocol, run.backbone, len(labels) > 1)
-    names = [name for _, name, _ in plan.inputs[0].sets]  # OOD sets come before corrupted ones.
-    flagged = flagged_shares(details, card.anomaly_score)
-    flagged = flagged.assign(dataset=[names[place] for place in flagged.dataset])
-    if sets := alarmed(flagged, metrics.get("ood_false_alarms", 0)):
-        warn(warning(name, sets))
+    for warning in alarm_warnings({name: _flagged(plan, details, card)}):
+        warn(warning)
     return f"{name}, seed {run.seed}"
+
+
+def _flagged(plan: Plan, details: pd.DataFrame, card: Card) -> dict[str, float]:
+    """The share of each OOD set that a run flags, from the details in its score's record."""
+    names = [name for _, name, _ in plan.inputs[0].sets]
+    rows = flagged_shares(details, card.anomaly_score)
+    by_set = {names[place]: share for place, share in zip(rows.dataset, rows.value, strict=True)}
+    return by_set or {ALL_SETS: card.metrics.get("ood_false_alarms", 0)}
 
 
 def _recommended(output: Output, backbone: str | None) -> tuple[str, str | None]:
