@@ -47,7 +47,7 @@ with tempfile.TemporaryDirectory() as temporary:
     for name in ("results", "summary", "details", "search", "contributions", "reliability"):
         released = table(folder / "0", name).drop(columns="train_seconds", errors="ignore")
         found = table(folder / "1", name)[list(released)]
-        if name == "contributions":  # It has gained those of newer metrics.
+        if "metric" in released:  # It has gained the rows of newer metrics.
             found = found[found.metric.isin(released.metric)].reset_index(drop=True)
         pd.testing.assert_frame_equal(found, released, check_exact=True)
     ratio = sum(times["now"]) / sum(times["release"])
