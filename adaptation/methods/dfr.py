@@ -15,8 +15,6 @@ from adaptation.settings import AtLeastOne
 from adaptation.steps import Features, Halves, Images, Network, Subgroups
 
 if TYPE_CHECKING:
-    from torch import nn
-
     from adaptation.training.loop import Checkpoint, History
 
 _SAMPLE = 2000  # Training images whose features give the means and scales. Their order is random.
@@ -84,8 +82,7 @@ class Refit(Model):
     @property
     def cost(self) -> float:
         held_out = self.halves.fit.images.count + self.halves.rest.images.count
-        images = min(self.train.count, _SAMPLE) + held_out
-        return images if self.changes_backbone else images / 40
+        return self.pass_cost(min(self.train.count, _SAMPLE) + held_out)
 
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         import torch
@@ -104,15 +101,12 @@ class Refit(Model):
         subsets = balanced_subsets(cells, self.draws, self.seed)
         weight, bias = refit(standard, features, held_out.labels.numpy(), subsets, self.c)
         head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        return Adapted(head, encoder), []
-
-    def kept(self, adapted: Adapted) -> nn.Module:
-        return adapted.head
+        return Adapted(head, encoder, trained=head), []
 
     def restore(self, space: Materials) -> Adapted:
         head, encoder, _ = self.start.restore(space)
         space.load(self, into=head)
-        return Adapted(head, encoder)
+        return Adapted(head, encoder, trained=head)
 
 
 def balanced_subsets(cells: np.ndarray, draws: int, seed: int) -> list[np.ndarray]:

@@ -81,6 +81,10 @@ class Model(Step, ABC):
         """Roughly what the store keeps, as a share of the backbone's bytes."""
         return float(self.changes_backbone)
 
+    def pass_cost(self, count: int) -> float:
+        """Of giving that many images' logits. A head on stored features costs little."""
+        return count if self.changes_backbone else count / 40
+
     @abstractmethod
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         """Train the model. Raises Diverged if its numbers stop being finite."""

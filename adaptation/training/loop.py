@@ -102,8 +102,9 @@ def train(
         torch.manual_seed(int(rng.integers(2**63)))
         losses = []
         for index, part in enumerate(parts):
+            rate = _rate(settings, epoch, index, len(parts))
             for group in optimizer.param_groups:
-                group["lr"] = group["share"] * _rate(settings, epoch, index, len(parts))
+                group["lr"] = group["share"] * rate
             loss = batch_loss(epoch, order[part], rng)
             optimizer.zero_grad()
             loss.backward()

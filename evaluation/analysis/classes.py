@@ -8,7 +8,7 @@ from adaptation.errors import counted, some
 from evaluation.analysis.entrants import Entrants
 
 _NEGLECT = 0.1  # A recall up to this is "almost never".
-_FEW = 10  # With fewer images, even a perfect recall might be 0.7.
+FEW = 10  # With fewer images, even a perfect recall might be 0.7.
 
 
 class ClassRecalls:
@@ -41,8 +41,8 @@ class ClassRecalls:
 
     def scarce(self) -> list[str]:
         """A warning of the classes whose recall cannot be judged, if there are any."""
-        few = self._counts[self._counts < _FEW].sort_values(kind="stable")
+        few = self._counts[self._counts < FEW].sort_values(kind="stable")
         if self._rows.empty or few.empty:
             return []
         names = some([f'"{name}" ({count})' for name, count in few.items()], 10)
-        return [f"Too few test images to judge these classes: {names}. Give each {_FEW} or more."]
+        return [f"Too few test images to judge these classes: {names}. Give each {FEW} or more."]

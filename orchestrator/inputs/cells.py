@@ -7,10 +7,10 @@ import pandas as pd
 
 from adaptation.data.splits import Draws
 from adaptation.errors import InputError, counted, some
+from evaluation.analysis.classes import FEW
 from evaluation.wording import cell_name
 from orchestrator.inputs.image_sets import Part, Survey
 
-_FEW = 10
 _MORE = "Raise data.validation, or give it a source that has them."
 
 
@@ -53,7 +53,7 @@ def halved(survey: Survey, draws: Draws) -> tuple[Part, Part]:
 def thin_fit(fit: Part) -> list[str]:
     """A warning if the smallest cell leaves DFR little to fit on."""
     sizes = _sizes(fit)
-    if sizes.min() >= _FEW:
+    if sizes.min() >= FEW:
         return []
     label, subgroup = sizes.idxmin()
     name = cell_name(label, subgroup if has_subgroups(fit) else None)
@@ -72,11 +72,11 @@ def thin_tests(survey: Survey) -> list[str]:
     sizes = _sizes(test)
     if has_subgroups(train):
         sizes = sizes.reindex(sizes.index.union(_sizes(train).index), fill_value=0)
-    few = sizes[sizes < _FEW].sort_values(kind="stable")
+    few = sizes[sizes < FEW].sort_values(kind="stable")
     if few.empty:
         return []
     names = some([f"{cell_name(*cell)} ({count})" for cell, count in few.items()], 10)
     return [
         f"too few test images to judge {names}. worst_group_accuracy is the least over the cells "
-        f"that have any, so give each {_FEW} or more."
+        f"that have any, so give each {FEW} or more."
     ]

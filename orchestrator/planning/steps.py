@@ -95,15 +95,11 @@ class Pass(Step):
 
     @property
     def cost(self) -> float:
-        return _pass_cost(self.model, self.images.count)
+        return self.model.pass_cost(self.images.count)
 
     @property
     def through(self) -> Weights | None:
         return _pass_through(self.model)
-
-
-def _pass_cost(model: Model, count: int) -> float:
-    return count if model.changes_backbone else count / 40
 
 
 def _pass_through(model: Model) -> Weights | None:
