@@ -32,6 +32,10 @@ def why_no_cuda() -> str | None:
     return None
 
 
+def best_device() -> torch.device:
+    return torch.device("cpu" if why_no_cuda() else "cuda")
+
+
 def fastest_precision(device: torch.device) -> Precision:
     """bfloat16 where the hardware has it; emulated, it is slower than float32."""
     if device.type == "cuda":

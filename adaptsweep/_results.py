@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 
 import evaluation
 from adaptation.errors import InputError
 from evaluation.analysis.recommendation import Judgement, Recommendation
 from orchestrator.results.judgement import judge_tables
 from orchestrator.results.reader import Output
-from orchestrator.results.schemas import schemas
+from orchestrator.results.schemas import schemas, to_arrow
+from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.results.summary import Summary, sweep_summary
 
 if TYPE_CHECKING:
@@ -42,6 +44,16 @@ class Results:
     reliability: pd.DataFrame
     _output: Output
     _setup: dict[str, Any]
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row for each run and test or OOD image. It is large, and so read at its first use."""
+        if self._output.location.exists("predictions.parquet"):
+            return self._output.table("predictions")
+        sweep = StoredSweep(self._output)  # Release 0.1.0 wrote no such table.
+        with sweep.reading():
+            parts = [to_arrow("predictions", t) for t in sweep.predictions.tables(self.splits)]
+        return pa.concat_tables([to_arrow("predictions", pd.DataFrame()), *parts]).to_pandas()
 
     def recommend(
         self,
@@ -76,6 +88,7 @@ class Results:
         *,
         seed: int | None = None,
         backbone: str | None = None,
+        onnx: bool = False,
     ) -> Path:
         """Save a run's model for `load_model`, and return its folder.
 
@@ -85,11 +98,12 @@ class Results:
             to: The folder to write.
             seed: Default: the lowest complete one.
             backbone: Its label, if the protocol was run on several.
+            onnx: Whether to write model.onnx too. It needs the extra "onnx".
         """
         from orchestrator.results.export import export_run
 
         name = None if protocol is None else str(protocol)
-        export_run(self._output, name, backbone, seed, folder := Path(to).expanduser())
+        export_run(self._output, name, backbone, seed, folder := Path(to).expanduser(), onnx)
         return folder
 
     def _judge(self, **aims: Any) -> Judgement:
@@ -113,7 +127,7 @@ def load(out: str | os.PathLike[str]) -> Results:
         InputError: It holds no sweep, or one of its tables is missing.
     """
     output = Output(address_of(out))
-    tables = {name: output.table(name) for name in schemas()}
+    tables = {name: output.table(name) for name in schemas() if name != "predictions"}
     return Results(runs=tables.pop("results"), **tables, _output=output, _setup=output.setup)
 
 

@@ -17,6 +17,18 @@ class Alarm(NamedTuple):
     score: str
     thresholds: Mapping[str, float]
 
+    @classmethod
+    def of(cls, score: str, anomaly_threshold: float) -> "Alarm":
+        """From the negated threshold that a score's record and an exported model keep."""
+        return cls(score, {score: -anomaly_threshold})
+
+    def values(self, predictions: pd.DataFrame) -> np.ndarray:
+        own = -predictions.log_odds if self.score == "msp" else predictions[self.score]
+        return own.to_numpy(float)
+
+    def flags(self, predictions: pd.DataFrame) -> np.ndarray:
+        return self.values(predictions) > self.thresholds[self.score]
+
 
 SOFTMAX = Alarm("msp", {})
 
@@ -38,8 +50,7 @@ def score_anomalies(scores: Scores, predictions: pd.DataFrame, alarm: Alarm) -> 
         if suite == "anomaly":
             _by_own_score(scores, where, alarm.score, rows, test, shifted)
         if suite == "ood" and alarm.thresholds:
-            flagged = rows[alarm.score].to_numpy(float) > alarm.thresholds[alarm.score]
-            scores.count("ood_false_alarms", (rows.unit.to_numpy(), flagged * 1.0))
+            scores.count("ood_false_alarms", (rows.unit.to_numpy(), alarm.flags(rows) * 1.0))
         for name in names:
             values = rows[name].to_numpy(float)
             figures = {}

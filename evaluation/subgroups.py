@@ -36,17 +36,22 @@ def count_worst_cell(scores: Scores, rows: pd.DataFrame) -> None:
     worst = np.argmin([correct[each].mean() for each in members])
     scores.count_among(_METRIC, units, correct, cells.to_numpy() == worst)
     risk = 0.05 / len(members)
-    ends = np.min([_wilson(units[each], correct[each], risk) for each in members], axis=0)
+    ends = np.min([_cell_interval(units[each], correct[each], risk) for each in members], axis=0)
     scores.bounds |= zip(bound_columns(_METRIC), ends.tolist(), strict=True)
 
 
-def _wilson(units: np.ndarray, correct: np.ndarray, risk: float) -> tuple[float, float]:
-    """For as many independent images as would give the variance that the units show."""
+def _cell_interval(units: np.ndarray, correct: np.ndarray, risk: float) -> tuple[float, float]:
+    """Wilson's, for as many independent images as would give the variance that the units show."""
     share, count = correct.mean(), len(correct)
     totals = np.bincount(pd.factorize(units)[0], correct - share)
     variance = np.sum(totals**2) / count**2
     # Units that show no variance may still be all that is independent.
     effective = min(share * (1 - share) / variance, count) if variance > 1e-12 else len(totals)
-    pull = ndtri(risk / 2) ** 2 / effective
+    return wilson(share, effective, risk)
+
+
+def wilson(share: float, count: float, risk: float = 0.05) -> tuple[float, float]:
+    """The interval for a share of `count` independent images."""
+    pull = ndtri(risk / 2) ** 2 / count
     centre, half = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return max((centre - half) / (1 + pull), 0), min((centre + half) / (1 + pull), 1)

@@ -1,5 +1,6 @@
 """Figures and names as text, for people and for spreadsheets."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
@@ -29,6 +30,12 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def disk(size: int) -> str:
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
+
+
 def cost(metric: str, value: float) -> str:
     if pd.isna(value):
         return "-"
@@ -44,11 +51,17 @@ def plus_minus(mean: float, spread: float = float("nan")) -> str:
     return f"{mean:.3f}" if pd.isna(spread) else f"{mean:.3f} ± {spread:.3f}"
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_markdown(text: str) -> str:
+    """On one line, and with nothing in it read as markup."""
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.splitlines()))
+
+
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
     """CSV in which a spreadsheet takes no name for a formula."""
 
     def text(cell: object) -> object:
         risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
         return f"'{cell}" if risky else cell
 
-    return table.map(text).rename(columns=text).to_csv(index=False, lineterminator="\n")
+    safe = table.map(text).rename(columns=text)
+    return safe.to_csv(index=False, header=header, lineterminator="\n")

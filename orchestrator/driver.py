@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from adaptation.errors import located
+from adaptation.errors import InputError, located, some
 from adaptation.progress import watched_by
 from orchestrator.execution.crew import Crew
 from orchestrator.execution.ray.connection import cluster_address, connected
@@ -20,8 +20,10 @@ from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
+from orchestrator.planning.decisions import Records
 from orchestrator.planning.progress import Progress, ProgressMeter
 from orchestrator.results.manifest import manifest
+from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
 from orchestrator.results.schemas import schemas, to_parquet
 from orchestrator.results.status import describe_untried
@@ -57,15 +59,16 @@ def run_sweep(
     address: str | None,
     observer: Observer,
     budget: Budget,
+    retrain: Sequence[str] = (),
 ) -> Finished:
-    """Do what is left of a sweep."""
+    """Do what is left of a sweep, and the removed steps whose keys are in `retrain`."""
     sweep, address = read_sweep(given, overrides), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     version = store_format(location)
     with watched_by(observer.counted):
         with located(given if isinstance(given, Path) else None):
             ingest = Ingest(sweep, version, for_storing=True)
-        driver = Driver(ingest, location, observer, budget)
+        driver = Driver(ingest, location, observer, budget, retrain)
         summary = driver.run(address)
     untried = describe_untried(driver.schedule, driver.seconds_left)
     return Finished(location, summary, driver.failed, untried)
@@ -73,12 +76,18 @@ def run_sweep(
 
 class Driver:
     def __init__(
-        self, ingest: Ingest, location: Location, observer: Observer, budget: Budget
+        self,
+        ingest: Ingest,
+        location: Location,
+        observer: Observer,
+        budget: Budget,
+        retrain: Sequence[str] = (),
     ) -> None:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
         self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
-        self.warnings = ingest.warnings()
+        self.warnings, self.retrain = ingest.warnings(), retrain
+        self.splits = splits_table(ingest.survey)
         self._running: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
@@ -94,8 +103,7 @@ class Driver:
         with leased(self.location, lambda: sorted(self._running)) as self.claim:
             records = self.store.recover()
             reuse_predictions(self.store, records, self.plan)
-            self.schedule = self.plan.schedule(records)
-            self.tables = Tables(self.plan, self.schedule, self.store)
+            self._begin(records)
             for last_try in (False, True):
                 if not self.schedule.done:
                     self._work(address)
@@ -106,9 +114,28 @@ class Driver:
                 except Damaged:
                     if last_try:
                         break
-                    records = self.store.recover(thorough=True)
-                    self.schedule = self.tables.schedule = self.plan.schedule(records)
+                    self._begin(self.store.recover(thorough=True))
         raise OSError(f"files in {self.location} keep failing their checksums")
+
+    def _begin(self, records: Records) -> None:
+        self.schedule = self.plan.schedule(records)
+        if self.retrain:
+            self._ask_to_retrain()
+        if hollow := self.schedule.hollow_scores():
+            for key in hollow:
+                self.store.void(key)
+            self.schedule.revise(dict.fromkeys(hollow))
+        self.tables = Tables(self.plan, self.schedule, self.store)
+        self.predictions = Predictions(self.store, self.plan, self.schedule)
+
+    def _ask_to_retrain(self) -> None:
+        graph = self.schedule.graph
+        if unknown := sorted(set(self.retrain) - graph.steps.keys() - graph.guesses.keys()):
+            raise InputError(
+                f"--retrain: this sweep has no step {some(unknown)}. Give a model_key of its "
+                "results.parquet, with the sweep file and options that were run."
+            )
+        self.schedule.ask_for(self.retrain)
 
     @property
     def failed(self) -> bool:
@@ -130,6 +157,7 @@ class Driver:
             self._store_inputs()
             self._write_setup()
             self._running = self.schedule.running
+            self._write_predictions()
             stack.callback(self._write_tables)
             stack.callback(self._running.clear)  # After Ctrl-C they are pending again.
             self._write_tables()
@@ -145,7 +173,11 @@ class Driver:
                     self._write_tables()
 
             seconds = self.sweep.resources.checkpoint_seconds
-            tuner.run_trials(crew, connection, self.location, seconds, self.observer.warn, tick)
+            try:
+                tuner.run_trials(crew, connection, self.location, seconds, self.observer.warn, tick)
+            except KeyboardInterrupt:
+                self._write_predictions()
+                raise
             self._running.clear()
             self._show(meter.read(crew.slots, None))
 
@@ -165,10 +197,7 @@ class Driver:
         return Crew(dispatcher, share, sizes, private, self.observer.warn)
 
     def _store_inputs(self) -> None:
-        missing = [
-            step for step in self.ingest.steps.values() if step.key not in self.schedule.records
-        ]
-        self.schedule.revise({step.key: self.ingest.write(step, self.store) for step in missing})
+        self.schedule.revise(self.ingest.write_missing(self.schedule.records, self.store))
         self.ingest.spool.clear()
 
     def _write_tables(self) -> None:
@@ -181,22 +210,26 @@ class Driver:
         # A large sweep writes less often, so that tables take a fixed share of the driver's time.
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
 
+    def _write_predictions(self) -> None:
+        """As the work begins, or is cut short. They are too many to write while it goes on."""
+        with suppress(Damaged, OSError):
+            if self.claim.held():
+                self.predictions.write(self.splits)
+
     def _manifest(self) -> bytes:
         return manifest(self.plan, self.schedule, self.warnings, self.ingest.store_format)
 
     def _write_setup(self) -> None:
         write_plan(self.store, self.plan)
         self.location.write("sweep.json", self._manifest())
-        self.location.write(
-            "splits.parquet", to_parquet("splits", splits_table(self.ingest.survey))
-        )
+        self.location.write("splits.parquet", to_parquet("splits", self.splits))
 
     def _publish(self) -> str:
         """Write the tables and the report, unless they were last written from the same state."""
         records, digest = self.schedule.records, hashlib.sha256(self._manifest())
         for key in self.schedule.graph.steps:
             digest.update(f"{key} {key in records and records[key].finished_at}".encode())
-        digest.update(splits_table(self.ingest.survey).path.str.cat().encode())
+        digest.update(self.splits.path.str.cat().encode())
         for warning in self.schedule.warnings():
             self.observer.warn(warning)
 
@@ -213,6 +246,7 @@ class Driver:
 
         self._write_setup()
         self.tables.write()
+        self.predictions.write(self.splits)
         judgement = judge_output(output := Output(self.location.address))
         write_report(output, judgement)
         summary = sweep_summary(judgement, output.table("steps"), output.setup).text()

@@ -25,7 +25,7 @@ from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import Plan, read_plan
+from orchestrator.results.stored_plan import Plan, read_plan, write_plan
 from orchestrator.results.upgrade import reuse_predictions
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
@@ -47,6 +47,7 @@ OFFLINE = {
     "AWS_ACCESS_KEY_ID": "unused",
     "AWS_SECRET_ACCESS_KEY": "unused",
     "HF_HUB_OFFLINE": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
 }
 
 
@@ -141,8 +142,8 @@ def planned(file, out, overrides=()):
     plan = Plan(ingest.sweep, ingest.inputs)
     reuse_predictions(store, records := store.recover(), plan)
     schedule = plan.schedule(records)
-    missing = [step for step in ingest.steps.values() if step.key not in schedule.records]
-    schedule.revise({step.key: ingest.write(step, store) for step in missing})
+    if not schedule.done:
+        schedule.revise(ingest.write_missing(schedule.records, store))
     return ingest, store, schedule
 
 
@@ -156,6 +157,7 @@ def start_training(schedule):
 def run_here(file, out, overrides=(), publish=True):
     """Do a sweep's steps one by one in this process. Returns the steps that it had to do."""
     ingest, store, schedule = planned(file, out, overrides)
+    write_plan(store, Plan(ingest.sweep, ingest.inputs))
     space, done = Workspace(store, out.with_suffix(".scratch"), torch.device("cpu")), []
     while step := schedule.start():
         schedule.finish(perform(step, space, "here", 60))

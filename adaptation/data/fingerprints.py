@@ -109,13 +109,17 @@ def is_blank(image: Image.Image) -> bool:
 
 
 def require_readable(paths: Iterable[str], faults: Iterable[str]) -> None:
+    if lines := describe_faults(paths, faults):
+        raise InputError("\n".join(lines))
+
+
+def describe_faults(paths: Iterable[str], faults: Iterable[str]) -> list[str]:
     """One message for each cause. Broken files are mended one by one, so more are named."""
     lines = []
     for cause, files in _by_cause(paths, faults).items():
         names = some(files, 100 if cause == BROKEN else 3)
         lines.append(f"{counted(len(files), 'file')} cannot be read: {cause}.\n  {names}")
-    if lines:
-        raise InputError("\n".join(lines))
+    return lines
 
 
 def describe_doubts(paths: Iterable[str], doubts: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, PositiveInt
 
 from adaptation.augment.augmentations import Augmentation
+from adaptation.keys import Step
 from adaptation.methods.method import Choice, Method, Setup
 from adaptation.methods.model_step import Adapted, Materials, Model
 from adaptation.models.backbones import Backbone
@@ -102,6 +103,11 @@ class FineTune(Model):
     def legs(self) -> int:
         return self.training.epochs
 
+    @property
+    def restored_from(self) -> tuple[Step, ...]:
+        trains_everything = type(self).trainable is FineTune.trainable
+        return () if trains_everything else (self.network.weights,)
+
     def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
         from adaptation.models.network import Classifier
 
@@ -127,7 +133,7 @@ class FineTune(Model):
     def restore(self, space: Materials) -> Adapted:
         from adaptation.models.network import Classifier
 
-        model = Classifier(deepcopy(space.encoder(self.network)), self.random_head(space, seed=0))
+        model = Classifier(self.encoder_to_fill(space), self.random_head(space, seed=0))
         with self.trainable(model) as trained:
             space.load(self, into=trained)
         return Adapted(model.head, model.encoder, trained)

@@ -46,6 +46,9 @@ class Materials(typing.Protocol):
     def encoder(self, network: Network) -> Encoder:
         """The pretrained encoder. It is shared between steps: copy it before training it."""
 
+    def blank_encoder(self, network: Network) -> Encoder:
+        """The caller's own, with any weights, for a step's stored tensors to fill."""
+
     def load(self, step: Model, into: nn.Module) -> None:
         """Fill a module with the tensors that a finished step kept."""
 
@@ -81,6 +84,17 @@ class Model(Step, ABC):
         """Roughly what the store keeps, as a share of the backbone's bytes."""
         return float(self.changes_backbone)
 
+    @property
+    def pretrained_features(self) -> Features:
+        """Of its training images, before any adaptation."""
+        return Features(self.network, self.train)
+
+    @property
+    def restored_from(self) -> tuple[Step, ...]:
+        """The other steps whose files it may need to be made `whole`. A kind may name fewer."""
+        earlier = [step for step in self.inputs if isinstance(step, Model)]
+        return self.network.weights, *earlier, *(s for each in earlier for s in each.restored_from)
+
     def pass_cost(self, count: int) -> float:
         """Of giving that many images' logits. A head on stored features costs little."""
         return count if self.changes_backbone else count / 40
@@ -99,10 +113,15 @@ class Model(Step, ABC):
 
     def restore(self, space: Materials) -> Adapted:
         """The finished step's model, the caller's own to change."""
-        encoder = deepcopy(space.encoder(self.network)) if self.changes_backbone else None
+        encoder = self.encoder_to_fill(space) if self.changes_backbone else None
         adapted = Adapted(self.random_head(space, seed=0), encoder)
         space.load(self, into=self.kept(adapted))
         return adapted
+
+    def encoder_to_fill(self, space: Materials) -> Encoder:
+        if self.network.weights in self.restored_from:
+            return deepcopy(space.encoder(self.network))
+        return space.blank_encoder(self.network)
 
     def random_head(self, space: Materials, seed: int) -> nn.Linear:
         from adaptation.models.network import new_head

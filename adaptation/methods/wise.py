@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from adaptation.keys import Step
 from adaptation.methods.model_step import Adapted, Materials, Model
 from adaptation.settings import Fraction, Settings
 from adaptation.steps import Features, Images, Network
@@ -46,6 +47,10 @@ class Interpolate(Model):
     @property
     def changes_backbone(self) -> bool:
         return self.tuned.changes_backbone
+
+    @property
+    def restored_from(self) -> tuple[Step, ...]:
+        return () if self.changes_backbone else (self.network.weights,)
 
     @property
     def cost(self) -> float:

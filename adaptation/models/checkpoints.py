@@ -77,6 +77,16 @@ def convert(
     return backbone, notes
 
 
+def stated_licence(source: BackboneSource) -> str | None:
+    """timm's word on its own weights. It has none on a checkpoint from elsewhere."""
+    if source.weights or source.download:
+        return None
+    try:
+        return _timm_config(source.name)[0].license or None
+    except InputError:  # Its folder or hub is out of reach by now.
+        return None
+
+
 def _bare_state(architecture: str, arguments: dict[str, Any]) -> dict[str, Tensor]:
     try:
         return timm.create_model(architecture, num_classes=0, **arguments).state_dict()

@@ -9,6 +9,8 @@ class Convolution(nn.Conv2d):
     """On tiny maps oneDNN is several times slower than one matrix product over the patches."""
 
     def forward(self, maps: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # The product would fix the number of images.
+            return super().forward(maps)
         positions = maps.shape[2] * maps.shape[3] / (self.stride[0] * self.stride[1])
         if not maps.is_cpu or positions > _most_positions(maps.dtype):
             return super().forward(maps)

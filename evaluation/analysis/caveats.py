@@ -10,8 +10,8 @@ def caveats(evidence: Evidence) -> list[str]:
     names, seeds, pending = evidence.names, evidence.n_seeds.to_numpy(), evidence.having("pending")
     fates = {
         "diverged on a seed, and so left off the front": evidence.having("diverged"),
-        "has failed runs, which the figures leave out": evidence.having("failed"),
-        "has unfinished runs, which the figures leave out": pending & (seeds > 0),
+        "some runs failed, and the figures leave them out": evidence.having("failed"),
+        "some runs are unfinished, and the figures leave them out": pending & (seeds > 0),
         "not tried yet": pending & (seeds == 0),
     }
     notes = [

@@ -99,7 +99,7 @@ class Measure:
         return Intervals(self.means, low, high, seeds, images)
 
     def differences(self, rows: Rows, minus: Rows) -> Intervals:
-        """Of the entrants at `rows` less those at `minus`, on the same images."""
+        """Of the entrants at `rows` minus those at `minus`, on the same images."""
         mean = self.means[rows] - self.means[minus]
         sides = self._seed_reach[rows], self._seed_reach[minus]
         seeds = np.hypot(*sides)

@@ -8,7 +8,7 @@ import pandas as pd
 from adaptation.errors import some
 from evaluation.analysis.evidence import Evidence
 
-ALL_SETS = "the OOD images"
+_ALL_SETS = "the OOD images"
 _MOST = 0.5
 _REMEDY = (
     "If the images in use are like those, the flag means little. Validate on such images, or see "
@@ -47,4 +47,4 @@ def false_alarms(evidence: Evidence, flagged: pd.DataFrame, winner: str | None) 
             by_set[name][dataset] = share
     overall = evidence.means.ood_false_alarms
     names = sorted(evidence.names, key=lambda name: name != winner)
-    return alarm_warnings({name: by_set[name] or {ALL_SETS: overall[name]} for name in names})
+    return alarm_warnings({name: by_set[name] or {_ALL_SETS: overall[name]} for name in names})

@@ -128,7 +128,7 @@ def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
         Line2D([], [], color="black", marker="o", mfc="none", ms=10, ls="", label="chosen"),
         Line2D([], [], color="black", marker="x", ls="", label="diverged"),
     ]
-    figure.legend(handles=key, loc="outside lower center", ncols=4)
+    figure.legend(handles=key, loc="outside lower center", ncols=4 if len(axes) > 1 else 2)
     return figure
 
 

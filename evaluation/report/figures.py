@@ -88,6 +88,7 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
         _number(each, best[[metric, upright]].to_numpy(), list(best.protocol), ranges)
         each.set(xlabel=title(metric), ylabel="" if index % columns else title(upright))
         each.margins(0.07)
+        each.locator_params("x", nbins=6)
     key = [
         Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {entrant}")
         for number, (name, entrant) in enumerate(zip(best.protocol, best.entrant, strict=True), 1)

@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -18,14 +18,17 @@ from evaluation.analysis.entrants import entrant_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Judgement
 from evaluation.metrics import METRICS, OBJECTIVES
-from evaluation.report import breakdowns, diagnostics, figures, tables
+from evaluation.report import breakdowns, confusion, diagnostics, figures, tables
 from evaluation.report.style import PLAIN, colours_in_words, to_svg
 from evaluation.wording import joined, to_csv
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A sweep's results as judged, its other tables, and the content of its sweep.json."""
+    """A sweep's results as judged, its other tables, and the content of its sweep.json.
+
+    `confusions` are those of the recommended entrant on the test set.
+    """
 
     judgement: Judgement
     details: pd.DataFrame
@@ -33,6 +36,7 @@ class Findings:
     search: pd.DataFrame
     history: pd.DataFrame
     setup: dict[str, Any]
+    confusions: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 class Section(NamedTuple):
@@ -63,12 +67,15 @@ def build_report(
         "report/intervals.csv": to_csv(intervals).encode(),
         "report/effects.csv": to_csv(effects).encode(),
     }
+    if len(findings.confusions):
+        made["report/confusion.csv"] = to_csv(findings.confusions).encode()
     shown = []
     for name, heading, caption, content in sections:
         section: dict[str, Any] = {"name": name, "heading": heading, "caption": caption}
         if isinstance(content, Figure):
             made[f"report/{name}.svg"] = svg = to_svg(content)
-            shown.append(section | {"figure": base64.b64encode(svg).decode()})
+            section |= {"figure": base64.b64encode(svg).decode(), "inches": content.get_figwidth()}
+            shown.append(section)
         elif content and content.rows:
             made |= {f"report/{name}.{kind}": s.encode() for kind, s in content.files().items()}
             shown.append(section | {"table": content})
@@ -94,6 +101,12 @@ def build_report(
     return made | {"report.html": page.encode()}
 
 
+def _at_most(shown: int, classes: int, which: str) -> str:
+    if classes <= shown:
+        return ""
+    return f" Of {classes:,} classes, the {shown} {which} are shown; report/confusion.csv has all."
+
+
 def _sections(
     findings: Findings, intervals: pd.DataFrame, effects: pd.DataFrame
 ) -> Iterator[Section]:
@@ -110,6 +123,7 @@ def _sections(
     # Figures that have room for one backbone show the leading one.
     leading = ranked.backbone.iloc[0]
     on_leading = f" These are on {leading}." if entrants.several else ""
+    has_trade_offs = len(contest.objectives) > 1 and contest.sound.sum() > 1
     others = [metric for metric in evidence.metrics if metric in OBJECTIVES]
     metrics = list(dict.fromkeys([*aimed, *others]))
     yield Section(
@@ -135,7 +149,7 @@ def _sections(
         f"No {entrants.noun} matches a numbered one on every objective and beats it on one. The "
         "dotted line joins the front of a panel's two objectives alone. A number on a stalk "
         "belongs at the stalk's foot. " + colours_in_words(means.protocol),
-        figures.plot_pareto(ranked) if best and len(contest.objectives) > 1 else None,
+        figures.plot_pareto(ranked) if best and has_trade_offs else None,
     )
     yield Section(
         "effects",
@@ -178,6 +192,23 @@ def _sections(
         "The figures that OOD accuracy and anomaly AUROC are the means of.",
         breakdowns.by_dataset(entrants, details, order),
     )
+    classes = len(findings.setup["classes"])
+    yield Section(
+        "confusion",
+        "Confusion matrix",
+        f"Test images by their label and by what {best} makes of them, as a mean over seeds. The "
+        "darker a cell, the larger its share of the row. To see them, run adaptsweep mistakes."
+        + _at_most(confusion.MATRIX_CLASSES, classes, "in the commonest errors"),
+        confusion.plot_confusions(findings.confusions),
+    )
+    yield Section(
+        "recall",
+        "Recall",
+        f"The share of each class's test images that {best} finds, the worst first. In brackets "
+        "is their count, and the line is the 95% interval if they are independent."
+        + _at_most(confusion.RECALL_CLASSES, classes, "worst"),
+        confusion.plot_recalls(findings.confusions),
+    )
     yield Section(
         "cells",
         "Class by class" if (details.metric != "subgroup_accuracy").all() else "Subgroups",
@@ -199,11 +230,13 @@ def _sections(
         breakdowns.by_score(entrants, details, order, anomaly.score),
     )
     official = (findings.setup["sweep"]["data"]["corruptions"] or {}).get("dataset")
+    copies = details.query("suite == 'corruption' and metric == 'accuracy' and severity.isna()")
     origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
     yield Section(
         "corruptions",
         "Corruptions",
-        f"Accuracy in percent, over all five severities, on {origin}.",
+        f"Accuracy in percent, over all five severities, on {origin}. Each figure is from "
+        f"as few as {copies.n.min():,.0f} images.",
         diagnostics.plot_corruptions(details, order),
     )
     plain_names = (entrant_name(name, leading, entrants.several) for name in PLAIN)

@@ -1,6 +1,5 @@
 """The report's tables, and their forms as CSV, Markdown and LaTeX."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,7 +13,7 @@ from evaluation.analysis.evidence import Evidence
 from evaluation.analysis.verdicts import RECOMMENDED
 from evaluation.metrics import COSTS, METRICS
 from evaluation.report.style import title
-from evaluation.wording import cost, duration, plus_minus, share, to_csv
+from evaluation.wording import cost, duration, plus_minus, share, to_csv, to_markdown
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -58,10 +57,7 @@ class Table:
         return [list(map(written, row)) for row in (list(map(Cell, self.header)), *self.rows)]
 
     def _markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.splitlines()))
-
-        header, *rows = self._lines(escape, {1: "**%s**", 2: "*%s*"})
+        header, *rows = self._lines(to_markdown, {1: "**%s**", 2: "*%s*"})
         rule = ["---", *["---:"] * (len(header) - 1)]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 

@@ -6,7 +6,20 @@ from contextlib import contextmanager
 import typer
 
 from adaptation.errors import InputError, redact
-from orchestrator.cli import check, export, init, pareto, plan, predict, report, run, status
+from orchestrator.cli import (
+    check,
+    clean,
+    evaluate,
+    export,
+    init,
+    mistakes,
+    pareto,
+    plan,
+    predict,
+    report,
+    run,
+    status,
+)
 
 app = typer.Typer(
     help="Find out how to adapt a pretrained vision model to your data.",
@@ -14,6 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"max_content_width": 100},
 )
 
 
@@ -29,15 +43,19 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
+# In the order in which they are met, which --help keeps.
 for command in (
-    run.run,
-    plan.plan,
     init.init,
     check.check,
+    plan.plan,
+    run.run,
     status.status,
     pareto.pareto,
     report.report,
+    mistakes.mistakes,
     export.export,
     predict.predict,
+    evaluate.evaluate,
+    clean.clean,
 ):
     app.command()(_plain_errors()(command))

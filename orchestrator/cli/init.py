@@ -19,5 +19,6 @@ def init(
 
     with watched_by(progress_display().counted):
         written = write_first_sweep(folder, to)
-    command = shlex.join(["adaptsweep", "run", str(to), "--budget", written.budget])
-    typer.echo("\n".join([*written.account, f"Wrote {to}. Next: {command}"]), err=True)
+    file = shlex.quote(str(to))
+    commands = f"  adaptsweep check {file}", f"  adaptsweep run {file} --budget {written.budget}"
+    typer.echo("\n".join([*written.account, f"Wrote {to}. Next:", *commands]), err=True)

@@ -13,6 +13,14 @@ Out = Annotated[str | None, Option(help="Output folder or URI. Default: runs/NAM
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a key of the sweep file.")
 ]
+Protocol = Annotated[
+    str | None, Argument(metavar="PROTOCOL", help="Such as 'LP+FT'. Default: the recommendation.")
+]
+Backbone = Annotated[
+    str | None, Option(metavar="LABEL", help="The backbone, if the sweep has several.")
+]
+Seed = Annotated[int | None, Option(help="Default: the lowest complete seed.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Objectives = Annotated[
     str | None,

@@ -1,41 +1,38 @@
 """`adaptsweep predict`"""
 
-from pathlib import Path
+import sys
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
+
+from orchestrator.cli.options import Model
 
 
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")],
-    images: Annotated[list[Path], Argument(metavar="IMAGES", help="Files, folders or tables.")],
+    model: Model,
+    images: Annotated[list[str], Argument(metavar="IMAGES", help="Files, folders or tables.")],
+    top: Annotated[int, Option(metavar="K", min=1, help="Give the K likeliest classes.")] = 1,
+    skip_unreadable: Annotated[
+        bool, Option("--skip-unreadable", help="Name each file that cannot be read, and go on.")
+    ] = False,
 ) -> None:
-    """Print CSV with a label, a calibrated confidence and an anomaly flag for each image."""
-    import pandas as pd
-
-    from adaptation.data.files import list_path
-    from adaptation.data.fingerprints import describe_doubts, fingerprint_images, require_readable
-    from adaptation.data.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
-    from adaptation.data.reading import Columns, Reading
-    from adaptation.models.exported import load_model
+    """Print CSV with each image's label, confidence and anomaly flag."""
+    from adaptation.devices import best_device
+    from adaptation.models.exported import read_model
+    from adaptation.progress import watched_by
     from evaluation.wording import to_csv
     from orchestrator.cli.progress import progress_display
+    from orchestrator.observer import Observer
+    from orchestrator.results.predict import image_paths, predict_paths
+    from orchestrator.spec.reader import read_source
 
-    adapted, display = load_model(model), progress_display()
-    paths_alone = Reading(columns=Columns(label=(), group=None, split=None))
-    paths: list[str] = []
-    for source in images:
-        if source.is_file() and not source.name.lower().endswith(TABLE_SUFFIXES + ARCHIVE_SUFFIXES):
-            paths.append(str(source))
-        else:
-            listing = list_path(source, paths_alone if source.is_file() else Reading())
-            paths += listing.table.image.tolist()
-            for note in listing.notes + listing.doubts:
-                display.note(f"{source}: {note}")
-    found = fingerprint_images(paths)
-    require_readable(paths, [each.fault for each in found])
-    for doubt in describe_doubts(paths, [each.doubt for each in found]):
-        display.warn(doubt)
-    predictions = adapted.predict(paths).round({"confidence": 6})
-    typer.echo(to_csv(pd.DataFrame({"path": paths}).join(predictions)), nl=False)
+    predictor, display = read_model(model, best_device()), progress_display()
+    if top > (classes := len(predictor.card.classes)):
+        display.note(f"the model has only {classes} classes, so --top gives them all.")
+    # On a terminal the rows are the progress, and a counter would run into them.
+    with watched_by((Observer() if sys.stdout.isatty() else display).counted):
+        paths = [path for each in images for path in image_paths(read_source(each), display.note)]
+        tables = predict_paths(predictor, paths, top, skip_unreadable, display.warn)
+        for index, table in enumerate(tables):
+            typer.echo(to_csv(table, header=index == 0), nl=False)

@@ -66,7 +66,7 @@ class _Messages(Observer):
         self._tally_due = time.monotonic() + self._tally_seconds
 
     def note(self, message: str) -> None:
-        self._console.print(f"Note: {message}")
+        self._say(f"Note: {message}")
 
     def counted(self, tally: Tally) -> None:
         if not tally.finished and time.monotonic() >= self._tally_due:
@@ -77,7 +77,10 @@ class _Messages(Observer):
         self._console.print(line)
 
     def warn(self, message: str) -> None:
-        self._console.print(f"Warning: {message}", style="yellow")
+        self._say(f"Warning: {message}", "yellow")
+
+    def _say(self, message: str, style: str | None = None) -> None:
+        self._console.print(message, style=style)
 
     def started(self, share: Share, slots: int) -> None:
         self._console.print(_resources(share, slots))
@@ -107,6 +110,11 @@ class _TerminalBar(_Messages):
         super().counted(tally)
         if tally.finished:
             self._show_tally("")
+
+    def _say(self, message: str, style: str | None = None) -> None:
+        if not self._bar.live.is_started:
+            self._show_tally("")
+        super()._say(message, style)
 
     def _show_tally(self, line: str) -> None:
         if self._bar.live.is_started:

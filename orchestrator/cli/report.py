@@ -18,7 +18,7 @@ def report(
     require: Require = None,
     margins: Margins = None,
 ) -> None:
-    """Write OUT/report.html, with its tables and figures in OUT/report."""
+    """Write OUT/report.html, and its tables and figures as files."""
     from orchestrator.results.judgement import judge_output
     from orchestrator.results.reader import Output
     from orchestrator.results.report import write_report

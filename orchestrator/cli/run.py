@@ -26,14 +26,17 @@ def run(
         ),
     ] = None,
     overrides: Overrides = None,
+    retrain: Annotated[
+        list[str] | None, Option(metavar="KEY", help="Make again a model that `clean` removed.")
+    ] = None,
 ) -> None:
     """Run a sweep, or what is left of it."""
     began = time.monotonic()
     try:
         from adaptation.data.downloads import cache_folder
+        from adaptation.process import environment, signal_handlers_kept
         from orchestrator.cli.progress import progress_display
         from orchestrator.driver import run_sweep
-        from orchestrator.execution.process import environment, signal_handlers_kept
         from orchestrator.planning.budget import Budget
         from orchestrator.results.text import paragraph
 
@@ -43,7 +46,9 @@ def run(
         with signal_handlers_kept(), environment(compiled):
             # Job schedulers stop a sweep with SIGTERM.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            finished = run_sweep(file, overrides or (), out, address, progress_display(), limit)
+            finished = run_sweep(
+                file, overrides or (), out, address, progress_display(), limit, retrain or ()
+            )
     except KeyboardInterrupt:
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
         typer.echo(f"\nStopped. Finished steps are kept. To resume, run: {command}", err=True)
@@ -52,5 +57,7 @@ def run(
     typer.echo(finished.summary)
     if finished.untried:
         typer.echo(f"{paragraph(finished.untried)}\n")
+    place = shlex.quote(str(location))
+    typer.echo(f"Next:\n  adaptsweep mistakes {place}\n  adaptsweep export {place} --to model")
     typer.echo(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
     raise typer.Exit(1 if finished.failed else 0)

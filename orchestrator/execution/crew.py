@@ -48,9 +48,10 @@ class Crew:
         self.dispatcher, self.share = dispatcher, share
         self._sizes, self._private, self._warn = sizes, private, warn
         self.slots = share.fitting(sizes())
-        graph, records = dispatcher.schedule.graph, dispatcher.schedule.records
+        graph = dispatcher.schedule.graph
+        states = list(map(dispatcher.schedule.status, graph.steps | graph.guesses))
         # A machine of our own starts all its workers at once, and keeps them.
-        self._fewest = len((graph.steps | graph.guesses).keys() - records.keys()) if private else 0
+        self._fewest = states.count("pending") if private else 0
         self._turns: dict[str, Turn] = {}
         self._free = False
         self._failed_starts = self._deaths = 0

@@ -11,6 +11,7 @@ from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.pace import Pace
 from orchestrator.planning.schedule import Schedule
+from orchestrator.planning.steps import measurements_of
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.worker.faults import Kind
@@ -52,8 +53,8 @@ class Dispatcher:
             record = self.store.record(key)
         except OSError as error:
             record, end = None, TrialEnd("error", f"Its record cannot be read: {error}")
-        if record:
-            self.schedule.finish(record)
+        if record and not record.removed:
+            self._finish(record)
             return
         kind, detail, node = end
         if kind == "paused":
@@ -75,6 +76,16 @@ class Dispatcher:
         with suppress(OSError):  # The store itself may be what failed.
             self.store.put(record)
         self.schedule.finish(record)
+
+    def _finish(self, record: Record) -> None:
+        """A removed model that comes out otherwise, as on other hardware, is measured again."""
+        removed = self.schedule.records.get(record.key)
+        self.schedule.finish(record)
+        if removed and removed.files != record.files:
+            stale = measurements_of(record.key, self.schedule.graph.steps.values())
+            for key in stale:
+                self.store.void(key)
+            self.schedule.revise(dict.fromkeys(stale))
 
     def _repair(self, key: str) -> None:
         step = self.schedule.graph.steps.get(key)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,26 +9,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from adaptation.data.catalogue import CATALOGUE
-from adaptation.data.classes import (
-    apply_class_map,
-    class_names,
-    fold,
-    match_classes,
-    merged_spellings,
-    require_labels,
-)
-from adaptation.data.datasets import DatasetImages
-from adaptation.data.files import list_frame, list_path
-from adaptation.data.fingerprints import require_readable
 from adaptation.data.listing import Listing
 from adaptation.data.splits import Draws
 from adaptation.data.spool import Spool
-from adaptation.errors import InputError, located, some
+from adaptation.errors import InputError, located
 from adaptation.settings import Fit
 from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
-from orchestrator.spec.data import Data, Source
+from orchestrator.inputs.sources import SourceReader
+from orchestrator.spec.data import Data
 
 
 @dataclass(frozen=True)
@@ -102,12 +90,12 @@ def take_survey(
     data: Data, image_size: int, spool: Spool | None = None, old_rules: bool = False
 ) -> Survey:
     draws = Draws(data.seed, old_rules)
-    reader = _Reader(data, draws, spool)
+    reader = SourceReader(Path(data.root), draws, spool, data.in_memory)
     sources = {p: source for p, source in data.sources.items() if source.dataset not in SYNTHETIC}
     read: dict[str, tuple[Listing, int]] = {}
     for place, source in sources.items():
         with reader.noting(place):
-            read[place] = reader.read(place, source)
+            read[place] = reader.read(place, source, not place.startswith("data.anomalies"))
     if reader.faults:
         raise InputError("\n".join(reader.faults))
 
@@ -136,89 +124,3 @@ def take_survey(
             anomalies.append(part(source.title, listing.relabelled(""), dropped, ()))
     survey = Survey(parts[0], parts[1], parts[2], ood, anomalies, reader.notes, reader.doubts)
     return survey.sized(image_size, data.stored_size)
-
-
-def default_split(dataset: str, place: str) -> str:
-    splits = CATALOGUE[dataset].splits
-    wanted = "train" if place == "data.train" else "test"
-    return wanted if wanted in splits else splits[0]
-
-
-class _Reader:
-    """Reads sources one by one, training set first, and gathers their faults."""
-
-    def __init__(self, data: Data, draws: Draws, spool: Spool | None) -> None:
-        self.data, self.draws, self.spool = data, draws, spool
-        self.notes: list[str] = []
-        self.doubts: list[str] = []
-        self.classes: tuple[str, ...] = ()
-        self.faults: list[str] = []
-
-    @contextmanager
-    def noting(self, place: str) -> Iterator[None]:
-        try:
-            yield
-        except (InputError, OSError) as error:
-            self.faults.append(f"{place}: {error}")
-
-    def read(self, place: str, source: Source) -> tuple[Listing, int]:
-        """The source's images, and how many its class map dropped."""
-        listing = self._list(place, source)
-        found, labelled = len(listing), not place.startswith("data.anomalies")
-        listing = apply_class_map(listing, source.class_map)
-        if source.dataset and labelled and self.classes:
-            listing = apply_class_map(listing, self._aliases(source.dataset, listing))
-        self.notes += [f"{place}: {note}" for note in listing.notes]
-        self.doubts += [f"{place}: {doubt}" for doubt in listing.doubts]
-        # Under a limit, most images may never be stored.
-        listing = listing.fingerprinted(None if source.limit else self.spool)
-        dropped = found - len(listing)
-        with self.noting(place):
-            require_readable(listing.table.image, listing.table.fault)
-        if place == "data.train":
-            require_labels(listing)
-            if merged := merged_spellings(listing.table.label):
-                self.notes.append(f"{place}: read as one class each: {some(merged)}.")
-            listing = match_classes(listing, class_names(listing.table.label))
-            listing = self._drawn(place, listing, source.limit)
-            self.classes = class_names(listing.table.label)
-            if len(self.classes) < 2:
-                raise InputError(
-                    f'there is only one class, "{self.classes[0]}". '
-                    "Point at the folder that holds the class folders."
-                )
-            return listing, dropped
-        if labelled and len(self.classes) > 1:
-            listing = match_classes(listing, self.classes)
-        return self._drawn(place, listing, source.limit), dropped
-
-    def _drawn(self, place: str, listing: Listing, limit: int | None) -> Listing:
-        listing = self.draws.join_copies(self.draws.subset(listing, limit))
-        grouped = listing.table.query("group != ''").drop_duplicates("group")
-        if len(joined := grouped.group[grouped.unit.duplicated(keep=False)]):
-            self.notes.append(
-                f"{place}: groups that hold copies of one image count as one group: "
-                f"{some(sorted(joined))}."
-            )
-        return listing
-
-    def _list(self, place: str, source: Source) -> Listing:
-        if source.dataset:
-            split = source.split or default_split(source.dataset, place)
-            return CATALOGUE[source.dataset].listing(split)
-        root = Path(self.data.root)
-        if place not in self.data.in_memory:
-            return list_path(self.data.locate(source.path or ""), source, root, source.class_map)
-        content = self.data.in_memory[place]
-        if isinstance(content, pd.DataFrame):
-            return list_frame(content, source, root, source.class_map)
-        if source.split or source.exclude or source.table_keys:
-            raise InputError(
-                "a dataset object has no splits, columns or files. Give the part that you want."
-            )
-        images = DatasetImages(content)
-        return Listing.of_pixels(source.title, images, images.labels)
-
-    def _aliases(self, dataset: str, listing: Listing) -> dict[str, str | None]:
-        unmatched = set(listing.table.label) - {fold(name) for name in self.classes}
-        return {old: new for old, new in CATALOGUE[dataset].aliases.items() if old in unmatched}

@@ -25,6 +25,7 @@ from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.cells import halved, has_subgroups, thin_fit
 from orchestrator.inputs.image_sets import Part, Survey, take_survey
+from orchestrator.planning.decisions import Records
 from orchestrator.planning.runs import Inputs
 from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
 from orchestrator.spec.sweep import Sweep
@@ -83,6 +84,10 @@ class Ingest:
         with Attempt(store, step) as attempt:
             self._writers[step.key](attempt)
             return attempt.commit(status="complete")
+
+    def write_missing(self, records: Records, store: Store) -> dict[str, Record]:
+        held = {key for key, record in records.items() if not record.removed}
+        return {key: self.write(step, store) for key, step in self.steps.items() if key not in held}
 
     def _inputs(self, pretrained: Pretrained) -> Inputs:
         """They are what they would be if this backbone were swept alone."""

@@ -9,6 +9,7 @@ from adaptation.methods import METHODS
 from adaptation.methods.method import Choice, Setup
 from adaptation.methods.model_step import Model
 from adaptation.methods.protocols import Protocol, Stage, base_order
+from adaptation.settings import DISTANCES
 from adaptation.steps import Features, Halves, Images, ImageSet, Network, Subgroups, Weights
 from evaluation.analysis.entrants import entrant_name
 from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
@@ -18,6 +19,7 @@ from orchestrator.planning.steps import (
     Depth,
     Latency,
     Preview,
+    Reference,
     Score,
     Scored,
     Suite,
@@ -91,6 +93,16 @@ class Run:
     @property
     def model(self) -> Model:
         return self.score.model
+
+    @property
+    def reference(self) -> Reference | None:
+        """That which its anomaly score goes by, if any."""
+        return self.score.reference if self.score.anomaly.score in DISTANCES else None
+
+    @property
+    def exported(self) -> tuple[Step, ...]:
+        """The steps whose files make up its exported model."""
+        return tuple(filter(None, (self.model, *self.model.restored_from, self.reference)))
 
     @property
     def ends(self) -> tuple[Step, ...]:

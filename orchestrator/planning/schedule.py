@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from adaptation.keys import Step
 from orchestrator.planning.decisions import usable
@@ -13,13 +13,17 @@ from orchestrator.store.records import Record
 
 
 class Schedule:
-    """Hands out steps whose inputs are done, and rebuilds the graph when a decision is due."""
+    """Hands out steps whose inputs are done, and rebuilds the graph when a decision is due.
+
+    A step whose files were removed is done, until another needs them or it is asked for.
+    """
 
     def __init__(
         self, build: Callable[[Mapping[str, Record]], Graph], records: Mapping[str, Record]
     ) -> None:
         self._build, self.records = build, dict(records)
         self.running: set[str] = set()
+        self._asked: set[str] = set()
         self._rebuild()
 
     @property
@@ -45,6 +49,9 @@ class Schedule:
     def finish(self, record: Record) -> None:
         key = record.key
         self.running.discard(key)
+        if self.is_removed(key):
+            self.revise({key: record})
+            return
         self.records[key] = record
         for dependant in self._dependants[key]:
             self._offer(dependant)
@@ -62,12 +69,20 @@ class Schedule:
         self.records = {key: record for key, record in revised.items() if record}
         self._rebuild()
 
+    def ask_for(self, keys: Iterable[str]) -> None:
+        """Have these steps done again, if their files were removed."""
+        self._asked.update(keys)
+        self._rebuild()
+
+    def is_removed(self, key: str) -> bool:
+        return key in self.records and self.records[key].removed
+
     def warnings(self) -> list[str]:
         """What the decisions so far have to say."""
         return list(filter(None, (each.warning(self.records) for each in self.graph.decided)))
 
     def status(self, key: str) -> str:
-        if key in self.records:
+        if key in self.records and key not in self._wanted:
             return self.records[key].status
         if key in self._blocked:
             return "blocked"
@@ -88,10 +103,40 @@ class Schedule:
         sound = self.run_status(run) not in ("failed", "diverged")
         return sound and bool(run.measured(self.records))
 
+    def hollow_scores(self) -> set[str]:
+        """Those that have outlived a part that the tables or an export read."""
+        records, hollow = self.records, set()
+        for run in self.graph.runs:
+            gone = self.is_removed(run.model.key) and run.model.key not in self._wanted
+            reference = [run.reference] if run.reference and not gone else []
+            for score in (run.preview, run.score):
+                record = records.get(score.key)
+                # Release 0.1.0's have no parts, and hold their own predictions.
+                if (
+                    record
+                    and record.status == "complete"
+                    and "predictions.parquet" not in record.files
+                ):
+                    parts = *score.predictions, *reference
+                    hollow |= {score.key for part in parts if part.key not in records}
+        return hollow
+
     def _offer(self, key: str) -> None:
-        inputs = self.graph.steps[key].inputs
-        if self.status(key) == "pending" and all(usable(self.records, step.key) for step in inputs):
+        step, records = self.graph.steps[key], self.records
+        if self.status(key) != "pending" or not all(usable(records, s.key) for s in step.inputs):
+            return
+        removed = {needed.key for needed in step.inputs if records[needed.key].removed}
+        # Once its parts are done, a step has no more use for a model.
+        if not removed or (step.parts and all(part.key in records for part in step.parts)):
             insort(self._ready, (self._order[key], key))
+            return
+        for needed in removed:
+            self._want(needed)
+
+    def _want(self, key: str) -> None:
+        if key not in self._wanted:
+            self._wanted.add(key)
+            self._offer(key)
 
     def _block(self, key: str) -> None:
         for dependant in self._dependants[key]:
@@ -108,10 +153,13 @@ class Schedule:
         self._order = self._priorities()
         self._blocked: set[str] = set()
         self._ready: list[tuple[tuple[float, ...], str]] = []
+        self._wanted: set[str] = set()
         for key in self.graph.steps:
             if self.status(key) == "failed":
                 self._block(key)
             self._offer(key)
+            if key in self._asked and self.is_removed(key):
+                self._want(key)
 
     def _priorities(self) -> dict[str, tuple[float, ...]]:
         """A step is as pressing as the first goal that needs it.

@@ -1,5 +1,6 @@
 """The steps that measure models, and those that make the sets to measure them on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
@@ -207,7 +208,7 @@ class Score(Step):
         if model.changes_backbone:
             return Reference(model) if needed else None
         compared = any(scored.suite in ("ood", "anomaly") for scored in self.sets)
-        return Reference(Features(model.network, model.train)) if needed or compared else None
+        return Reference(model.pretrained_features) if needed or compared else None
 
     @cached_property
     def calibration(self) -> Calibrate:
@@ -289,3 +290,13 @@ class Depth(Step):
     @property
     def through(self) -> Weights:
         return self.model.network.weights
+
+
+def measurements_of(model_key: str, steps: Iterable[Step]) -> set[str]:
+    """The keys of those steps, and of their parts, that measure a model."""
+    everything = (each for step in steps for each in (step, *step.parts))
+    return {
+        step.key
+        for step in everything
+        if not isinstance(step, Model) and any(needed.key == model_key for needed in step.inputs)
+    }

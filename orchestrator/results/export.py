@@ -1,27 +1,40 @@
-"""Exporting one run's model. A named run is found from the store alone, so at any moment."""
+"""Exporting one run's model, with its card and perhaps as ONNX."""
 
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 
-from adaptation.errors import InputError, suggest
-from adaptation.methods.protocols import Protocol
-from adaptation.models.exported import FILES, Card, save_model
-from adaptation.settings import DISTANCES
-from evaluation.analysis.entrants import entrant_name
-from evaluation.analysis.false_alarms import ALL_SETS, alarm_warnings, flagged_shares
+from adaptation.errors import InputError
+from adaptation.models.card import Card, Estimate
+from adaptation.models.checkpoints import stated_licence
+from adaptation.models.exported import FILES, read_model, save_model
+from adaptation.models.onnx_file import require_onnx, write_onnx
+from evaluation.analysis.false_alarms import alarm_warnings
+from evaluation.assessment import assess, estimates
 from evaluation.metrics import METRICS
-from evaluation.wording import joined
 from orchestrator.planning.runs import Run
-from orchestrator.planning.schedule import Schedule
-from orchestrator.results.judgement import judge_tables
+from orchestrator.results.model_card import ONNX_FILE, model_card
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import Plan, read_plan
-from orchestrator.store.store import Damaged, Warn
-from orchestrator.worker.workspace import Workspace
+from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.store.store import Warn
+
+_CARD_FILE = "model-card.md"
+_CHECKED_IMAGES = 32
+_CPU = torch.device("cpu")
+
+
+class Exported(NamedTuple):
+    """The run's `name`, the `files` that were written, and how the ONNX file was `checked`."""
+
+    name: str
+    files: list[str]
+    checked: str
 
 
 def export_run(
@@ -30,34 +43,49 @@ def export_run(
     backbone: str | None,
     seed: int | None,
     folder: Path,
+    onnx: bool = False,
     warn: Warn = warnings.warn,
-) -> str:
-    """Without a protocol it takes the recommended one. Returns the name of the run."""
-    store, records = output.store, output.store.records()
-    plan = read_plan(store, records)
-    labels = [entry.title for entry in plan.sweep.backbones]
-    if backbone is not None and backbone not in labels:
-        raise InputError(f'this sweep has no backbone "{backbone}". {suggest(backbone, labels)}')
-    if protocol is None:
-        protocol, backbone = _recommended(output, backbone)
-    run = _find_run(plan.schedule(records), Protocol.parse(protocol), backbone, seed)
-    if folder.is_file() or any((folder / name).exists() for name in FILES):
+) -> Exported:
+    """Without a protocol it takes the recommended one. If it fails, it leaves no file."""
+    if onnx:
+        require_onnx()
+    sweep = StoredSweep(output)
+    run = sweep.find_run(protocol, backbone, seed)
+    if folder.is_file() or any(
+        (folder / name).exists() for name in (*FILES, _CARD_FILE, ONNX_FILE)
+    ):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
-    scored = records[run.measured(records)[0].key]
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            space = Workspace(store, Path(scratch), torch.device("cpu"))
-            model, distances = run.model.whole(space), None
-            if run.score.reference and run.score.anomaly.score in DISTANCES:
-                distances = space.distances(run.score.reference)
-        details = store.table(scored, "details")
-    except Damaged as damaged:
-        if damaged.key in records:
-            store.void(damaged.key)
-        raise InputError(f"{damaged.key} is damaged. Run the sweep again to remake it.") from None
+    sweep.require_kept(run.model, f"the model of {sweep.name(run)}")
+    with sweep.workspace(_CPU) as space:
+        model = run.model.whole(space)
+        distances = space.distances(run.reference) if run.reference else None
+        card, alarms = _card(sweep, run), _alarm_warnings(sweep, run)
+        if onnx:
+            pixels = np.array(space.array(run.score.sets[1].images, "images")[:_CHECKED_IMAGES])
+    with tempfile.TemporaryDirectory() as temporary:
+        draft, checked = Path(temporary), ""
+        card = save_model(model, card, draft, distances)
+        if onnx:
+            gap = write_onnx(read_model(draft, _CPU, exact=True), draft / ONNX_FILE, pixels)
+            checked = (
+                f"On {len(pixels)} test images, onnxruntime gives torch's labels, and its "
+                f"probabilities within {gap:.1e}."
+            )
+        text = model_card(card, sweep, run, alarms, checked)
+        (draft / _CARD_FILE).write_text(text, encoding="utf-8")
+        files = sorted(file.name for file in draft.iterdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            shutil.move(draft / name, folder / name)
+    for warning in alarms:
+        warn(warning)
+    return Exported(sweep.name(run), files, checked)
+
+
+def _card(sweep: StoredSweep, run: Run) -> Card:
     network, train = run.model.network, run.model.train
-    calibration, metrics = scored.result, run.metrics(records)
-    card = Card(
+    calibration, metrics = sweep.score(run).result, run.metrics(sweep.records)
+    return Card(
         protocol=str(run.protocol),
         seed=run.seed,
         classes=list(train.classes),
@@ -69,51 +97,26 @@ def export_run(
         metrics={name: metrics[name] for name in METRICS if name in metrics},
         backbone=network.weights.backbone,
         backbone_label=run.backbone,
-        fit=plan.sweep.data.fit,
+        fit=sweep.plan.sweep.data.fit,
         anomaly_score=run.score.anomaly.score,
+        estimates=_estimates(sweep, run),
+        licence=stated_licence(sweep.entry(run)),
     )
-    save_model(model, card, folder, distances)
-    name = entrant_name(run.protocol, run.backbone, len(labels) > 1)
-    for warning in alarm_warnings({name: _flagged(plan, details, card)}):
-        warn(warning)
-    return f"{name}, seed {run.seed}"
 
 
-def _flagged(plan: Plan, details: pd.DataFrame, card: Card) -> dict[str, float]:
-    """The share of each OOD set that a run flags, from the details in its score's record."""
-    names = [name for _, name, _ in plan.inputs[0].sets]
-    rows = flagged_shares(details, card.anomaly_score)
-    by_set = {names[place]: share for place, share in zip(rows.dataset, rows.value, strict=True)}
-    return by_set or {ALL_SETS: card.metrics.get("ood_false_alarms", 0)}
+def _estimates(sweep: StoredSweep, run: Run) -> dict[str, Estimate]:
+    records, predictions = sweep.records, sweep.predictions
+    test, *anomalies = (predictions.stored(run, each) for each in predictions.sets("id", "anomaly"))
+    moves = [
+        sweep.store.table(records[step.key], "contributions") for step in run.measured(records)
+    ]
+    own = estimates(run.metrics(records), pd.concat(moves))
+    return assess(test, anomalies, sweep.alarm(run)) | own
 
 
-def _recommended(output: Output, backbone: str | None) -> tuple[str, str | None]:
-    """The protocol and the backbone: of all entrants, or of those on one backbone."""
-    results, contributions = output.table("results"), output.table("contributions")
-    if backbone is not None:
-        results = results[results.backbone == backbone]
-        contributions = contributions[contributions.backbone == backbone]
-    details = output.table("details")
-    advice = judge_tables(output.setup, results, contributions, details).recommendation
-    if advice.protocol is None:
-        raise InputError(f"there is no recommendation to export. {advice.text}")
-    return advice.protocol, advice.backbone
-
-
-def _find_run(
-    schedule: Schedule, protocol: Protocol, backbone: str | None, seed: int | None
-) -> Run:
-    """The lowest seed that is complete, or else that has been scored on the clean images."""
-    everything = [run for run in schedule.graph.runs if backbone in (None, run.backbone)]
-    runs = sorted((run for run in everything if run.protocol == protocol), key=lambda r: r.seed)
-    if not runs:
-        known = dict.fromkeys(str(run.protocol) for run in everything)
-        raise InputError(f"this sweep has no {protocol}. {suggest(str(protocol), known)}")
-    wanted = [run for run in runs if seed in (None, run.seed) and schedule.has_figures(run)]
-    if len(owners := list(dict.fromkeys(run.backbone for run in wanted))) > 1:
-        raise InputError(f"{protocol} was run on {joined(owners)}. Choose one with --backbone.")
-    if wanted:
-        return min(wanted, key=lambda run: schedule.run_status(run) != "complete")
-    states = dict.fromkeys(f"seed {run.seed} is {schedule.run_status(run)}" for run in runs)
-    which = "" if seed is None else f" with seed {seed}"
-    raise InputError(f"{protocol} has no complete run{which}: {', '.join(states)}.")
+def _alarm_warnings(sweep: StoredSweep, run: Run) -> list[str]:
+    alarm, predictions = sweep.alarm(run), sweep.predictions
+    shares = {
+        s.name: alarm.flags(predictions.stored(run, s)).mean() for s in predictions.sets("ood")
+    }
+    return alarm_warnings({sweep.entrant(run): shares})

@@ -4,12 +4,19 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
+
+from adaptation.errors import InputError
 from evaluation.analysis.plain_tables import PAPER, PAPER_CAVEATS, read_results
 from evaluation.analysis.recommendation import Judgement
+from evaluation.report.confusion import count_confusions
 from evaluation.report.page import Findings, build_report
 from orchestrator.results.reader import Output
+from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.store.store import Damaged
 
 _REPORT_FILES = "store/report.json"
+_NO_CONFUSIONS = "There is no confusion matrix, as the store is not whole. Run the sweep again."
 
 
 def write_report(output: Output, judgement: Judgement, compare: str | None = None) -> None:
@@ -18,9 +25,22 @@ def write_report(output: Output, judgement: Judgement, compare: str | None = Non
     if compare:
         published = read_results(PAPER if compare == "paper" else Path(compare), notes.append)
     tables = {name: output.table(name) for name in ("details", "reliability", "search", "history")}
-    made = build_report(Findings(judgement, **tables, setup=output.setup), published, notes)
+    setup = output.setup
+    try:
+        tables["confusions"] = _confusions(StoredSweep(output), judgement.winner)
+    except (InputError, Damaged):  # The rest of the report needs only the tables.
+        setup = setup | {"warnings": [*setup["warnings"], _NO_CONFUSIONS]}
+    made = build_report(Findings(judgement, **tables, setup=setup), published, notes)
     with suppress(FileNotFoundError, ValueError):  # What the user put beside these files stays.
         for stale in set(json.loads(output.location.read(_REPORT_FILES))) - set(made):
             output.location.remove(stale)
     for name, content in {_REPORT_FILES: json.dumps(list(made)).encode(), **made}.items():
         output.location.write(name, content)
+
+
+def _confusions(sweep: StoredSweep, entrant: str | None) -> pd.DataFrame:
+    if not (runs := sweep.scored_runs(entrant)):
+        return pd.DataFrame()
+    predictions, (test,) = sweep.predictions, sweep.predictions.sets("id")
+    stored = pd.concat([predictions.stored(run, test) for run in runs])
+    return count_confusions(predictions.named(stored), len(runs))

@@ -58,13 +58,16 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         "reliability": _RUN
         | {"suite": _TEXT, "scaled": _FLAG, "bin": _INTEGER}
         | {"confidence": _NUMBER, "accuracy": _NUMBER, "n": _INTEGER},
+        "predictions": {"backbone": _TEXT, **_RUN}
+        | _columns(_TEXT, "dataset path label prediction")
+        | {"confidence": _NUMBER},
     }
     for name in ("details", "search", "summary", "contributions", "reliability"):
         tables[name] = tables[name] | {"backbone": _TEXT}
     return tables
 
 
-def to_parquet(name: str, table: pd.DataFrame) -> bytes:
+def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
     """The table under its declared schema. A column that it lacks is null."""
     arrays = {
         column: pa.array(table[column], kind, from_pandas=True)
@@ -72,5 +75,9 @@ def to_parquet(name: str, table: pd.DataFrame) -> bytes:
         else pa.nulls(len(table), kind)
         for column, kind in schemas()[name].items()
     }
-    pq.write_table(pa.table(arrays), buffer := pa.BufferOutputStream())
+    return pa.table(arrays)
+
+
+def to_parquet(name: str, table: pd.DataFrame) -> bytes:
+    pq.write_table(to_arrow(name, table), buffer := pa.BufferOutputStream())
     return buffer.getvalue().to_pybytes()

@@ -16,6 +16,7 @@ from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
 from orchestrator.results.schemas import schemas, to_parquet
 from orchestrator.results.stored_plan import Plan
+from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
 
@@ -135,9 +136,10 @@ class Tables:
 
     def _own(self, name: str, run: Run, score: Step) -> pd.DataFrame:
         """One of a score's tables, with the run's columns. Each is read from the store once."""
-        if (score.key, name) not in self._read:
-            self._read[score.key, name] = self.store.table(self.schedule.records[score.key], name)
-        table = self._read[score.key, name]
+        record = self.schedule.records[score.key]
+        if (record.folder, name) not in self._read:
+            self._read[record.folder, name] = self.store.table(record, name)
+        table = self._read[record.folder, name]
         return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
     def _details(self, run: Run, step: Step) -> pd.DataFrame:
@@ -151,24 +153,22 @@ class Tables:
 
     def _contributions(self, scored: list[tuple[Run, tuple[Step, ...]]]) -> pd.DataFrame:
         """Averaged over seeds, as all seeds are scored on the same images."""
-        records = self.schedule.records
-        keys_of: dict[tuple[str, str], tuple[str, ...]] = defaultdict(tuple)
+        records: dict[tuple[str, str], list[Record]] = defaultdict(list)
         for run, steps in scored:
-            keys_of[run.backbone, str(run.protocol)] += tuple(step.key for step in steps)
+            records[run.backbone, str(run.protocol)] += (
+                self.schedule.records[s.key] for s in steps
+            )
 
-        def mean(keys: tuple[str, ...]) -> pd.DataFrame:
-            if keys in self._means:
-                return self._means[keys]
-            each = pd.concat(self.store.table(records[key], "contributions") for key in keys)
-            return each.groupby(["metric", "unit"], as_index=False).mean()
+        known, self._means, tables = self._means, {}, []
+        for (backbone, protocol), own in records.items():
+            folders = tuple(record.folder for record in own)
+            self._means[folders] = mean = known[folders] if folders in known else self._mean(own)
+            tables.append(mean.assign(backbone=backbone, protocol=protocol))
+        return _joined(tables)
 
-        self._means = {keys: mean(keys) for keys in keys_of.values()}
-        return _joined(
-            [
-                self._means[keys].assign(backbone=backbone, protocol=protocol)
-                for (backbone, protocol), keys in keys_of.items()
-            ]
-        )
+    def _mean(self, records: list[Record]) -> pd.DataFrame:
+        each = pd.concat(self.store.table(record, "contributions") for record in records)
+        return each.groupby(["metric", "unit"], as_index=False).mean()
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def _rescored(store: Store, record: Record) -> Record:
     from evaluation.anomaly_scoring import Alarm
     from evaluation.scoring import score
 
-    alarm = Alarm("msp", {"msp": -record.result["anomaly_threshold"]})
+    alarm = Alarm.of("msp", record.result["anomaly_threshold"])
     scores = score(store.table(record, "predictions"), alarm)
     with Amendment(store, record) as amendment:
         amendment.write_table("contributions", scores.contributions)

@@ -97,6 +97,10 @@ class Corruptions(Settings):
         return self
 
 
+def locate(root: Path, path: str) -> Path:
+    return root / Path(path).expanduser()
+
+
 class Data(Settings):
     root: str = "."
     train: Source
@@ -137,4 +141,4 @@ class Data(Settings):
         return self._in_memory
 
     def locate(self, path: str) -> Path:
-        return Path(self.root) / Path(path).expanduser()
+        return locate(Path(self.root), path)

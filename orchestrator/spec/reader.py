@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from adaptation.errors import InputError, located, redact
 from adaptation.models.backbones import LOCAL
 from orchestrator.spec.backbones import Entry
+from orchestrator.spec.data import Source
 from orchestrator.spec.mapping import from_python
 from orchestrator.spec.sweep import Sweep
 
@@ -30,6 +31,16 @@ def read_sweep(given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -
     sweep = _anchored(_checked(values, overrides), Path.cwd())
     sweep.data.in_memory.update(in_memory)
     return sweep
+
+
+def read_source(argument: str) -> Source:
+    """A path, or a source as a sweep file would have it, such as {path: a.csv, split: test}."""
+    inline = argument.startswith("{") and not os.path.lexists(argument)
+    with located(argument):
+        try:
+            return Source.model_validate(_parse(argument) if inline else argument)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0])) from None
 
 
 def _read_file(path: Path) -> dict[str, Any]:

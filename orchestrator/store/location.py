@@ -3,7 +3,7 @@
 import math
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -75,12 +75,12 @@ class Location:
         with self._fs.open_output_stream(self._path(name), compression=None) as stream:
             yield stream
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes | Iterable[bytes]) -> None:
         """Replace a file atomically: by renaming on a disk, and by one put in an object store."""
         draft = f"{name}.{uuid.uuid4().hex}.draft" if self.folder else name
         try:
             with self.writing(draft) as stream:
-                stream.write(content)
+                stream.writelines([content] if isinstance(content, bytes) else content)
             if self.folder:
                 self._fs.move(self._path(draft), self._path(name))
         finally:
@@ -91,8 +91,12 @@ class Location:
         if self.folder:
             (self.folder / to).parent.mkdir(parents=True, exist_ok=True)
         self._delete(lambda path: self._fs.move(path, self._path(to)), name)
+        self.prune(name)
+
+    def prune(self, name: str) -> None:
+        """As in an object store, a folder goes with its last file, which `name` may have been."""
         if self.folder:
-            with suppress(OSError):  # As in an object store, a folder goes with its last file.
+            with suppress(OSError):
                 (self.folder / name).parent.rmdir()
 
     def remove(self, name: str) -> None:

@@ -13,13 +13,17 @@ class File(NamedTuple):
 
 
 class Record(BaseModel):
-    """`step` is the step's description. Records of release 0.1.0 have none."""
+    """`step` is the step's description. Records of release 0.1.0 have none.
+
+    If its files were `removed`, it still stands for its result, and `files` says what they were.
+    """
 
     key: str
     step: dict[str, Any] | None = None
     status: Literal["complete", "diverged", "failed"]
     folder: str = ""
     files: dict[str, File] = {}
+    removed: bool = False
     result: dict[str, Any] = {}
     error: str | None = None
     seconds: float | None = None

@@ -12,7 +12,7 @@ import hashlib
 import io
 import json
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -98,6 +98,10 @@ class Store:
         with ThreadPoolExecutor(1 if self.location.folder else 16) as pool:
             return {record.key: record for record in pool.map(self.record, self._keys()) if record}
 
+    def not_understood(self, records: Collection[str]) -> list[str]:
+        """The keys of the record files that are not among the `records`, and cannot be read."""
+        return [key for key in self._keys() if key not in records and not self.record(key)]
+
     def _keys(self) -> list[str]:
         names = self.location.files("store/records")
         return [name.removesuffix(".json") for name in names if name.endswith(".json")]
@@ -132,11 +136,13 @@ class Store:
         record are hashed here.
         """
         records = self.records()
-        if unread := [key for key in self._keys() if key not in records and not self.record(key)]:
+        if unread := self.not_understood(records):
             self._set_aside(unread)
         files, stamps = self.location.files("store/steps"), self.location.files("store/records")
 
         def stands(record: Record) -> bool:
+            if record.removed:
+                return True
             written = stamps[f"{record.key}.json"].mtime_ns
             for name, expected in record.files.items():
                 found = files.get(f"{record.folder}/{name}")

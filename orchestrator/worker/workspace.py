@@ -1,6 +1,7 @@
 """A worker's view of the store: verified inputs as arrays, tensors and models."""
 
 import uuid
+from copy import deepcopy
 from pathlib import Path
 from typing import cast
 
@@ -93,6 +94,12 @@ class Workspace:
             encoder.body.load_state_dict(self._tensors(weights, "backbone.safetensors"))
             self._encoders[weights.key, precision] = encoder.to(self.device)
         return self._encoders[weights.key, precision]
+
+    def blank_encoder(self, network: Network) -> Encoder:
+        """Copying one is quicker than building one."""
+        if held := self._encoders.get((network.weights.key, network.precision)):
+            return deepcopy(held)
+        return Encoder(network.weights.backbone, network.precision).to(self.device)
 
     def load(self, step: Model, into: nn.Module) -> None:
         into.load_state_dict(self._tensors(step, model_file(step)))

@@ -76,6 +76,7 @@ def test_bad_input_raises_input_error_and_writes_nothing(call, message, tmp_path
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_notebook_goes_from_a_dataframe_to_a_recommendation_and_a_plot(data, tmp_path):
     write_classes(tmp_path / "photos", ["a", "b", "c"], 20)
     sweep = tiny_sweep(data, data={"ood": ["shift"]}, lp={"lr": [0.003, 0.03]})

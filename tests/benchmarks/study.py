@@ -69,7 +69,7 @@ sweeps = [(table(Path(out), "results"), table(Path(out), "contributions")) for o
 for *forms, added, metrics, wins in CLAIMS:
     for metric in metrics:
         theirs = difference(paper, None, forms, added, metric)
-        cells = [" - ".join(forms).replace("{}", "aug"), metric]
+        cells = [" \N{MINUS SIGN} ".join(forms).replace("{}", "aug"), metric]
         cells.append(f"{theirs[0]:+.3f}" if theirs else "")
         for sweep in sweeps:
             if ours := difference(*sweep, forms, added, metric):

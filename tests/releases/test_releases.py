@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import adaptsweep
 from adaptation import load_model
 from evaluation.metrics import METRICS
 from orchestrator.results.reader import Output
@@ -39,6 +40,7 @@ def test_every_step_has_the_key_that_it_was_stored_under(release):
     assert sorted(schedule.graph.steps) == (HERE / f"{release.name}.keys").read_text().split()
 
 
+@pytest.mark.slow
 def test_it_keeps_its_draws_and_its_format_where_a_new_output_draws_anew(release):
     file, out, before = release / "sweep.yaml", release / "out", table(release / "out", "splits")
     note = cli("run", file, "--out", out).stderr
@@ -67,6 +69,7 @@ def test_running_again_does_no_step_and_writes_the_same_tables(release):
         pd.testing.assert_frame_equal(found[list(expected)], expected, **exactly)
 
 
+@pytest.mark.slow
 def test_running_again_adds_balanced_accuracy_from_the_stored_predictions(release):
     out, balanced = release / "out", ("--objectives", "balanced_accuracy")
     assert "Run its sweep again" in cli("pareto", out, *balanced).stderr
@@ -80,6 +83,7 @@ def test_running_again_adds_balanced_accuracy_from_the_stored_predictions(releas
     assert "\nUse " in cli("pareto", out, *balanced).stdout
 
 
+@pytest.mark.slow
 def test_a_cost_that_becomes_an_aim_is_all_that_is_measured(release):
     file, out, aims = release / "sweep.yaml", release / "out", ["require=[latency_ms<1000]"]
     assert "among its objectives" in cli("pareto", out, "--require", "latency_ms<9").stderr
@@ -89,6 +93,7 @@ def test_a_cost_that_becomes_an_aim_is_all_that_is_measured(release):
     assert " ms for an image" in " ".join(cli("pareto", out).stdout.split())
 
 
+@pytest.mark.slow
 def test_a_second_backbone_trains_nothing_of_the_first_again(release):
     file, out = release / "sweep.yaml", release / "out"
     first, before = yaml.safe_load(file.read_bytes())["backbone"], table(out, "results")
@@ -99,6 +104,7 @@ def test_a_second_backbone_trains_nothing_of_the_first_again(release):
     assert table(out, "results").evaluation_key[0] == before.evaluation_key[0]
 
 
+@pytest.mark.slow
 def test_a_search_by_balanced_accuracy_trains_no_stored_candidate_again(release):
     changes = "search.metric=balanced_accuracy", "grid={protocols: [LP, FT], seeds: [0]}"
     done = run_here(release / "sweep.yaml", release / "out", changes)
@@ -134,6 +140,7 @@ def test_an_output_that_was_killed_in_its_first_run_can_be_exported(release):
     assert_predicts_as_released(release / "again", release)
 
 
+@pytest.mark.slow
 def test_a_new_anomaly_set_is_all_that_goes_through_the_stored_models(release):
     file, out = release / "sweep.yaml", release / "out"
     results, details = table(out, "results"), table(out, "details")
@@ -148,6 +155,7 @@ def test_a_new_anomaly_set_is_all_that_goes_through_the_stored_models(release):
     pd.testing.assert_frame_equal(kept[list(details)], details, check_exact=True)
 
 
+@pytest.mark.slow
 def test_without_one_of_its_ood_sets_a_runs_distortion_is_that_of_the_other(release):
     file, out = release / "sweep.yaml", release / "out"
     both = table(out, "results").query("protocol in ['FT', 'LP+FT'] and seed == 0").cka_ood
@@ -159,6 +167,7 @@ def test_without_one_of_its_ood_sets_a_runs_distortion_is_that_of_the_other(rele
     assert list((alone["shift"] + alone["larger"]) / 2) == pytest.approx(list(both), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_running_again_adds_the_worst_group_and_the_shifted_figures_from_what_is_stored(release):
     out = release / "out"
     assert run_here(release / "sweep.yaml", out) == []
@@ -169,6 +178,7 @@ def test_running_again_adds_the_worst_group_and_the_shifted_figures_from_what_is
 
 
 @pytest.mark.parametrize("score", ["energy", "knn"])
+@pytest.mark.slow
 def test_another_anomaly_score_trains_nothing_and_corrupts_nothing_again(release, score):
     file, out = release / "sweep.yaml", release / "out"
     before = table(out, "results").query("protocol in ['LP', 'FT'] and seed == 0")
@@ -184,3 +194,30 @@ def test_another_anomaly_score_trains_nothing_and_corrupts_nothing_again(release
     assert list(after.mca) == list(before.mca)
     own = details[details.metric == f"auroc_{score}"].groupby("protocol", sort=False).value.mean()
     assert list(after.anomaly_auroc) == pytest.approx(list(own))
+
+
+@pytest.mark.slow
+def test_it_gains_its_predictions_without_a_step(release):
+    out, from_the_store = release / "out", adaptsweep.load(release / "out").predictions
+    assert run_here(release / "sweep.yaml", out) == []
+    found = table(out, "predictions")
+    assert found.drop(columns="path").equals(from_the_store.drop(columns="path"))
+    test = found[found.dataset == "test"]
+    right = (test.label == test.prediction).groupby([test.protocol, test.seed], sort=False)
+    assert list(right.mean()) == list(table(out, "results").id_accuracy)
+    assert [Path(path).parent.name for path in found.path] == list(found.label)
+
+
+def test_the_exported_model_is_evaluated_beside_the_figures_that_it_has(release):
+    found = json.loads(cli("evaluate", release / "model", release / "test", "--json").stdout)
+    assert found["accuracy"] == found["run"]["accuracy"] and found["run"]["intervals"] == {}
+
+
+@pytest.mark.slow
+def test_it_shows_its_mistakes_and_is_cleaned_as_it_is(release):
+    out, front = release / "out", cli("pareto", release / "out").stdout
+    assert "Freed" in cli("clean", out, "--keep", "recommended").stdout
+    assert (
+        cli("mistakes", out).exit_code == cli("export", out, "--to", release / "m").exit_code == 0
+    )
+    assert cli("pareto", out).stdout == front and run_here(release / "sweep.yaml", out) == []

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from adaptation.errors import InputError, redact
 from adaptation.machine import usable_cpus
-from orchestrator.execution.process import environment, logger_silenced, signal_handlers_kept
+from adaptation.process import environment, logger_silenced, signal_handlers_kept
 from orchestrator.execution.resources import memory_for_trials
 from orchestrator.worker.scratch import Scratch
 

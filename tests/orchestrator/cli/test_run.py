@@ -56,7 +56,7 @@ def test_running_again_from_elsewhere_with_the_output_moved_imports_neither_ray_
     arguments = [os.path.relpath(swept[0], out.parent), "--out", out.name]
     again = subprocess.run(line + arguments, cwd=out.parent, capture_output=True, text=True)
     assert again.returncode == 0 and not re.search(r"\| +(ray|torch|matplotlib)\n", again.stderr)
-    assert again.stdout.split("Tables:")[0] == swept[2].stdout.split("Tables:")[0]
+    assert again.stdout.split("Next:")[0] == swept[2].stdout.split("Next:")[0]
 
 
 def test_another_order_and_another_process_change_no_bit(swept, tmp_path):
@@ -99,6 +99,7 @@ def test_a_sweep_in_which_everything_diverges_still_ends_with_a_report(data, tmp
     assert json.loads(cli("pareto", tmp_path / "out", "--json").stdout)["front"] == []
 
 
+@pytest.mark.slow
 def test_too_many_cpus_are_refused_at_once(data, tmp_path):
     file = write_sweep(tmp_path / "s.yaml", data, resources={"cpu": 10_000})
     refused = command("run", file, "--out", tmp_path / "out")
@@ -121,7 +122,7 @@ def test_the_report_is_self_contained_and_compares_with_the_paper(out):
     assert cli("report", out, "--compare", "paper").exit_code == 0
     page = (out / "report.html").read_text()
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert page.count("data:image/svg+xml") == len(list(out.glob("report/*.svg"))) == 9
+    assert page.count("data:image/svg+xml") == len(list(out.glob("report/*.svg"))) == 11
     assert "(0.914)" in page and "Do not rely on the published AUROCs" in page
     assert "not CIFAR-10-C" in page
     board = pd.read_csv(out / "report/leaderboard.csv").set_index("protocol")

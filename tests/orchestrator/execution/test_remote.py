@@ -92,10 +92,13 @@ def test_a_sweep_runs_with_its_output_on_s3(s3, data, tmp_path):
         ["pareto", out],
         ["report", out],
         exporting,
+        ["mistakes", out],
+        ["clean", out, "--keep", "recommended"],
         ["run", file, "--out", out],
     ):
         result = cli(*arguments)
         assert result.exit_code == 0 and SECRET not in result.output
+    assert len(list(bucket.rglob("model.safetensors"))) + len(list(bucket.rglob("head.*"))) == 1
     written = [tmp_path / "log", *filter(Path.is_file, bucket.rglob("*"))]
     assert not any(SECRET.encode() in file.read_bytes() for file in written)
 

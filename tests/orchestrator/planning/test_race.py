@@ -45,6 +45,7 @@ def whole_runs(race):
 
 
 @pytest.mark.parametrize(("backbones", "share"), [(1, 0.55), (4, 0.25)])
+@pytest.mark.slow
 def test_racing_the_papers_grid_saves_most_of_its_work_and_adds_little_regret(backbones, share):
     rng, plans = np.random.default_rng(0), Plans(backbones)
     assert np.mean([added_regret(*simulate(rng, backbones)) for _ in range(400)]) <= 0.003

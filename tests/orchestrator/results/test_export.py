@@ -7,9 +7,14 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from scipy.special import expit
 
 from adaptation import InputError, load_model
+from adaptation.models.backbones import BackboneSource
+from adaptation.models.checkpoints import stated_licence
+from evaluation import aggregate
+from evaluation.metrics import METRICS
 from orchestrator.results.stored_plan import Plan, write_plan
 from orchestrator.spec.reader import read_sweep
 from orchestrator.worker.perform import perform
@@ -74,7 +79,7 @@ def test_export_needs_nothing_but_the_store(out, exported, tmp_path):
     for file in [*out.glob("*.parquet"), out / "sweep.json"]:
         file.unlink()
     assert cli("export", out, "LP+FT", "--to", tmp_path / "again").exit_code == 0
-    for name in ("config.json", "model.safetensors"):
+    for name in ("config.json", "model.safetensors", "model-card.md"):
         assert (tmp_path / "again" / name).read_bytes() == (exported / name).read_bytes()
 
 
@@ -120,3 +125,37 @@ def test_the_exported_model_fits_a_long_image_as_its_training_did(fit, own_data,
     assert found.confidence.mean() == pytest.approx(np.average(bins.confidence, weights=bins.n))
     config = json.loads((tmp_path / "model/config.json").read_bytes())
     assert (config["fit"], config["format_version"], config["stored_size"]) == (fit, 2, 32)
+
+
+def test_the_card_states_the_classes_and_the_figures_with_their_intervals(swept, exported):
+    card, results = (exported / "model-card.md").read_text(), table(swept[1], "results")
+    moves = table(swept[1], "contributions")
+    rows = aggregate(results[results.protocol == "LP+FT"], moves).set_index("metric")
+    for metric in ("id_accuracy", "mca", "anomaly_auroc", "adversarial_accuracy"):
+        mean, low, high = rows.loc[metric, ["mean", "low", "high"]]
+        assert f"| {METRICS[metric].title} | {mean:.3f} ({low:.3f} to {high:.3f}) |" in card
+    assert "| 2 | c |" in card and "to 32 px" in card
+    assert "timm states no licence" in card and str(swept[1].parent) not in card
+
+
+def test_only_timms_own_weights_have_timms_licence():
+    own = BackboneSource(name="convnextv2_atto.fcmae")
+    assert stated_licence(own) == timm.get_pretrained_cfg(own.name).license == "cc-by-nc-4.0"
+    assert stated_licence(own.model_copy(update={"weights": "mine.pt"})) is None
+
+
+@pytest.mark.parametrize(
+    "family", ["efficientvit_m0", pytest.param("volo_d1_224", marks=pytest.mark.slow)]
+)
+def test_a_family_whose_classifier_is_more_than_a_linear_layer_is_exported(data, tmp_path, family):
+    """The first has a BatchNorm there. The second takes our weights, and gives other logits."""
+    save_file(timm.create_model(family).state_dict(), tmp_path / f"{family}.safetensors")
+    changes = {"image_size": 224, "grid": {"protocols": ["LP"]}}
+    run_here(write_sweep(tmp_path / "s.yaml", data, family, **changes), tmp_path / "out")
+    assert "head.safetensors" in cli("export", tmp_path / "out", "--to", tmp_path / "model").stdout
+    stored = table(tmp_path / "out", "predictions")
+    found = load_model(tmp_path / "model").predict(stored.path)
+    assert found.label.equals(stored.prediction) and found.confidence.equals(stored.confidence)
+    plain = timm.create_model(f"local-dir:{tmp_path / 'model'}", pretrained=True).eval()
+    head = load_file(tmp_path / "model/head.safetensors")
+    assert plain(torch.zeros(1, 3, 224, 224)).shape[1] == head["weight"].shape[1]

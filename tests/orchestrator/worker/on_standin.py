@@ -56,7 +56,8 @@ with StandIn():
     with pytest.raises(RuntimeError, match="two devices"):
         torch.ones(2, device=DEVICE) + torch.ones(2)
     for name, changes in SWEEPS.items():
-        file = write_sweep(folder / f"{name}.yaml", data, name, **BRIEF | changes)
+        # The stand-in has no autocast, which `auto` would use on a CPU with bfloat16.
+        file = write_sweep(folder / f"{name}.yaml", data, name, precision="fp32", **BRIEF | changes)
         _, store, schedule = planned(file, folder / name)
         space = Workspace(store, folder / "scratch", DEVICE)
         while step := schedule.start():

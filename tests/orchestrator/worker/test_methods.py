@@ -1,6 +1,7 @@
 """Every method from a sweep file to an exported model, on a ResNet, a ConvNeXt and a ViT."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -148,3 +149,18 @@ def test_the_tables_and_the_report_break_the_figures_down(out):
     assert "south" in (out / "report/cells.md").read_text()
     assert f"**{score}**" in (out / "report/anomaly-scores.md").read_text()
     assert (out / "report/depth.svg").exists()
+
+
+@pytest.mark.parametrize(
+    "protocol", ["LP+(Last+randaug)", "FT+DFR", "LP+LoRA+DFR", "WiSE(LP+LoRA)"]
+)
+def test_a_model_is_restored_from_the_steps_that_it_names(out, tmp_path, protocol):
+    copy = shutil.copytree(out, tmp_path / "out")
+    kept = tuple(step.key for step in runs_and_workspace(copy, tmp_path)[0][protocol].exported)
+    for file in copy.glob("store/steps/*/*.safetensors"):
+        if not file.parent.name.startswith(kept):
+            file.unlink()
+    assert cli("export", copy, protocol, "--to", tmp_path / "model").exit_code == 0
+    paths, stored = stored_test_predictions(copy, protocol)
+    found = adaptsweep.load_model(tmp_path / "model").predict(paths)
+    assert np.array_equal(found.confidence, expit(stored.scaled_log_odds.to_numpy(float)))

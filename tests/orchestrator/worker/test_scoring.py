@@ -14,6 +14,7 @@ from tests.support import TIMED, cli, counting_images, planned, run_here, table
 ANOTHER_SET = "data.anomalies=[odd, {dataset: blobs, limit: 8}, {dataset: gaussian, limit: 7}]"
 
 
+@pytest.mark.slow
 def test_a_new_anomaly_set_is_all_that_goes_through_each_model(swept, out, tmp_path):
     own_backbones = table(out, "results").query("base != 'LP'").model_key.nunique()
     with counting_images() as batches:

@@ -1,0 +1,76 @@
+"""Taking steps' files out of a store, in an order that is safe to kill at any point."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from orchestrator.store.records import Record
+from orchestrator.store.store import Store
+
+_KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
+# Whatever has another name was put there by someone else.
+_WRITTEN = {
+    "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
+    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?(\.[0-9a-f]{{32}}\.draft)?"),
+}
+
+
+class Removal:
+    """Nothing changes until it is carried out. The files of abandoned attempts always go.
+
+    `stored` has the keys of all the steps that have a record or a checkpoint.
+    """
+
+    def __init__(self, store: Store, records: Mapping[str, Record]) -> None:
+        self._store, self._records = store, records
+        self._emptied: list[Record] = []
+        self._forgotten: set[str] = set()
+        unread = set(store.not_understood(records))  # A run sets their files aside.
+        self._files = [
+            (match["key"], f"{folder}/{name}", info.size)
+            for folder, pattern in _WRITTEN.items()
+            for name, info in store.location.files(folder).items()
+            if (match := pattern.fullmatch(name)) and match["key"] not in unread
+        ]
+        paused = {key for key, name, _ in self._files if name.startswith("store/checkpoints")}
+        self.stored = records.keys() | paused
+
+    def remove_files(self, key: str) -> None:
+        """The step stays done, until something needs them."""
+        if key in self._records and self._records[key].files and not self._records[key].removed:
+            self._emptied.append(self._records[key])
+
+    def forget(self, key: str) -> None:
+        self._forgotten.add(key)
+
+    def sizes(self) -> Counter[str]:
+        """The bytes that go, by their step's key."""
+        sizes = Counter[str]()
+        for key, _, size in self._doomed():
+            sizes[key] += size
+        return sizes
+
+    def carry_out(self) -> None:
+        """A record that stays is marked before its files go, and one that goes outlasts them."""
+        location = self._store.location
+        for record in self._emptied:
+            self._store.put(record.model_copy(update={"removed": True}))
+        for _, name, _ in self._doomed():
+            location.remove(name)
+            location.prune(name)
+        for key in self._forgotten & self._records.keys():
+            self._store.void(key)
+
+    def _doomed(self) -> Iterator[tuple[str, str, int]]:
+        going = self._forgotten | {record.key for record in self._emptied}
+        standing = {
+            f"store/steps/{record.folder}"
+            for key, record in self._records.items()
+            if not record.removed and key not in going
+        }
+        for key, name, size in self._files:
+            if name.startswith("store/checkpoints"):
+                if key in self._forgotten:
+                    yield key, name, size
+            elif name.rpartition("/")[0] not in standing:
+                yield key, name, size
