@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: install demo test test-slow lint
 
@@ -14,10 +15,11 @@ demo: install
 	$(BIN)/adaptsweep run sweeps/quickstart.yaml
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest $(PARALLEL) -m 'slow and not alone'
+	$(BIN)/pytest -m alone tests/orchestrator/execution
 
 lint: install
 	$(BIN)/ruff check .

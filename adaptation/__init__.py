@@ -1,7 +1,7 @@
-"""Images in, adapted model out. The names below are public; all else is free to change."""
+"""Reading images and adapting a pretrained model to them. Only the names below are public."""
 
 from adaptation.lazy import exports
 
-_MODULES = {"InputError": ".errors", "load_model": ".models.exported"}
+_MODULES = {"InputError": ".errors", "load_model": ".inference.exported"}
 __all__ = list(_MODULES)
 __getattr__ = exports(__name__, _MODULES)

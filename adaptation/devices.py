@@ -1,4 +1,4 @@
-"""Devices: the precision that suits one, and copies that do not wait for it."""
+"""Choosing a torch device and its precision, and copying data to it."""
 
 import platform
 
@@ -9,8 +9,8 @@ from torch import Tensor
 from adaptation.settings import Precision
 
 
-def send(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
-    """`values` on `device`. Unless pinned, a large copy waits for all that the GPU has queued."""
+def to_device(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
+    """Copy `values` to `device` without blocking. An unpinned copy would wait for the GPU."""
     tensor = torch.as_tensor(values)
     if tensor.is_cpu and device.type == "cuda":
         tensor = tensor.pin_memory()
@@ -24,11 +24,11 @@ def device_name(device: torch.device) -> str:
 
 
 def why_no_cuda() -> str | None:
-    """None if torch can use a GPU here."""
+    """Return the reason that torch cannot use a GPU here, or None if it can."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} is built without CUDA"
     if not torch.cuda.is_available():
-        return f"torch {torch.__version__} finds no NVIDIA card, or no driver that suits it"
+        return f"torch {torch.__version__} finds no NVIDIA GPU, or no driver that suits it"
     return None
 
 
@@ -37,7 +37,7 @@ def best_device() -> torch.device:
 
 
 def fastest_precision(device: torch.device) -> Precision:
-    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    """Return bf16 where the hardware has it, and else fp32, as emulated bfloat16 is slower."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:

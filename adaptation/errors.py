@@ -1,4 +1,4 @@
-"""The error for a user's mistake, and the wording that such errors share."""
+"""The error for bad input, and helpers for writing its messages."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input. The message names the place, the cause and the way out."""
+    """Raised for bad input. The message says where it is, what is wrong and how to fix it."""
 
 
 @contextmanager
-def located(place: object) -> Iterator[None]:
+def prefix_errors(place: object) -> Iterator[None]:
     """Put `place`, unless it is None, in front of any InputError raised inside."""
     try:
         yield
@@ -22,24 +22,25 @@ def located(place: object) -> Iterator[None]:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest of the `known` words, or with the choices if none is near."""
+    """Return a sentence that suggests the nearest of the `known` words, or else lists them."""
     choices = list(known)
     near = get_close_matches(word, choices, n=1)
-    return f'Did you mean "{near[0]}"?' if near else f"Choose from {some(choices, 20)}."
+    return f'Did you mean "{near[0]}"?' if near else f"Choose from {first_few(choices, 20)}."
 
 
-def some(items: Sequence[str], most: int = 5) -> str:
-    """The first few items, and a count of the rest."""
+def first_few(items: Sequence[str], most: int = 5) -> str:
+    """Return the first `most` items joined by commas, and a count of the rest."""
     rest = len(items) - most
     return ", ".join(items[:most]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def counted(count: int, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
+    """Return the count with its noun, as in "1 image" or "1,200 images"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def redact(text: str) -> str:
-    """`text` without the credentials of any address in it."""
+    """Return `text` with the credentials of any URL in it masked."""
     text = re.sub(r"(?<=://)[^\s/@:]+(:[^\s@]*)?@", "***@", text)
     secret = r"(?i)([?&][\w-]*(?:key|secret|token|password|sig|credential)[\w-]*=)[^\s&\"']+"
     return re.sub(secret, r"\1***", text)

@@ -1,11 +1,11 @@
-"""Steps as frozen values, and their keys. Equal work has equal keys, so it runs once.
+"""Steps, and the keys that identify them. Equal work has equal keys, so it runs once.
 
-A key hashes the step's kind, its `version` and every field. Nothing that merely names or places
-a thing is a field. Raise a kind's `version` whenever its results change.
+A key hashes the step's kind, its `version` and every field. Names and paths are never fields. Raise
+a kind's `version` whenever its results change.
 
-Stored sweeps are found by their keys, so a field's name and a settings class's name never change.
-A field that is added to a step, a bundle or settings is also listed in that class's `implied`,
-with the value that gives the results of before. At that value it is left out of the hash.
+Stored results are found by their keys, so the name of a field or of a settings class never changes.
+A field that is added later is listed in its class's `omitted_from_key`, with the value that gives
+the earlier results. At that value it is left out of the hash.
 """
 
 import hashlib
@@ -20,12 +20,14 @@ from adaptation.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """A unit of work whose result is stored under its key. Fields that are steps are its inputs."""
+
     kind: ClassVar[str]
     version: ClassVar[int] = 1
-    implied: ClassVar[Mapping[str, object]] = {}
-    on_driver: ClassVar[bool] = False
-    backpropagates: ClassVar[bool] = False  # Through the backbone.
-    alone: ClassVar[bool] = False  # Whether no other step may run beside it.
+    omitted_from_key: ClassVar[Mapping[str, object]] = {}
+    on_driver: ClassVar[bool] = False  # Whether the driver does it, and not a trial.
+    backpropagates: ClassVar[bool] = False  # Whether gradients flow through the backbone.
+    exclusive: ClassVar[bool] = False  # Whether no other step may run beside it.
 
     @cached_property
     def key(self) -> str:
@@ -34,7 +36,7 @@ class Step:
 
     @property
     def description(self) -> dict[str, Any]:
-        """All that the key hashes, as plain JSON in which an input is its key."""
+        """All that the key hashes, as plain JSON in which each input is replaced by its key."""
         hashed = json.loads(json.dumps(_hashed(self), default=_identity))
         return {"kind": self.kind, "version": self.version, "fields": hashed}
 
@@ -43,69 +45,69 @@ class Step:
         return tuple({step.key: step for step in _steps_in(_fields(self).values())}.values())
 
     @property
-    def parts(self) -> tuple["Step", ...]:
-        """Steps with records of their own that this one's trial does first, unless they are done.
+    def substeps(self) -> tuple["Step", ...]:
+        """Steps with records of their own, which this step's trial runs first unless they are done.
 
-        They need only what it builds on, and each other. Its cost includes theirs.
+        They may depend only on this step's inputs and on each other. `cost` includes theirs.
         """
         return ()
 
     @property
     def cost(self) -> float:
-        """Rough work, in images through the backbone. It orders steps and predicts time."""
+        """A rough amount of work, in images through the backbone, for ordering and timing steps."""
         return 0
 
     @property
-    def through(self) -> "Step | None":
-        """The weights of the backbone that its images go through, if they do."""
+    def weights_used(self) -> "Step | None":
+        """The weights of the backbone that this step runs images through, if any."""
         return None
 
     @property
-    def batch(self) -> int:
-        """How many images' activations it holds for training the backbone."""
+    def training_batch_size(self) -> int:
+        """The batch size with which it trains the backbone, or 0, for estimating its memory."""
         return 0
 
     @property
-    def legs(self) -> int:
-        """Into how many equal stretches of work its checkpoints can divide it."""
+    def checkpoint_intervals(self) -> int:
+        """The number of equal intervals into which checkpoints can divide its work."""
         return 1
 
 
 @dataclass(frozen=True)
-class Bundle:
-    """Values that go together in a step's field. They are hashed by position, so none may move."""
+class FieldGroup:
+    """Values that go together in one field of a step. They are hashed by position, not by name."""
 
-    implied: ClassVar[Mapping[str, object]] = {}
+    omitted_from_key: ClassVar[Mapping[str, object]] = {}
 
 
-def _fields(value: Step | Bundle | Settings) -> dict[str, Any]:
+def _fields(value: Step | FieldGroup | Settings) -> dict[str, Any]:
     if isinstance(value, Settings):
         return dict(value)
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 
-def _implied(value: object) -> dict[str, object]:
-    """Those of its class and of every base."""
-    declared = (vars(owner).get("implied", {}) for owner in reversed(type(value).__mro__))
+def _omitted(value: object) -> dict[str, object]:
+    """Return the `omitted_from_key` of the value's class, merged with those of its base classes."""
+    declared = (vars(owner).get("omitted_from_key", {}) for owner in reversed(type(value).__mro__))
     return {name: old for each in declared for name, old in each.items()}
 
 
-def _hashed(value: Step | Bundle | Settings) -> dict[str, Any]:
-    implied = _implied(value)
+def _hashed(value: Step | FieldGroup | Settings) -> dict[str, Any]:
+    omitted = _omitted(value)
     return {
         name: item
         for name, item in _fields(value).items()
-        if name not in implied or item != implied[name]
+        if name not in omitted or item != omitted[name]
     }
 
 
-def _identity(value: Step | Bundle | Settings) -> object:
+def _identity(value: Step | FieldGroup | Settings) -> object:
     if isinstance(value, Step):
         return value.key
     if isinstance(value, Settings):
         return [type(value).__name__, _hashed(value)]
-    # Added fields go by name, as any of them may be absent.
-    added = _implied(value)
+    # Fields that were added later are hashed by name, as any of them may be omitted.
+    added = _omitted(value)
     return [{name: item} if name in added else item for name, item in _hashed(value).items()]
 
 
@@ -113,14 +115,14 @@ def _steps_in(values: Iterable[object]) -> Iterator[Step]:
     for value in values:
         if isinstance(value, Step):
             yield value
-        elif isinstance(value, Bundle):
+        elif isinstance(value, FieldGroup):
             yield from _steps_in(_fields(value).values())
         elif isinstance(value, tuple):
             yield from _steps_in(value)
 
 
-def closure(roots: Iterable[Step]) -> dict[str, Step]:
-    """The roots and all that they need, by key, each after its inputs."""
+def upstream_of(roots: Iterable[Step]) -> dict[str, Step]:
+    """Return the roots and every step that they depend on, by key, each after its inputs."""
     found: dict[str, Step] = {}
 
     def visit(step: Step) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A `__getattr__` for `package` that finds each name in the module given for it."""
+    """Return a `__getattr__` for `package` that finds each name in the module given for it."""
 
     def find(name: str) -> Any:
         if name not in modules:

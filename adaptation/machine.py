@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-# By the controller that /proc/self/cgroup names, which is none in the second version of cgroups.
+# The limit's file for each controller in /proc/self/cgroup. In cgroups v2 the name is empty.
 _MEMORY_LIMITS = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
@@ -17,7 +17,7 @@ def usable_cpus() -> int:
 
 
 def usable_memory(root: Path = Path("/")) -> int:
-    """The bytes that are free, within the limits of its control group and those above."""
+    """Return the free memory in bytes, within the limits of the process's control groups."""
     limits, groups = [psutil.virtual_memory().available], root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controller, name = line.split(":", 2)

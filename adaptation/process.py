@@ -1,4 +1,4 @@
-"""Changing the caller's process for a while, and leaving it as it was."""
+"""Context managers that change the state of the calling process, and restore it."""
 
 import faulthandler
 import logging
@@ -11,7 +11,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def environment(changes: Mapping[str, str], also_restore: Iterable[str] = ()) -> Iterator[None]:
-    """Only the variables named are restored, as other threads may set others meanwhile."""
+    """Set environment variables for a while.
+
+    Only those and `also_restore` are restored, as other threads may set others meanwhile.
+    """
     before = {name: os.environ.get(name) for name in (*changes, *also_restore)}
     os.environ.update(changes)
     try:
@@ -26,7 +29,7 @@ def environment(changes: Mapping[str, str], also_restore: Iterable[str] = ()) ->
 
 @contextmanager
 def signal_handlers_kept() -> Iterator[None]:
-    """Put back any handler that the block replaces. Only the main thread can replace one."""
+    """Restore any signal handler that the block replaces, if this is the main thread."""
     handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
     dumps_faults = faulthandler.is_enabled()
     try:
@@ -41,8 +44,7 @@ def signal_handlers_kept() -> Iterator[None]:
 
 
 @contextmanager
-def logger_silenced(name: str) -> Iterator[None]:
-    logger = logging.getLogger(name)
+def logger_silenced(logger: logging.Logger) -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:

@@ -1,4 +1,4 @@
-"""Counting through long work on files, for whoever is watching."""
+"""Reporting the progress of long work on files to a listener, such as a progress bar."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 
 @dataclass
-class Tally:
-    """How many files an `activity` has got through, and of how many if that is known."""
+class FileCount:
+    """How many files an `activity` has done, and of what `total` if that is known."""
 
     activity: str
     total: int | None
@@ -16,30 +16,31 @@ class Tally:
     finished: bool = False
 
 
-Watcher = Callable[[Tally], None]
-_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda tally: None)
+Listener = Callable[[FileCount], None]
+_listener: ContextVar[Listener] = ContextVar("watcher", default=lambda file_count: None)
 
 
 @contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
-    token = _watcher.set(watcher)
+def reporting_to(listener: Listener) -> Iterator[None]:
+    """Send the counts of all work inside the block to `listener`."""
+    token = _listener.set(listener)
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _listener.reset(token)
 
 
 @contextmanager
 def counting(activity: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that adds to the count."""
-    tally, watcher = Tally(activity, total), _watcher.get()
+    """Report an activity's progress. Yields a function that adds to its count."""
+    file_count, listener = FileCount(activity, total), _listener.get()
 
     def add(count: int) -> None:
-        tally.done += count
-        watcher(tally)
+        file_count.done += count
+        listener(file_count)
 
     try:
         yield add
     finally:
-        tally.finished = True
-        watcher(tally)
+        file_count.finished = True
+        listener(file_count)

@@ -1,4 +1,4 @@
-"""Random generators that depend on what they are for, never on what ran before."""
+"""Random generators that are seeded by their purpose, and so never depend on what ran before."""
 
 import hashlib
 
@@ -6,6 +6,6 @@ import numpy as np
 
 
 def generator(*purpose: str | int) -> np.random.Generator:
-    """The generator for a purpose such as (seed, "probe", epoch)."""
+    """Return the generator for a purpose such as (seed, "probe", epoch)."""
     digest = hashlib.sha256("/".join(map(str, purpose)).encode()).digest()
     return np.random.default_rng(int.from_bytes(digest))

@@ -27,7 +27,7 @@ Text = Annotated[str, Field(min_length=1)]
 BatchSize = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
-# Lists, for which a lone item will do too.
+# List types that also accept a single item. `Many` and `AtLeastOne` drop repeats.
 Item = TypeVar("Item")
 _LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
 _DISTINCT = AfterValidator(lambda items: tuple(dict.fromkeys(items)))
@@ -41,12 +41,12 @@ class Settings(BaseModel):
     """An immutable group of settings that refuses unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    implied: ClassVar[Mapping[str, object]] = {}  # Added fields: see `adaptation.keys`.
+    omitted_from_key: ClassVar[Mapping[str, object]] = {}  # Added fields: see `adaptation.keys`.
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        """Also, a list or group whose entries are all commented out keeps its default."""
+        """Refuse unknown keys, and let a list or a section that is left empty keep its default."""
         if not isinstance(given, dict):
             return given
         fields = cls.model_fields
@@ -61,12 +61,12 @@ class Settings(BaseModel):
 
 
 class Optimisation(Settings):
-    """All that a stage needs to train, but for its learning rate.
+    """The settings of a training stage, except for its learning rate.
 
-    `warmup` is the share of the steps over which the rate rises, before its `schedule` begins.
+    `warmup` is the fraction of the steps over which the rate rises, before its `schedule` begins.
     """
 
-    implied: ClassVar = {"class_weights": "none", "warmup": 0}
+    omitted_from_key: ClassVar = {"class_weights": "none", "warmup": 0}
 
     epochs: PositiveInt
     batch_size: BatchSize
@@ -83,11 +83,16 @@ class Optimisation(Settings):
 
 
 class Training(Optimisation):
+    """The settings of a training stage, with one learning rate."""
+
     lr: PositiveFloat
 
 
 class Vat(Settings):
-    """Virtual adversarial training. The radius is a fraction of the mean feature norm."""
+    """The settings of virtual adversarial training.
+
+    `radius` is relative to the mean feature norm.
+    """
 
     radius: NonNegativeFloat = 0.1
     weight: NonNegativeFloat = 1.0
@@ -95,7 +100,7 @@ class Vat(Settings):
 
 
 class Anomaly(Settings):
-    """The threshold on the `score` flags the share `false_alarms` of the validation images."""
+    """Which anomaly `score` to use, and the fraction of validation images that it may flag."""
 
     score: AnomalyScore = "msp"
     false_alarms: Annotated[float, Field(gt=0, lt=1)] = 0.05

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from adaptation.keys import Bundle, Step
+from adaptation.keys import FieldGroup, Step
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Fit, Precision
 
@@ -12,6 +12,8 @@ TRAINING_COST = 4  # A training pass over an image, in inference passes.
 
 @dataclass(frozen=True, eq=False)
 class Weights(Step):
+    """The step that stores a backbone's pretrained weights."""
+
     kind = "weights"
     on_driver = True
 
@@ -19,7 +21,7 @@ class Weights(Step):
 
 
 @dataclass(frozen=True)
-class Network(Bundle):
+class Network(FieldGroup):
     """The pretrained backbone, and the precision that it runs in."""
 
     weights: Weights
@@ -39,11 +41,14 @@ class ImageSet(Step):
 
 @dataclass(frozen=True, eq=False)
 class Images(ImageSet):
-    """Decode images. `content` hashes their bytes, labels and units. Anomalies have no classes."""
+    """The step that decodes and stores a set of images.
+
+    `content` hashes their bytes, labels and units. For anomalies, `classes` is empty.
+    """
 
     kind = "images"
     on_driver = True
-    implied: ClassVar = {"fit": "crop"}
+    omitted_from_key: ClassVar = {"fit": "crop"}
 
     content: str
     count: int
@@ -54,9 +59,9 @@ class Images(ImageSet):
 
 @dataclass(frozen=True, eq=False)
 class Subgroups(Step):
-    """Keep the subgroup of each image of a set. `content` hashes them.
+    """The step that stores the subgroup of each image of a set. `content` hashes them.
 
-    They are apart from the images, so that a change of subgroups trains and predicts nothing.
+    It is separate from `Images`, so that changing the subgroups trains and predicts nothing.
     """
 
     kind = "subgroups"
@@ -66,27 +71,28 @@ class Subgroups(Step):
 
 
 @dataclass(frozen=True)
-class Grouped(Bundle):
-    """Labelled images. A cell is a class within a subgroup, or a class if there are none."""
+class SubgroupedImages(FieldGroup):
+    """Labelled images, with their subgroups if they have any."""
 
     images: Images
     subgroups: Subgroups | None
 
 
 @dataclass(frozen=True)
-class Halves(Bundle):
-    """The validation set in two, for a method that fits on held-out images.
+class ValidationHalves(FieldGroup):
+    """The validation set in two halves, for a method that fits on held-out images.
 
-    `fit` has every cell. The `rest` chooses its settings, its temperature and its threshold.
+    The half `fit` has every class in every subgroup. The `rest` is used to choose the method's
+    settings, its temperature and its anomaly threshold.
     """
 
-    fit: Grouped
-    rest: Grouped
+    fit: SubgroupedImages
+    rest: SubgroupedImages
 
 
 @dataclass(frozen=True, eq=False)
 class Features(Step):
-    """The pretrained backbone's features of a set."""
+    """The step that stores the pretrained backbone's features of a set of images."""
 
     kind = "features"
 
@@ -98,5 +104,5 @@ class Features(Step):
         return self.images.count
 
     @property
-    def through(self) -> Weights:
+    def weights_used(self) -> Weights:
         return self.network.weights

@@ -8,7 +8,7 @@ The names below are public. Each loads on first use, so that importing this pack
 
 from typing import TYPE_CHECKING
 
-import orchestrator  # noqa: F401  (It finds the two below, whatever else bears their names.)
+import orchestrator  # noqa: F401  (It imports the next two, even if a user's file shadows one.)
 
 # isort: split
 import adaptation
@@ -17,7 +17,7 @@ from adaptation.lazy import exports
 
 if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from adaptation.errors import InputError
-    from adaptation.models.exported import load_model
+    from adaptation.inference.exported import load_model
     from adaptsweep._results import Results, load
     from adaptsweep._run import run
     from evaluation.analysis.intervals import aggregate, augmentation_effects

@@ -1,4 +1,4 @@
-"""`adaptsweep.load` and `adaptsweep.Results`"""
+"""`adaptsweep.load`, and the `Results` that it returns."""
 
 from __future__ import annotations
 
@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
 
 import evaluation
 from adaptation.errors import InputError
-from evaluation.analysis.recommendation import Judgement, Recommendation
-from orchestrator.results.judgement import judge_tables
+from evaluation.analysis.recommendation import Analysis, Recommendation
+from orchestrator.maintenance.migrations import open_output
+from orchestrator.results.analysis import analyse_tables
 from orchestrator.results.reader import Output
-from orchestrator.results.schemas import schemas, to_arrow
-from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.results.schemas import schemas
 from orchestrator.results.summary import Summary, sweep_summary
 
 if TYPE_CHECKING:
@@ -27,10 +26,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """A sweep's tables as they stood when it was loaded. Get one from `run` or `load`.
+    """A sweep's tables as they were when it was loaded. Get one from `run` or `load`.
 
-    `runs` is results.parquet, with a row for each entrant and seed. The others bear the names of
-    their files. Printed, or last in a notebook's cell, it shows the standings and the advice.
+    `runs` is results.parquet, with a row for each backbone, protocol and seed. The other tables are
+    named like their files. Printed, or last in a notebook's cell, it shows the leaderboard and the
+    recommendation.
     """
 
     runs: pd.DataFrame
@@ -43,17 +43,12 @@ class Results:
     contributions: pd.DataFrame
     reliability: pd.DataFrame
     _output: Output
-    _setup: dict[str, Any]
+    _manifest: dict[str, Any]
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row for each run and test or OOD image. It is large, and so read at its first use."""
-        if self._output.location.exists("predictions.parquet"):
-            return self._output.table("predictions")
-        sweep = StoredSweep(self._output)  # Release 0.1.0 wrote no such table.
-        with sweep.reading():
-            parts = [to_arrow("predictions", t) for t in sweep.predictions.tables(self.splits)]
-        return pa.concat_tables([to_arrow("predictions", pd.DataFrame()), *parts]).to_pandas()
+        return self._output.table("predictions")
 
     def recommend(
         self,
@@ -62,7 +57,7 @@ class Results:
         require: Sequence[str] | None = None,
         margins: Mapping[str, float] | None = None,
     ) -> Recommendation:
-        """The `backbone` and `protocol` to use, the verdicts on rivals, and a `text` that says why.
+        """Return the `backbone` and `protocol` to use, and a `text` that says why.
 
         Each argument takes the place of the sweep's key of that name.
 
@@ -71,15 +66,18 @@ class Results:
             require: Constraints, such as "mca>=0.8". An empty list lifts the sweep's.
             margins: By metric, the smallest gap that matters.
         """
-        return self._judge(objectives=objectives, require=require, margins=margins).recommendation
+        return self._analyse(objectives=objectives, require=require, margins=margins).recommendation
 
-    def pareto_front(self, **aims: Any) -> pd.DataFrame:
-        """A row for each entrant, with its means, rank and verdict. `aims` are `recommend`'s."""
-        return self._judge(**aims).verdicts.table()
+    def pareto_front(self, **preferences: Any) -> pd.DataFrame:
+        """Return each candidate's means, Pareto rank and verdict.
 
-    def plot_pareto(self, **aims: Any) -> Figure:
+        It takes `recommend`'s arguments.
+        """
+        return self._analyse(**preferences).verdicts.table()
+
+    def plot_pareto(self, **preferences: Any) -> Figure:
         """Draw `pareto_front`, which needs two objectives or more."""
-        return evaluation.plot_pareto(self.pareto_front(**aims))
+        return evaluation.plot_pareto(self.pareto_front(**preferences))
 
     def export(
         self,
@@ -100,18 +98,20 @@ class Results:
             backbone: Its label, if the protocol was run on several.
             onnx: Whether to write model.onnx too. It needs the extra "onnx".
         """
-        from orchestrator.results.export import export_run
+        from orchestrator.deploy.export import export_run
 
         name = None if protocol is None else str(protocol)
         export_run(self._output, name, backbone, seed, folder := Path(to).expanduser(), onnx)
         return folder
 
-    def _judge(self, **aims: Any) -> Judgement:
-        return judge_tables(self._setup, self.runs, self.contributions, self.details, **aims)
+    def _analyse(self, **preferences: Any) -> Analysis:
+        return analyse_tables(
+            self._manifest, self.runs, self.contributions, self.details, **preferences
+        )
 
     @cached_property
     def _standings(self) -> Summary:
-        return sweep_summary(self._judge(), self.steps, self._setup)
+        return sweep_summary(self._analyse(), self.steps, self._manifest)
 
     def __repr__(self) -> str:
         return self._standings.text().strip()
@@ -121,14 +121,14 @@ class Results:
 
 
 def load(out: str | os.PathLike[str]) -> Results:
-    """The results in a sweep's output folder or URI, finished or not.
+    """Return the results in a sweep's output folder or URI, finished or not.
 
     Raises:
         InputError: It holds no sweep, or one of its tables is missing.
     """
-    output = Output(address_of(out))
+    output = open_output(address_of(out))
     tables = {name: output.table(name) for name in schemas() if name != "predictions"}
-    return Results(runs=tables.pop("results"), **tables, _output=output, _setup=output.setup)
+    return Results(runs=tables.pop("results"), **tables, _output=output, _manifest=output.manifest)
 
 
 def address_of(out: str | os.PathLike[str]) -> str:

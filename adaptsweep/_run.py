@@ -1,4 +1,4 @@
-"""`adaptsweep.run`"""
+"""`adaptsweep.run`, which runs a sweep from Python."""
 
 import os
 import time

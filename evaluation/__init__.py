@@ -1,7 +1,4 @@
-"""Model in, numbers out; numbers in, decision out.
-
-The names below are public; all else is free to change.
-"""
+"""Measuring models, comparing them and reporting on them. Only the names below are public."""
 
 from adaptation.lazy import exports
 

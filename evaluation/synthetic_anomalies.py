@@ -33,7 +33,7 @@ SYNTHETIC: dict[str, Callable[[Shape, np.random.Generator], np.ndarray]] = {
 
 
 def synthesise(name: str, count: int, side: int) -> Iterator[np.ndarray]:
-    """`count` anomalies in uint8 chunks (n, side, side, 3)."""
+    """Yield `count` synthetic anomalies in uint8 chunks (n, side, side, 3)."""
     rng = generator("anomalies", name)
     for start in range(0, count, 64):
         pixels = SYNTHETIC[name]((min(64, count - start), side, side, 3), rng)

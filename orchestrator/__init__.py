@@ -1,4 +1,4 @@
-"""Sweep file -> graph of steps -> Ray Tune trials -> store -> Parquet. The CLI is its interface."""
+"""Planning a sweep, running it as Ray Tune trials, and storing its results. Use it by the CLI."""
 
 from orchestrator.installation import import_own_packages
 

@@ -14,7 +14,7 @@ _LIBRARIES = ("torch", "torchvision", "timm", "ray", "numpy", "pandas", "pyarrow
 
 
 def import_own_packages() -> None:
-    """Their names are common ones, and a user's evaluation.py may come first on the path."""
+    """Import our packages from this installation, even if a user's evaluation.py comes first."""
     sys.path.insert(0, str(_ROOT))
     try:
         modules = list(map(import_module, _PACKAGES))
@@ -30,7 +30,7 @@ def import_own_packages() -> None:
 
 @cache
 def fingerprint() -> str:
-    """The version and a hash of the source, as two checkouts may differ under one version."""
+    """Return the version and a hash of the source, which may differ under one version."""
     digest = hashlib.sha256()
     for package in _PACKAGES:
         for file in sorted((_ROOT / package).rglob("*")):

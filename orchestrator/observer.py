@@ -1,27 +1,27 @@
-"""What the driver tells whoever is watching."""
+"""The interface through which the driver reports messages and progress."""
 
-from adaptation.progress import Tally
-from orchestrator.execution.resources import Share
+from adaptation.progress import FileCount
+from orchestrator.execution.resources import ResourceRequest
 from orchestrator.planning.progress import Progress
 
 
 class Observer:
-    """This one ignores all that it is told."""
+    """Receives the driver's reports. This base class ignores them all."""
 
     def warn(self, message: str) -> None:
-        """Something that the user should know, and that does not stop the sweep."""
+        """Report a problem that does not stop the sweep."""
 
     def note(self, message: str) -> None:
-        """What was left out of a source, most likely with good reason."""
+        """Report something that is probably as intended, such as files left out of a source."""
 
-    def counted(self, tally: Tally) -> None:
-        """Told often while files are listed, checked, compared or stored."""
+    def files_counted(self, count: FileCount) -> None:
+        """Report progress in listing, checking, comparing or storing files."""
 
-    def started(self, share: Share, slots: int) -> None:
-        """Trials are about to run, `slots` at a time. A finished sweep starts none."""
+    def started(self, request: ResourceRequest, slots: int) -> None:
+        """Report that trials are about to run, `slots` at a time. A finished sweep starts none."""
 
     def progressed(self, progress: Progress) -> None:
-        """Told about once a second while trials run."""
+        """Report the sweep's progress, about once a second while trials run."""
 
     def stopped(self) -> None:
-        """The trials have ended, in whatever way."""
+        """Report that the trials have ended, in whatever way."""

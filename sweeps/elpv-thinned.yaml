@@ -1,4 +1,4 @@
-# python -m tests.benchmarks.thin_elpv /path/to/elpv/labels.csv /path/to/data/thinned.csv
+# python -m benchmarks.thin_elpv /path/to/elpv/labels.csv /path/to/data/thinned.csv
 # adaptsweep run sweeps/elpv-thinned.yaml --set data.root=/path/to/data
 #
 # A shortcut in the training images, and DFR against it. The data are the 2,624 solar cells of ELPV

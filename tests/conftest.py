@@ -6,11 +6,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
-from tests.support import OFFLINE, save_random_weights, write_classes
+from tests.support import OFFLINE, save_random_weights, shared_folder, write_classes
 
 os.environ.update(OFFLINE)
 torch.set_num_threads(1)  # As in a trial, whose results depend on the thread count.
+threadpool_limits(1)  # The other cores run other tests.
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -34,14 +36,16 @@ def device(request):
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """Three classes of small images, a shift, anomalies, and weights for tiny backbones."""
-    root = tmp_path_factory.mktemp("data")
-    write_classes(root / "train", ["a", "b", "c"], 20, seed=0)
-    write_classes(root / "test", ["a", "b", "c"], 8, seed=1)
-    write_classes(root / "shift", ["b", "c"], 6, seed=2, side=48)
-    write_classes(root / "odd", ["x"], 10, seed=3)
-    for name in ("test_resnet", "test_convnext", "test_vit"):
-        save_random_weights(name, root / f"{name}.safetensors")
-    return root
+
+    def fill(root):
+        write_classes(root / "train", ["a", "b", "c"], 20, seed=0)
+        write_classes(root / "test", ["a", "b", "c"], 8, seed=1)
+        write_classes(root / "shift", ["b", "c"], 6, seed=2, side=48)
+        write_classes(root / "odd", ["x"], 10, seed=3)
+        for name in ("test_resnet", "test_convnext", "test_vit"):
+            save_random_weights(name, root / f"{name}.safetensors")
+
+    return shared_folder(tmp_path_factory, "data", fill)
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """Small inputs, and ways to run a sweep on them."""
 
+import json
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,11 +14,12 @@ import pandas as pd
 import timm
 import torch
 import yaml
+from filelock import FileLock
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
-from adaptation.methods.model_step import Model
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.backbones import BackboneSource
 from adaptation.models.network import Encoder, batchnorms
 from adaptation.models.pretrained import fetch_backbone
@@ -25,18 +29,15 @@ from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import Plan, read_plan, write_plan
-from orchestrator.results.upgrade import reuse_predictions
+from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
-from orchestrator.store.store import Store, store_format
-from orchestrator.worker.perform import perform
+from orchestrator.worker.run_step import run_step
 from orchestrator.worker.workspace import Workspace
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 ADAPTSWEEP = [sys.executable, "-m", "orchestrator"]
-TIMED = ["train_seconds", "latency_ms"]  # The columns that differ from one run to the next.
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:none",
@@ -124,47 +125,89 @@ def write_sweep(path, root, backbone="test_resnet", **changes):
     return path
 
 
-def cli(*arguments):
-    """A command in this process. Not for those that would start Ray."""
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+def cli(*arguments, status=0):
+    """Run a command that starts no Ray in this process, and check its exit status."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def refusal(*arguments):
+    """Return the error message of a command that refuses its input."""
+    return cli(*arguments, status=2).stderr
+
+
+def cli_json(*arguments):
+    return json.loads(cli(*arguments, "--json").stdout)
+
+
+def process(*line, status=0, **options):
+    """Run a program to its end, and check its exit status."""
+    line = list(map(str, line))
+    finished = subprocess.run(line, capture_output=True, text=True, timeout=900, **options)
+    assert finished.returncode == status, finished.stdout[-3000:] + finished.stderr[-3000:]
+    return finished
 
 
 def command(*arguments, **options):
-    line = [*ADAPTSWEEP, *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, timeout=900, **options)
+    """Run a command in a process of its own, as one that starts Ray must be."""
+    return process(*ADAPTSWEEP, *arguments, **options)
+
+
+class LocalDriver(Driver):
+    """The real driver, but its steps run in this process. Ray takes most of a tiny sweep's time.
+
+    It stops once `until(schedule)` holds. Unless it should `report`, it writes only the tables.
+    """
+
+    def __init__(self, file, out, overrides, report, until):
+        ingest = Ingest(read_sweep(file, overrides))
+        super().__init__(ingest, Location(str(out)), Observer(), Budget())
+        self.report, self.until, self.steps_run = report, until, []
+        self.workspace = cpu_workspace(self.store, out.with_suffix(".scratch"))
+
+    def _work(self, address):
+        self._store_inputs()
+        while not self.until(self.schedule) and (step := self.schedule.start()):
+            self.schedule.finish(run_step(step, self.workspace, "here", 60))
+            self.steps_run.append(step)
+
+    def _publish(self):
+        return super()._publish() if self.report else self._write_results()
+
+
+def run_here(file, out, overrides=(), report=False, until=lambda schedule: False):
+    """Run a sweep without Ray, and return the steps that it had to do."""
+    driver = LocalDriver(file, out, overrides, report, until)
+    driver.run(None)
+    return driver.steps_run
 
 
 def planned(file, out, overrides=()):
-    """(ingest, store, schedule) for a sweep file, with its inputs stored."""
-    location = Location(str(out))
-    ingest = Ingest(read_sweep(file, overrides), store_format(location))
-    store = Store.create(location, [])
-    plan = Plan(ingest.sweep, ingest.inputs)
-    reuse_predictions(store, records := store.recover(), plan)
-    schedule = plan.schedule(records)
-    if not schedule.done:
-        schedule.revise(ingest.write_missing(schedule.records, store))
-    return ingest, store, schedule
+    """Return (ingest, store, schedule) of a sweep that has stored its inputs and run no step."""
+    driver = LocalDriver(file, out, overrides, False, until=lambda schedule: True)
+    driver.run(None)
+    return driver.ingest, driver.store, driver.schedule
+
+
+def shared_folder(tmp_path_factory, name, fill):
+    """Return a folder that `fill` writes only once, however many processes run the tests."""
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
+    with FileLock(f"{folder}.lock"):
+        if not (filled := Path(f"{folder}.filled")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            filled.touch()
+    return folder
 
 
 def start_training(schedule):
     """The first model's step. Those before it are passed off as done."""
-    while not isinstance(step := schedule.start(), Model):
+    while not isinstance(step := schedule.start(), ModelStep):
         schedule.finish(Record(key=step.key, status="diverged"))
     return step
-
-
-def run_here(file, out, overrides=(), publish=True):
-    """Do a sweep's steps one by one in this process. Returns the steps that it had to do."""
-    ingest, store, schedule = planned(file, out, overrides)
-    write_plan(store, Plan(ingest.sweep, ingest.inputs))
-    space, done = Workspace(store, out.with_suffix(".scratch"), torch.device("cpu")), []
-    while step := schedule.start():
-        schedule.finish(perform(step, space, "here", 60))
-        done.append(step)
-    if publish:
-        Driver(ingest, store.location, Observer(), Budget()).run(None)
-    return done
 
 
 @contextmanager
@@ -184,19 +227,25 @@ def table(out, name):
     return pd.read_parquet(out / f"{name}.parquet")
 
 
-def stored_predictions(out, protocol, place=1):
-    """Those of one of a run's sets, by its place after the validation set."""
-    store = Output(str(out)).store
-    records = store.records()
-    runs = read_plan(store, records).schedule(records).graph.runs
-    (score,) = (run.score for run in runs if str(run.protocol) == protocol)
-    return store.table(records[score.predictions[place - 1].key], "predictions")
+def untimed(out, name="results"):
+    """Return a table without the columns that differ from one run to the next."""
+    return table(out, name).drop(columns=["train_seconds", "latency_ms"], errors="ignore")
+
+
+def cpu_workspace(store, scratch):
+    return Workspace(store, scratch, torch.device("cpu"))
+
+
+def stored_runs(out):
+    """Return the output's runs of its last seed, by protocol."""
+    runs = StoredSweep(Output(str(out))).schedule.graph.runs
+    return {str(run.protocol): run for run in runs}
 
 
 def stored_test_predictions(out, protocol):
-    """(paths, predictions), in the same order."""
+    """Return (paths, predictions) of a run's test images, in the same order."""
     paths = list(table(out, "splits").query("split == 'test'").path)
-    return paths, stored_predictions(out, protocol)
+    return paths, Output(str(out)).image_predictions(stored_runs(out)[protocol].evaluation, 1)
 
 
 def write_sites(path, folder):

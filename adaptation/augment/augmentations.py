@@ -1,8 +1,8 @@
-"""The seven augmentations: their settings, and what they draw for each image.
+"""The seven augmentations: their settings, and the random parameters that they draw.
 
-Draws are made on the host with NumPy. So a seed means the same on every device, and a GPU is
-never asked which images got which operation. `operations` does the work on pixels; it is
-imported on first use because reading a sweep file must not import torch.
+Parameters are drawn on the host with NumPy, so a seed means the same on every device and the host
+never waits for a GPU. The work on pixels is in `operations`, which is imported on first use because
+reading a sweep file must not import torch.
 """
 
 from __future__ import annotations
@@ -38,13 +38,20 @@ class Round(NamedTuple):
 
 
 def _round(
-    operations: np.ndarray, level: np.ndarray | float, rng: Generator, reach: float, bits: int = 8
+    operations: np.ndarray,
+    level: np.ndarray | float,
+    rng: Generator,
+    max_shift: float,
+    bits: int = 8,
 ) -> Round:
-    """Turn levels from 0 to 1 into magnitudes. `reach` is the longest translation in pixels."""
+    """Return the operations with their `level`, from 0 to 1, turned into a magnitude.
+
+    `max_shift` is the longest translation in pixels, and posterizing at level 0 keeps `bits`.
+    """
     signed = level * rng.choice([-1.0, 1.0], len(operations))
     cases = [
         (("shear_x", "shear_y"), 0.3 * signed),
-        (("translate_x", "translate_y"), np.trunc(reach * signed)),
+        (("translate_x", "translate_y"), np.trunc(max_shift * signed)),
         (("rotate",), 30 * signed),
         (("brightness", "color", "contrast", "sharpness"), 0.9 * signed),
         (("posterize",), np.round(bits - 4 * level)),
@@ -55,13 +62,15 @@ def _round(
 
 
 class Augmentation(Settings):
+    """The base class of the augmentations, whose fields are their settings in the sweep file."""
+
     @abstractmethod
     def __call__(self, images: Tensor, targets: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
         """Augment uint8 images (N, 3, side, side) and their soft targets (N, classes)."""
 
 
 class _Policy(Augmentation):
-    """Rounds of operations, one after another."""
+    """An augmentation that applies a few randomly drawn operations, one after another."""
 
     fill: Byte = 0
 
@@ -76,7 +85,7 @@ class _Policy(Augmentation):
 
 
 class RandAugment(_Policy):
-    """Cubuk et al. (2020)."""
+    """RandAugment (Cubuk et al. 2020): `count` random operations at one `magnitude`."""
 
     count: PositiveInt = 2
     magnitude: Annotated[int, Field(ge=0, le=30)] = 9
@@ -88,7 +97,7 @@ class RandAugment(_Policy):
 
 
 class AutoAugment(_Policy):
-    """Cubuk et al. (2019). A sub-policy skips any operation that `operations` leaves out."""
+    """AutoAugment (Cubuk et al. 2019). It skips any operation that is not in `operations`."""
 
     policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
     operations: Operations = OPERATIONS
@@ -104,7 +113,7 @@ class AutoAugment(_Policy):
 
 
 class AugMix(Augmentation):
-    """Hendrycks et al. (2020), without the JSD loss or operations that resemble corruptions."""
+    """AugMix (Hendrycks et al. 2020), without the JSD loss or operations like the corruptions."""
 
     chains: PositiveInt = 3
     depth: PositiveInt = 3
@@ -114,7 +123,10 @@ class AugMix(Augmentation):
     fill: Byte = 0
 
     def draw(self, count: int, side: int, rng: Generator) -> list[Round]:
-        """Rounds for `count` chains, each of which stops at a depth of its own."""
+        """Return the operations of `count` chains.
+
+        Past its random depth, a chain has "identity".
+        """
         depths = rng.integers(1, self.depth + 1, count)
         drawn = rng.choice(self.operations, (self.depth, count))
         drawn = np.where(np.arange(self.depth)[:, None] < depths, drawn, "identity")
@@ -131,8 +143,8 @@ class AugMix(Augmentation):
         rounds = self.draw(self.chains * count, side, rng)
         chains = apply_rounds(images.repeat(self.chains, 1, 1, 1), rounds, "bilinear", self.fill)
         kept = rng.beta(self.alpha, self.alpha, count)
-        shares = rng.dirichlet([self.alpha] * self.chains, count).T * (1 - kept)
-        return weighted_sum([images, *chains.split(count)], [kept, *shares]), targets
+        chain_weights = rng.dirichlet([self.alpha] * self.chains, count).T * (1 - kept)
+        return weighted_sum([images, *chains.split(count)], [kept, *chain_weights]), targets
 
 
 class CropFlip(Augmentation):
@@ -150,7 +162,7 @@ class CropFlip(Augmentation):
 
 
 class Cutout(Augmentation):
-    """DeVries and Taylor (2017), with the square wholly inside the image."""
+    """Cutout (DeVries and Taylor 2017), with the square wholly inside the image."""
 
     size: Fraction = 0.5
     fill: Byte = 128
@@ -165,7 +177,7 @@ class Cutout(Augmentation):
 
 
 class MixUp(Augmentation):
-    """Zhang et al. (2018). Batches come shuffled, so each image's partner is its neighbour."""
+    """MixUp (Zhang et al. 2018). Batches come shuffled, so each image mixes with its neighbour."""
 
     alpha: PositiveFloat = 1.0
 
@@ -178,7 +190,7 @@ class MixUp(Augmentation):
 
 
 class CutMix(Augmentation):
-    """Yun et al. (2019). Targets follow the area of the box once it is clipped to the image."""
+    """CutMix (Yun et al. 2019). Targets follow the box's area after it is clipped to the image."""
 
     alpha: PositiveFloat = 1.0
 

@@ -10,46 +10,46 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
-from adaptation.devices import send
+from adaptation.devices import to_device
 
 GEOMETRIC = ("shear_x", "shear_y", "translate_x", "translate_y", "rotate")
 
 
-def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
-    """`values` on the device of `tensor`, floats as float32, without waiting for the device."""
+def on_device_of(tensor: Tensor, values: np.ndarray) -> Tensor:
+    """Copy `values` to the device of `tensor` without blocking. Floats become float32."""
     dtype = torch.float32 if values.dtype.kind == "f" else None
-    return send(torch.as_tensor(values, dtype=dtype), tensor.device)
+    return to_device(torch.as_tensor(values, dtype=dtype), tensor.device)
 
 
 def apply_rounds(
     images: Tensor, rounds: Sequence[tuple[np.ndarray, np.ndarray]], interpolation: str, fill: int
 ) -> Tensor:
-    """Apply rounds of (operations, magnitudes), with one call for all that share an operation."""
+    """Apply each round of (operations, magnitudes). Images with one operation share a call."""
     images = images.clone(memory_format=torch.contiguous_format)
     for names, magnitudes in rounds:
         groups = np.where(np.isin(names, GEOMETRIC), "warp", names)
         for group in np.unique(groups[groups != "identity"]):
             chosen = np.flatnonzero(groups == group)
-            rows = beside(images, chosen)
+            rows = on_device_of(images, chosen)
             batch = images.index_select(0, rows)
             if group == "warp":
                 matrices = _matrices(names[chosen], magnitudes[chosen], images.shape[-1])
-                batch = _warp(batch, beside(images, matrices), interpolation, fill)
+                batch = _warp(batch, on_device_of(images, matrices), interpolation, fill)
             else:
-                amounts = beside(images, magnitudes[chosen]).view(-1, 1, 1, 1)
+                amounts = on_device_of(images, magnitudes[chosen]).view(-1, 1, 1, 1)
                 batch = _PHOTOMETRIC[group](batch, amounts)
             _as_words(images).index_copy_(0, rows, _as_words(batch))
     return images
 
 
 def _as_words(images: Tensor) -> Tensor:
-    """Each image as one row, in 8-byte words where it divides: copies go element by element."""
+    """View each image as one row, of 8-byte integers if they fit, which copy faster than bytes."""
     rows = images.flatten(1)
     return rows if rows.shape[1] % 8 else rows.view(torch.int64)
 
 
 def _matrices(names: np.ndarray, magnitudes: np.ndarray, side: int) -> np.ndarray:
-    """Maps (N, 2, 3) from output to input coordinates, which run from -1 to 1."""
+    """Return affine maps (N, 2, 3) from output to input coordinates, which run from -1 to 1."""
     shear_x, shear_y, right, down, degrees = (magnitudes * (names == name) for name in GEOMETRIC)
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     # A shear is anchored at the top left corner, hence its offset.
@@ -74,7 +74,7 @@ def _warp(images: Tensor, matrices: Tensor, interpolation: str, fill: int) -> Te
 
 
 def _to_bytes(pixels: Tensor) -> Tensor:
-    """Clamp in place and truncate. The way through int16 is vectorised; the direct one is not."""
+    """Clamp in place and truncate to uint8, by way of int16 as only that cast is vectorised."""
     return pixels.clamp_(0, 255).short().byte()
 
 
@@ -105,7 +105,7 @@ def _autocontrast(images: Tensor, _: Tensor) -> Tensor:
 
 
 def _equalize(images: Tensor, _: Tensor) -> Tensor:
-    """Pillow's rule, which leaves the brightest value's count out of the step."""
+    """Equalise each channel's histogram as Pillow does, leaving the brightest value's count out."""
     channels = images.flatten(2).flatten(0, 1)
     values = channels.long()
     counts = torch.zeros(len(values), 256, device=images.device)
@@ -139,7 +139,10 @@ _PHOTOMETRIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 @cache
 def learned_policy(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Operations, chances and levels (sub-policies, 2) of a policy that torchvision ships."""
+    """Return the operations, probabilities and levels of one of torchvision's AutoAugment policies.
+
+    Each array has the shape (sub-policies, 2).
+    """
     steps = [step for pair in AutoAugment(AutoAugmentPolicy(name)).policies for step in pair]
     names = [re.sub(r"([XY])$", r"_\1", operation).lower() for operation, _, _ in steps]
     chances = [chance for _, chance, _ in steps]
@@ -148,30 +151,30 @@ def learned_policy(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def weighted_sum(batches: Sequence[Tensor], weights: Sequence[np.ndarray]) -> Tensor:
-    """The rounded sum of image batches, each with a weight for each image."""
+    """Return the rounded sum of the image batches, where each batch has a weight for each image."""
     total = torch.full_like(batches[-1], 0.5, dtype=torch.float32)
     for images, weight in zip(batches, weights, strict=True):
-        total.addcmul_(images.float(), beside(images, weight).view(-1, 1, 1, 1))
+        total.addcmul_(images.float(), on_device_of(images, weight).view(-1, 1, 1, 1))
     return _to_bytes(total)
 
 
 def mix_targets(targets: Tensor, kept: np.ndarray) -> Tensor:
-    """Targets that give `kept` to each image's own and the rest to its neighbour's."""
-    return torch.lerp(targets.roll(1, 0), targets, beside(targets, kept)[:, None])
+    """Return targets that give `kept` to each image's own class and the rest to its neighbour's."""
+    return torch.lerp(targets.roll(1, 0), targets, on_device_of(targets, kept)[:, None])
 
 
 def box_masks(images: Tensor, starts: np.ndarray, stops: np.ndarray) -> Tensor:
-    """Masks (N, 1, side, side) of the boxes between corners given as (row, column)."""
+    """Return masks (N, 1, side, side) of the boxes between corners given as (row, column)."""
     axis = np.arange(images.shape[-1])
-    inside = beside(images, (starts[..., None] <= axis) & (axis < stops[..., None]))
+    inside = on_device_of(images, (starts[..., None] <= axis) & (axis < stops[..., None]))
     return inside[:, None, 0, :, None] & inside[:, None, 1, None, :]
 
 
 def crop_flip(images: Tensor, padding: int, corners: np.ndarray, flips: np.ndarray) -> Tensor:
     """Pad with black, crop at (row, column) corners, and mirror the flagged images."""
     axis = np.arange(images.shape[-1])
-    rows = beside(images, corners[:, :1] + axis)
-    columns = beside(images, corners[:, 1:] + np.where(flips[:, None], axis[::-1], axis))
+    rows = on_device_of(images, corners[:, :1] + axis)
+    columns = on_device_of(images, corners[:, 1:] + np.where(flips[:, None], axis[::-1], axis))
     padded = functional.pad(images, [padding] * 4).permute(0, 2, 3, 1)
     each = torch.arange(len(images), device=images.device)
     return padded[each[:, None, None], rows[:, :, None], columns[:, None, :]].permute(0, 3, 1, 2)

@@ -1,4 +1,4 @@
-"""The bank of augmented feature views that an augmented probe cycles through."""
+"""The features of augmented training images, which an augmented probe trains on."""
 
 from pathlib import Path
 
@@ -7,17 +7,18 @@ import torch
 from torch import Tensor
 
 from adaptation.augment.augmentations import Augmentation
-from adaptation.devices import send
+from adaptation.devices import to_device
 from adaptation.models.network import Encoder
 from adaptation.seeding import generator
 from adaptation.training.loop import Examples, batches
 
 
-class ViewBank:
-    """Features and soft targets of the augmented training images, one view for each epoch.
+class ViewCache:
+    """Serves the features and soft targets of augmented training images, one view for each epoch.
 
-    A view depends only on the seed, the augmentation and its index. It is made when first
-    needed, and spooled to the `spool` folder if a later epoch will need it again.
+    A view is one augmented pass over the training set, and depends only on the seed, the
+    augmentation and its index. It is computed when first needed, and saved in `folder` if a later
+    epoch will use it again.
     """
 
     def __init__(
@@ -29,11 +30,11 @@ class ViewBank:
         views: int,
         epochs: int,
         seed: int,
-        spool: Path,
+        folder: Path,
     ) -> None:
         self.encoder, self.augmentation = encoder, augmentation
         self.images = images.resident(encoder.device)
-        self.views, self.epochs, self.seed, self.spool = views, epochs, seed, spool
+        self.views, self.epochs, self.seed, self.folder = views, epochs, seed, folder
         self.index: int | None = None
         self.features = torch.empty(len(images), encoder.backbone.features, device=encoder.device)
         self.targets = torch.empty(len(images), images.classes, device=encoder.device)
@@ -41,12 +42,12 @@ class ViewBank:
     def batch(self, epoch: int, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         if self.index != epoch % self.views:
             self._turn_to(epoch)
-        index = send(rows, self.encoder.device)
+        index = to_device(rows, self.encoder.device)
         return self.features[index], self.targets[index]
 
     def _turn_to(self, epoch: int) -> None:
         self.index = epoch % self.views
-        file = self.spool / f"view-{self.index}.pt"
+        file = self.folder / f"view-{self.index}.pt"
         if file.exists():
             features, targets = torch.load(file, mmap=True, weights_only=True)
             self.features.copy_(features)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from adaptation.methods.method import Choice, Method, Setup
-from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.methods.method import Method, Params, StageInputs
+from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.seeding import generator
 from adaptation.settings import AtLeastOne
-from adaptation.steps import Features, Halves, Images, Network, Subgroups
+from adaptation.steps import Features, Images, Network, Subgroups, ValidationHalves
 
 if TYPE_CHECKING:
     from adaptation.training.loop import Checkpoint, History
@@ -21,7 +21,10 @@ _SAMPLE = 2000  # Training images whose features give the means and scales. Thei
 
 
 class Reweighting(Method):
-    """`c` is the inverse of the L1 penalty. The head is the mean over `draws` balanced subsets."""
+    """The method DFR, which averages L1 logistic regressions over `draws` balanced subsets.
+
+    `c` is the inverse of the L1 penalty, as in scikit-learn.
+    """
 
     name = "DFR"
     follows = ("LP", "FT", "Last", "LoRA")
@@ -32,23 +35,27 @@ class Reweighting(Method):
     c: Annotated[AtLeastOne[PositiveFloat], Field(title="C")] = (0.01, 0.03, 0.1, 0.3, 1.0)
     draws: PositiveInt = 20
 
-    def step(self, setup: Setup, choice: Choice) -> Refit:
-        start, halves = setup.previous, setup.halves
-        assert start and halves, "it follows a stage, and the plan halves the validation set"
+    def step(self, inputs: StageInputs, params: Params) -> Refit:
+        start, halves = inputs.previous, inputs.halves
+        assert start, "it follows another stage"
+        assert halves, "the plan halves the validation set for it"
         sets = start.train, halves.fit.images, halves.rest.images
         features = () if start.changes_backbone else tuple(Features(start.network, s) for s in sets)
-        return Refit(start, halves, features, choice["c"], self.draws, setup.seed)
+        return Refit(start, halves, features, params["c"], self.draws, inputs.seed)
 
 
 @dataclass(frozen=True, eq=False)
-class Refit(Model):
-    """Replace the head of `start`. `features` are those of `sources`, if they are pretrained."""
+class Refit(ModelStep):
+    """The step that replaces the head of the model `start`.
+
+    If that model has the pretrained backbone, `features` has the stored features of `sources`.
+    """
 
     kind = "dfr"
-    kept_share = 0
+    stored_fraction = 0
 
-    start: Model
-    halves: Halves
+    start: ModelStep
+    halves: ValidationHalves
     features: tuple[Features, ...]
     c: float
     draws: int
@@ -64,7 +71,7 @@ class Refit(Model):
 
     @property
     def sources(self) -> tuple[Images | Features, ...]:
-        """The sets that it standardises by, fits on, and is judged on."""
+        """The three sets on which it standardises features, fits the head and validates."""
         return self.features or (self.train, self.halves.fit.images, self.halves.rest.images)
 
     @property
@@ -84,33 +91,33 @@ class Refit(Model):
         held_out = self.halves.fit.images.count + self.halves.rest.images.count
         return self.pass_cost(min(self.train.count, _SAMPLE) + held_out)
 
-    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
+    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
         import torch
 
         from adaptation.training.loop import Diverged
 
-        head, encoder, _ = self.start.restore(space)
-        training, held_out = map(space.examples, self.sources[:2])
+        head, encoder, _ = self.start.restore(workspace)
+        training, held_out = map(workspace.examples, self.sources[:2])
         sets = [training.inputs[:_SAMPLE], held_out.inputs]
         if encoder:
             sets = list(map(encoder.frozen().extract, sets))
         if not all(each.isfinite().all() for each in sets):
             raise Diverged
         standard, features = (each.cpu().double().numpy() for each in sets)
-        cells = space.cells(self.halves.fit.images, self.halves.fit.subgroups)
+        cells = workspace.cells(self.halves.fit.images, self.halves.fit.subgroups)
         subsets = balanced_subsets(cells, self.draws, self.seed)
         weight, bias = refit(standard, features, held_out.labels.numpy(), subsets, self.c)
         head.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-        return Adapted(head, encoder, trained=head), []
+        return TrainedModel(head, encoder, trained=head), []
 
-    def restore(self, space: Materials) -> Adapted:
-        head, encoder, _ = self.start.restore(space)
-        space.load(self, into=head)
-        return Adapted(head, encoder, trained=head)
+    def restore(self, workspace: StepWorkspace) -> TrainedModel:
+        head, encoder, _ = self.start.restore(workspace)
+        workspace.load(self, into=head)
+        return TrainedModel(head, encoder, trained=head)
 
 
 def balanced_subsets(cells: np.ndarray, draws: int, seed: int) -> list[np.ndarray]:
-    """The rows of each draw, in which every cell is cut to the size of the smallest."""
+    """Return the rows of `draws` subsets, in which every cell is cut to the smallest one's size."""
     rng = generator(seed, "dfr")
     members = [np.flatnonzero(cells == cell) for cell in np.unique(cells)]
     size = min(map(len, members))
@@ -127,9 +134,10 @@ def refit(
     subsets: list[np.ndarray],
     c: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean weight and bias of L1 logistic regressions, each of one class against the rest.
+    """Return the mean weight and bias of one-vs-rest L1 logistic regressions on the `subsets`.
 
-    They are fitted to features that are standardised as `standard` is, and act on plain ones.
+    They are fitted to features that are standardised by the mean and scale of `standard`. That
+    scaling is folded into the result, which therefore takes raw features.
     """
     from sklearn.linear_model import LogisticRegression
     from sklearn.multiclass import OneVsRestClassifier

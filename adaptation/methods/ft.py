@@ -12,8 +12,8 @@ from pydantic import Field, PositiveInt
 
 from adaptation.augment.augmentations import Augmentation
 from adaptation.keys import Step
-from adaptation.methods.method import Choice, Method, Setup
-from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.methods.method import Method, Params, StageInputs
+from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.models.backbones import Backbone
 from adaptation.settings import AtLeastOne, BatchNorm, BatchSize, Optimisation, Rates, Training
 from adaptation.steps import TRAINING_COST, Images, Network
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class Tuning(Method, Optimisation):
-    """What the methods that train the backbone share."""
+    """The base class of the methods that train some or all of the backbone."""
 
     follows = (None, "LP")
     insertion = "ft"
@@ -36,22 +36,24 @@ class Tuning(Method, Optimisation):
     batch_size: BatchSize = 64
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1
 
-    def shared(self, setup: Setup, choice: Choice) -> dict[str, Any]:
-        """The fields of a `FineTune`."""
+    def common_fields(self, inputs: StageInputs, params: Params) -> dict[str, Any]:
+        """Return the fields that every `FineTune` step has."""
         return {
-            "network": setup.network,
-            "train": setup.train,
-            "validation": setup.validation,
-            "training": self.at(choice["lr"]),
-            "seed": setup.seed,
-            "batchnorm": choice.get("batchnorm"),
-            "probe": setup.previous,
-            "augmentation": setup.augmentation,
+            "network": inputs.network,
+            "train": inputs.train,
+            "validation": inputs.validation,
+            "training": self.at(params["lr"]),
+            "seed": inputs.seed,
+            "batchnorm": params.get("batchnorm"),
+            "probe": inputs.previous,
+            "augmentation": inputs.augmentation,
             "layer_decay": self.layer_decay,
         }
 
 
 class FineTuning(Tuning):
+    """The method FT, which trains every weight."""
+
     name = "FT"
     searched: ClassVar = {"lr": float, "batchnorm": str}
 
@@ -63,23 +65,26 @@ class FineTuning(Tuning):
         return {"lr": self.lr, "batchnorm": (None,) if has_none else self.batchnorm}
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
-        """Transformers and ConvNeXts, which lack BatchNorm, need AdamW (Kumar et al. 2024)."""
+        """Return AdamW's settings for a backbone without BatchNorm, unless the sweep gives its own.
+
+        Transformers and ConvNeXts train badly with SGD (Kumar et al. 2024).
+        """
         if backbone.has_batchnorm or self.model_fields_set & {"optimizer", "lr"}:
             return {}
         return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
 
-    def step(self, setup: Setup, choice: Choice) -> FineTune:
-        return FineTune(**self.shared(setup, choice))
+    def step(self, inputs: StageInputs, params: Params) -> FineTune:
+        return FineTune(**self.common_fields(inputs, params))
 
 
 @dataclass(frozen=True, eq=False)
-class FineTune(Model):
-    """Train everything, from `probe` or from a random head."""
+class FineTune(ModelStep):
+    """The step that trains the backbone and the head, from `probe` or from a random head."""
 
     kind = "finetune"
     changes_backbone = True
     backpropagates = True
-    implied: ClassVar = {"layer_decay": 1}
+    omitted_from_key: ClassVar = {"layer_decay": 1}
 
     network: Network
     train: Images
@@ -87,7 +92,7 @@ class FineTune(Model):
     training: Training
     seed: int
     batchnorm: BatchNorm | None
-    probe: Model | None = None
+    probe: ModelStep | None = None
     augmentation: Augmentation | None = None
     layer_decay: float = 1
 
@@ -96,11 +101,11 @@ class FineTune(Model):
         return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
 
     @property
-    def batch(self) -> int:
+    def training_batch_size(self) -> int:
         return min(self.training.batch_size, self.train.count)
 
     @property
-    def legs(self) -> int:
+    def checkpoint_intervals(self) -> int:
         return self.training.epochs
 
     @property
@@ -108,18 +113,18 @@ class FineTune(Model):
         trains_everything = type(self).trainable is FineTune.trainable
         return () if trains_everything else (self.network.weights,)
 
-    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
+    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
         from adaptation.models.network import Classifier
 
         if self.probe:
-            model = self.probe.whole(space)
+            model = self.probe.restore_classifier(workspace)
         else:
-            encoder = deepcopy(space.encoder(self.network))
-            model = Classifier(encoder, self.random_head(space, self.seed))
+            encoder = deepcopy(workspace.encoder(self.network))
+            model = Classifier(encoder, self.random_head(workspace, self.seed))
         with self.trainable(model) as trained:
             history = fine_tune(
                 model,
-                space.examples(self.train),
+                workspace.examples(self.train),
                 self.training,
                 seed=self.seed,
                 batchnorm=self.batchnorm,
@@ -128,19 +133,22 @@ class FineTune(Model):
                 trained=trained,
                 checkpoint=checkpoint,
             )
-        return Adapted(model.head, model.encoder, trained), history
+        return TrainedModel(model.head, model.encoder, trained), history
 
-    def restore(self, space: Materials) -> Adapted:
+    def restore(self, workspace: StepWorkspace) -> TrainedModel:
         from adaptation.models.network import Classifier
 
-        model = Classifier(self.encoder_to_fill(space), self.random_head(space, seed=0))
+        model = Classifier(self.encoder_to_fill(workspace), self.random_head(workspace, seed=0))
         with self.trainable(model) as trained:
-            space.load(self, into=trained)
-        return Adapted(model.head, model.encoder, trained)
+            workspace.load(self, into=trained)
+        return TrainedModel(model.head, model.encoder, trained)
 
     @contextmanager
     def trainable(self, model: Classifier) -> Iterator[nn.Module]:
-        """What is trained, checkpointed and stored. The rest stays as it was pretrained."""
+        """Yield the module to train, checkpoint and store.
+
+        The rest keeps its pretrained weights.
+        """
         yield model
 
 
@@ -162,7 +170,7 @@ def fine_tune(
     """
     from torch.nn.functional import cross_entropy
 
-    from adaptation.models.blocks import rate_shares
+    from adaptation.models.blocks import layer_lr_scales
     from adaptation.models.network import batchnorms
     from adaptation.training.loop import class_weights, train
 
@@ -181,7 +189,7 @@ def fine_tune(
             inputs, targets = augmentation(inputs, targets, rng)
         return cross_entropy(model(inputs), targets, weights)
 
-    shares = rate_shares(model.encoder, layer_decay) if layer_decay < 1 else None
+    lr_scales = layer_lr_scales(model.encoder, layer_decay) if layer_decay < 1 else None
     return train(
         trained,
         loss,
@@ -190,5 +198,5 @@ def fine_tune(
         seed=seed,
         stage="ft",
         checkpoint=checkpoint,
-        shares=shares,
+        lr_scales=lr_scales,
     )

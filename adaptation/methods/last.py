@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import PositiveInt
 
 from adaptation.methods.ft import FineTune, FineTuning
-from adaptation.methods.method import Choice, Setup
+from adaptation.methods.method import Params, StageInputs
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Rates
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class LastBlocks(FineTuning):
-    """Without a number of `blocks`, the final third of them."""
+    """The method Last, which trains the head and the last `blocks`: by default, a third of them."""
 
     name = "Last"
 
@@ -30,16 +30,16 @@ class LastBlocks(FineTuning):
     lr: Rates = (1e-5, 1e-4, 1e-3)
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
-        """AdamW suits every family."""
+        """Return no changes, as the default of AdamW suits every backbone."""
         return {}
 
-    def step(self, setup: Setup, choice: Choice) -> TuneLast:
-        return TuneLast(**self.shared(setup, choice), blocks=self.blocks)
+    def step(self, inputs: StageInputs, params: Params) -> TuneLast:
+        return TuneLast(**self.common_fields(inputs, params), blocks=self.blocks)
 
 
 @dataclass(frozen=True, eq=False)
 class TuneLast(FineTune):
-    """The stem goes with the first block, so with every block this is plain fine-tuning."""
+    """The step that trains the last blocks. The stem counts as part of the first block."""
 
     kind = "last"
 
@@ -50,7 +50,7 @@ class TuneLast(FineTune):
         return 0.55 * super().cost
 
     @property
-    def kept_share(self) -> float:
+    def stored_fraction(self) -> float:
         return 0.6  # The final third holds a third of a ViT, and three quarters of a ResNet.
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from adaptation.methods.ft import FineTune, Tuning
-from adaptation.methods.method import Choice, Setup
+from adaptation.methods.method import Params, StageInputs
 from adaptation.settings import Rates
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class LowRankAdaptation(Tuning):
-    """A change is scaled by `alpha / rank`. Without `alpha`, that is 1."""
+    """The method LoRA. Each update is scaled by `alpha / rank`, and `alpha` defaults to `rank`."""
 
     name = "LoRA"
     searched: ClassVar = {"lr": float}
@@ -30,14 +30,17 @@ class LowRankAdaptation(Tuning):
     optimizer: Literal["sgd", "adamw"] = "adamw"
     lr: Rates = (3e-4, 1e-3, 3e-3)
 
-    def step(self, setup: Setup, choice: Choice) -> TuneAdapters:
+    def step(self, inputs: StageInputs, params: Params) -> TuneAdapters:
         alpha = float(self.alpha or self.rank)
-        return TuneAdapters(**self.shared(setup, choice), rank=self.rank, alpha=alpha)
+        return TuneAdapters(**self.common_fields(inputs, params), rank=self.rank, alpha=alpha)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TuneAdapters(FineTune):
-    """Its model has plain weights, into which the adapters are merged."""
+    """The step that trains LoRA adapters.
+
+    In the restored model they are merged into the weights.
+    """
 
     kind = "lora"
 
@@ -45,7 +48,7 @@ class TuneAdapters(FineTune):
     alpha: float
 
     @property
-    def kept_share(self) -> float:
+    def stored_fraction(self) -> float:
         return self.rank / 500
 
     @contextmanager

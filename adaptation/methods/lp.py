@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from pydantic import Discriminator, PositiveInt, Tag
 
 from adaptation.augment.augmentations import Augmentation
-from adaptation.methods.method import Choice, Method, Setup
-from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.methods.method import Method, Params, StageInputs
+from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.settings import BatchSize, Optimisation, Rates, Training, Vat
 from adaptation.steps import Features, Images, Network, Weights
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor, nn
 
-    from adaptation.augment.views import ViewBank
+    from adaptation.augment.views import ViewCache
     from adaptation.training.loop import Checkpoint, Examples, History
 
 Views = Annotated[
@@ -27,12 +27,14 @@ Views = Annotated[
     Discriminator(lambda given: "<all>" if str(given).isalpha() else "<count>"),
 ]
 
-# What is random in a head stays in it along directions that no training image has, where a shifted
-# image may lie. A head that starts from zeros has none of that.
+# Training changes a head only within the span of the training features. Outside it, where shifted
+# images may lie, a random head stays random, and one that starts from zeros stays zero.
 Start = Literal["random", "zeros"]
 
 
 class LinearProbing(Method, Optimisation):
+    """The method LP, which trains a linear head on the frozen backbone's features."""
+
     name = "LP"
     follows = (None,)
     insertion = "lp"
@@ -45,25 +47,25 @@ class LinearProbing(Method, Optimisation):
     views: Views = 20
     init: Start = "random"
 
-    def step(self, setup: Setup, choice: Choice) -> Probe:
-        network, train = setup.network, setup.train
-        validation = Features(network, setup.validation)
-        shared = network, train, validation, self.at(choice["lr"]), setup.seed
-        if setup.augmentation is None:
+    def step(self, inputs: StageInputs, params: Params) -> Probe:
+        network, train = inputs.network, inputs.train
+        validation = Features(network, inputs.validation)
+        shared = network, train, validation, self.at(params["lr"]), inputs.seed
+        if inputs.augmentation is None:
             return Probe(
-                *shared, features=Features(network, train), vat=setup.modifier, init=self.init
+                *shared, features=Features(network, train), vat=inputs.modifier, init=self.init
             )
         views = self.epochs if self.views == "all" else min(self.views, self.epochs)
-        return Probe(*shared, augmentation=setup.augmentation, views=views, init=self.init)
+        return Probe(*shared, augmentation=inputs.augmentation, views=views, init=self.init)
 
 
 @dataclass(frozen=True, eq=False)
-class Probe(Model):
-    """Train a head: on `features` if plain or with VAT, and on `views` if augmented."""
+class Probe(ModelStep):
+    """The step that trains a linear head: on stored `features`, or on `views` augmented views."""
 
     kind = "probe"
     changes_backbone = False
-    implied: ClassVar = {"init": "random"}
+    omitted_from_key: ClassVar = {"init": "random"}
 
     network: Network
     train: Images
@@ -81,33 +83,33 @@ class Probe(Model):
         return self.train.count * (self.views + self.training.epochs / 400)
 
     @property
-    def through(self) -> Weights | None:
+    def weights_used(self) -> Weights | None:
         return self.network.weights if self.augmentation else None
 
-    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
-        from adaptation.augment.views import ViewBank
+    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+        from adaptation.augment.views import ViewCache
 
-        head, settings = self.random_head(space, self.seed), self.training
+        head, settings = self.random_head(workspace, self.seed), self.training
         if self.init == "zeros":
             for tensor in head.parameters():
                 tensor.detach().zero_()
-        examples = space.examples(self.features or self.train)
+        examples = workspace.examples(self.features or self.train)
         if self.augmentation is None:
             history = probe(
                 head, examples, settings, seed=self.seed, vat=self.vat, checkpoint=checkpoint
             )
-            return Adapted(head), history
-        with tempfile.TemporaryDirectory(dir=space.scratch) as spool:
-            bank = ViewBank(
-                space.encoder(self.network).frozen(),
+            return TrainedModel(head), history
+        with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
+            cache = ViewCache(
+                workspace.encoder(self.network).frozen(),
                 examples,
                 self.augmentation,
                 views=self.views,
                 epochs=settings.epochs,
                 seed=self.seed,
-                spool=Path(spool),
+                folder=Path(folder),
             )
-            return Adapted(head), probe_views(head, bank, settings, checkpoint)
+            return TrainedModel(head), probe_views(head, cache, settings, checkpoint)
 
 
 def probe(
@@ -141,18 +143,18 @@ def probe(
 
 
 def probe_views(
-    head: nn.Linear, bank: ViewBank, settings: Training, checkpoint: Checkpoint | None = None
+    head: nn.Linear, cache: ViewCache, settings: Training, checkpoint: Checkpoint | None = None
 ) -> History:
     """Train `head` in place on augmented views."""
     from torch.nn.functional import cross_entropy
 
     from adaptation.training.loop import class_weights, train
 
-    weights = class_weights(bank.images, settings, head.weight.device)
+    weights = class_weights(cache.images, settings, head.weight.device)
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
-        inputs, targets = bank.batch(epoch, rows)
+        inputs, targets = cache.batch(epoch, rows)
         return cross_entropy(head(inputs), targets, weights)
 
-    count = len(bank.images)
-    return train(head, loss, count, settings, seed=bank.seed, stage="lp", checkpoint=checkpoint)
+    count = len(cache.images)
+    return train(head, loss, count, settings, seed=cache.seed, stage="lp", checkpoint=checkpoint)

@@ -1,4 +1,4 @@
-"""What a method says of itself: its place in protocols, its settings and its search space."""
+"""The interface of an adaptation method: where it fits in a protocol, and what it searches."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -6,39 +6,41 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 from adaptation.augment.augmentations import Augmentation
-from adaptation.methods.model_step import Model
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Settings, Vat
-from adaptation.steps import Halves, Images, Network
+from adaptation.steps import Images, Network, ValidationHalves
 
-Choice = Mapping[str, Any]  # One value for each searched setting.
+Params = Mapping[str, Any]  # One value for each searched setting.
 
 
 @dataclass(frozen=True)
-class Setup:
+class StageInputs:
     """What one stage of one run starts from. `previous` is the model of the stage before it."""
 
     network: Network
     train: Images
     validation: Images
     seed: int
-    previous: Model | None
+    previous: ModelStep | None
     augmentation: Augmentation | None
     modifier: Vat | None
-    halves: Halves | None
+    halves: ValidationHalves | None
 
 
 class Method(Settings):
-    """A way to adapt a model. Its fields are its section of the sweep file.
+    """A way to adapt a model. Its fields are the keys of its section in the sweep file.
 
-    name: how protocols write it.
-    follows: the methods that it may come after, with None if it may come first.
-    insertion: the point of `grid.insertion` at which it takes augmentations, if it takes any.
-    modifiers: what else may be added to it, as in LP+vat.
-    searched: the fields that list values to try, with the type of a value. The first is a number
-        of which less is safer, such as a rate: it breaks ties, and a winner at its edge is noted.
-    judged_by: what its search goes by, if not by the sweep's `search.metric`.
-    needs_halves: whether it fits on held-out images, and so needs the `halves` of its setup.
+    Class attributes:
+        name: Its name in protocols.
+        follows: The methods that it may come after, with None if it may come first.
+        insertion: The value of `grid.insertion` that gives it augmentations, if it takes any.
+        modifiers: What else may be added to it, as in LP+vat.
+        searched: The fields that list values to search, with the type of one value. The first is a
+            number such as a learning rate. Its smaller value wins a tie, and the user is warned if
+            its best value is at an edge of the grid.
+        judged_by: The metric of its search, if that is not the sweep's `search.metric`.
+        needs_halves: Whether it fits on half of the validation set.
     """
 
     name: ClassVar[str]
@@ -51,20 +53,20 @@ class Method(Settings):
 
     @classmethod
     def section(cls) -> str:
-        """Its key in the sweep file, and the prefix of its columns."""
+        """Return its key in the sweep file, which is also the prefix of its columns."""
         return cls.name.lower()
 
     def search_space(self, backbone: Backbone | None) -> dict[str, tuple[Any, ...]]:
-        """The values to try for each searched setting: on this backbone, if it is known."""
+        """Return the values to try for each searched setting, on `backbone` if that is known."""
         return {setting: getattr(self, setting) for setting in self.searched}
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
-        """Settings that were left out, and whose usual default would be unfair to this backbone."""
+        """Return values for unset settings, where this backbone needs other than the defaults."""
         return {}
 
     def overridden(self, changes: Mapping[str, Any]) -> Self:
         return self.model_validate(self.model_dump(exclude_unset=True) | dict(changes))
 
     @abstractmethod
-    def step(self, setup: Setup, choice: Choice) -> Model:
-        """The step that trains one stage."""
+    def step(self, inputs: StageInputs, params: Params) -> ModelStep:
+        """Return the step that trains one stage."""

@@ -1,4 +1,4 @@
-"""A step that makes a model: how it trains, what it keeps, and how that is restored."""
+"""The interface of a step that trains a model: how it trains, what it stores, and restoring it."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from adaptation.training.loop import Checkpoint, Examples, History
 
 
-class Adapted(NamedTuple):
-    """A head, and the encoder under it unless that is the pretrained one.
+class TrainedModel(NamedTuple):
+    """A head, with its encoder unless that is the pretrained one.
 
-    `trained` has the tensors from which its step can make it again, if those are not all of them.
+    If only some tensors were trained, `trained` holds them, and they are all that is stored.
     """
 
     head: nn.Linear
@@ -31,30 +31,33 @@ class Adapted(NamedTuple):
     trained: nn.Module | None = None
 
 
-class Materials(typing.Protocol):
-    """What a worker gives a step to work with. `scratch` is a folder for temporary files."""
+class StepWorkspace(typing.Protocol):
+    """A step's access to its inputs on a worker. `scratch` is a folder for temporary files."""
 
     device: torch.device
     scratch: Path
 
     def examples(self, step: Images | Features) -> Examples:
-        """A set's pixels or its features, with its labels."""
+        """Return a set's pixels or its features, with its labels."""
 
     def cells(self, images: Images, subgroups: Subgroups | None) -> np.ndarray:
-        """For each image, a number that those of its class and subgroup share."""
+        """Return each image's cell: a number that all images of its class and subgroup share."""
 
     def encoder(self, network: Network) -> Encoder:
-        """The pretrained encoder. It is shared between steps: copy it before training it."""
+        """Return the pretrained encoder. It is shared between steps, so copy it before training."""
 
     def blank_encoder(self, network: Network) -> Encoder:
-        """The caller's own, with any weights, for a step's stored tensors to fill."""
+        """Return a new encoder with arbitrary weights, to load a step's stored tensors into."""
 
-    def load(self, step: Model, into: nn.Module) -> None:
-        """Fill a module with the tensors that a finished step kept."""
+    def load(self, step: ModelStep, into: nn.Module) -> None:
+        """Load the tensors that a finished step stored into a module."""
 
 
-class Model(Step, ABC):
-    """A model that changes the backbone is judged on `validation` images; another on features."""
+class ModelStep(Step, ABC):
+    """A step that trains a model.
+
+    Its `validation` is a set of images if it changes the backbone, and else that set's features.
+    """
 
     if TYPE_CHECKING:  # A kind has each as a field or as a property.
 
@@ -68,70 +71,73 @@ class Model(Step, ABC):
     @property
     @abstractmethod
     def changes_backbone(self) -> bool:
-        """Whether its features differ from the pretrained ones, by this stage or an earlier."""
+        """Whether this stage or an earlier one changes the backbone's weights."""
 
     @property
-    def through(self) -> Weights | None:
+    def weights_used(self) -> Weights | None:
         return self.network.weights if self.changes_backbone else None
 
     @property
     def validation_subgroups(self) -> Subgroups | None:
-        """Those by which a search for the best worst cell judges it."""
+        """The subgroups of `validation`, for a search by worst-group accuracy."""
         return None
 
     @property
-    def kept_share(self) -> float:
-        """Roughly what the store keeps, as a share of the backbone's bytes."""
+    def stored_fraction(self) -> float:
+        """Roughly how much it stores, as a fraction of the backbone's bytes."""
         return float(self.changes_backbone)
 
     @property
     def pretrained_features(self) -> Features:
-        """Of its training images, before any adaptation."""
+        """The step that stores the pretrained backbone's features of its training images."""
         return Features(self.network, self.train)
 
     @property
     def restored_from(self) -> tuple[Step, ...]:
-        """The other steps whose files it may need to be made `whole`. A kind may name fewer."""
-        earlier = [step for step in self.inputs if isinstance(step, Model)]
+        """The other steps whose files `restore_classifier` may read. A subclass may list fewer."""
+        earlier = [step for step in self.inputs if isinstance(step, ModelStep)]
         return self.network.weights, *earlier, *(s for each in earlier for s in each.restored_from)
 
     def pass_cost(self, count: int) -> float:
-        """Of giving that many images' logits. A head on stored features costs little."""
+        """Return the cost of predicting `count` images, which is small for a head on features."""
         return count if self.changes_backbone else count / 40
 
     @abstractmethod
-    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
-        """Train the model. Raises Diverged if its numbers stop being finite."""
+    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+        """Train the model, and return it with its history. Raises Diverged on a non-finite loss."""
 
-    def kept(self, adapted: Adapted) -> nn.Module:
-        """What the store keeps. A step that keeps less than it changed also overrides `restore`."""
+    def module_to_store(self, adapted: TrainedModel) -> nn.Module:
+        """Return the module to store.
+
+        A step that stores less than it changed overrides `restore`.
+        """
         from adaptation.models.network import Classifier
 
         if adapted.trained:
             return adapted.trained
         return Classifier(adapted.encoder, adapted.head) if adapted.encoder else adapted.head
 
-    def restore(self, space: Materials) -> Adapted:
-        """The finished step's model, the caller's own to change."""
-        encoder = self.encoder_to_fill(space) if self.changes_backbone else None
-        adapted = Adapted(self.random_head(space, seed=0), encoder)
-        space.load(self, into=self.kept(adapted))
+    def restore(self, workspace: StepWorkspace) -> TrainedModel:
+        """Return the finished step's model, as a copy that the caller may change."""
+        encoder = self.encoder_to_fill(workspace) if self.changes_backbone else None
+        adapted = TrainedModel(self.random_head(workspace, seed=0), encoder)
+        workspace.load(self, into=self.module_to_store(adapted))
         return adapted
 
-    def encoder_to_fill(self, space: Materials) -> Encoder:
+    def encoder_to_fill(self, workspace: StepWorkspace) -> Encoder:
         if self.network.weights in self.restored_from:
-            return deepcopy(space.encoder(self.network))
-        return space.blank_encoder(self.network)
+            return deepcopy(workspace.encoder(self.network))
+        return workspace.blank_encoder(self.network)
 
-    def random_head(self, space: Materials, seed: int) -> nn.Linear:
+    def random_head(self, workspace: StepWorkspace, seed: int) -> nn.Linear:
         from adaptation.models.network import new_head
 
         features = self.network.weights.backbone.features
-        return new_head(features, len(self.train.classes), seed).to(space.device)
+        return new_head(features, len(self.train.classes), seed).to(workspace.device)
 
-    def whole(self, space: Materials) -> Classifier:
-        """The restored model with an encoder of its own, whether or not the step changed it."""
+    def restore_classifier(self, workspace: StepWorkspace) -> Classifier:
+        """Return the finished step's model, with a copy of the pretrained encoder if need be."""
         from adaptation.models.network import Classifier
 
-        head, encoder, _ = self.restore(space)
-        return Classifier(encoder or deepcopy(space.encoder(self.network)), head)
+        head, encoder, _ = self.restore(workspace)
+        return Classifier(encoder or deepcopy(workspace.encoder(self.network)), head)

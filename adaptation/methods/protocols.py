@@ -42,7 +42,10 @@ class Stage:
 
 @dataclass(frozen=True)
 class Protocol:
-    """Stages, each of which starts from the one before. WiSE `interpolates` the last two."""
+    """A sequence of stages, each of which starts from the model of the one before.
+
+    If it `interpolates`, its model is a blend of the last two stages' weights (WiSE-FT).
+    """
 
     stages: tuple[Stage, ...]
     interpolates: bool = False
@@ -79,7 +82,7 @@ class Protocol:
 
     @property
     def base(self) -> str:
-        """The plain protocol, such as LP+FT."""
+        """The name of the protocol without its additions, such as LP+FT."""
         return "+".join(self.methods)
 
     @property
@@ -92,12 +95,12 @@ class Protocol:
 
     @property
     def insertion(self) -> str:
-        """Where it has additions: none, lp, ft or both."""
+        """The stages that have an augmentation or a modifier: none, lp, ft or both."""
         points = {stage.insertion for stage in self.stages if stage.addition}
         return "both" if len(points) > 1 else next(iter(points), None) or "none"
 
     def augmented(self, name: str, insertion: str) -> "Protocol | None":
-        """This protocol with an addition inserted, or None if it has no such point."""
+        """Return this protocol with `name` added at `insertion`, or None if it cannot go there."""
         points = {"lp", "ft"} if insertion == "both" else {insertion}
         takers = [s for s in self.stages if s.insertion in points and s.takes(name)]
         if {stage.insertion for stage in takers} != points:
@@ -107,7 +110,7 @@ class Protocol:
 
 
 def _stages(name: str) -> tuple[Stage, ...]:
-    """The stages of a name in lower case; none unless they are methods in a possible order."""
+    """Return the stages of a lower-case name, or none if it is no valid sequence of methods."""
     if not re.fullmatch(rf"({_STAGE})(\+({_STAGE}))*", name):
         return ()
     known = {method.lower(): method for method in METHODS}
@@ -125,7 +128,7 @@ def _stages(name: str) -> tuple[Stage, ...]:
 
 
 def addition_name(text: str) -> str:
-    """The name of an augmentation or a modifier, as protocols print it."""
+    """Return the standard spelling of an augmentation's or a modifier's name."""
     name, known = text.strip().lower(), [*Augmentations.model_fields, *MODIFIERS]
     if name not in known:
         raise InputError(f'"{text}" is not an augmentation. {suggest(name, known)}')
@@ -133,10 +136,11 @@ def addition_name(text: str) -> str:
 
 
 def searched_bases(protocols: list[Protocol]) -> list[tuple[str, ...]]:
-    """The methods of each protocol up to each of its stages, shorter ones first."""
+    """Return every prefix of the protocols' methods, shortest first. Each has its own search."""
     bases = {p.methods[: count + 1] for p in protocols for count in range(len(p.stages))}
     return sorted(bases, key=base_order)
 
 
 def base_order(methods: tuple[str, ...]) -> tuple[int, list[int]]:
+    """Return a sort key that puts shorter protocols first, and then follows `METHODS`."""
     return len(methods), [list(METHODS).index(method) for method in methods]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from adaptation.keys import Step
-from adaptation.methods.model_step import Adapted, Materials, Model
+from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.settings import Fraction, Settings
 from adaptation.steps import Features, Images, Network
 
@@ -17,23 +17,23 @@ if TYPE_CHECKING:
 
 
 class Wise(Settings):
-    """`weight` is the fine-tuned model's share."""
+    """The settings of WiSE-FT. `weight` is the fine-tuned model's weight in the blend."""
 
     weight: Fraction = 0.5
 
-    def step(self, earlier: Model, later: Model) -> Interpolate:
+    def step(self, earlier: ModelStep, later: ModelStep) -> Interpolate:
         return Interpolate(later.network, earlier, later, self.weight)
 
 
 @dataclass(frozen=True, eq=False)
-class Interpolate(Model):
-    """Blend a probed model with its fine-tuned successor, which gets the share `weight`."""
+class Interpolate(ModelStep):
+    """The step that blends the weights of `probe` and `tuned`, giving `weight` to the second."""
 
     kind = "interpolate"
 
     network: Network
-    probe: Model
-    tuned: Model
+    probe: ModelStep
+    tuned: ModelStep
     weight: float
 
     @property
@@ -56,10 +56,10 @@ class Interpolate(Model):
     def cost(self) -> float:
         return self.validation.count if isinstance(self.validation, Images) else 0
 
-    def fit(self, space: Materials, checkpoint: Checkpoint) -> tuple[Adapted, History]:
-        model = self.probe.whole(space)
-        interpolate(model, self.tuned.whole(space), self.weight)
-        return Adapted(model.head, model.encoder if self.changes_backbone else None), []
+    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+        model = self.probe.restore_classifier(workspace)
+        interpolate(model, self.tuned.restore_classifier(workspace), self.weight)
+        return TrainedModel(model.head, model.encoder if self.changes_backbone else None), []
 
 
 def interpolate(model: nn.Module, towards: nn.Module, weight: float) -> None:

@@ -1,1 +1,1 @@
-"""Networks: pretrained backbones, the classifier built on one, and its exported form."""
+"""Networks: loading pretrained backbones, and building a classifier on one."""

@@ -13,7 +13,10 @@ from adaptation.seeding import generator
 
 
 class LowRank(nn.Module):
-    """W + (alpha / rank) B A, with a convolution's W flattened to a matrix. B starts at zero."""
+    """Turns a weight W into W + (alpha / rank) B A. A convolution's W is flattened to a matrix.
+
+    B starts at zero, so a new adapter changes nothing.
+    """
 
     def __init__(self, weight: Tensor, rank: int, alpha: float, rng: torch.Generator) -> None:
         super().__init__()
@@ -29,7 +32,11 @@ class LowRank(nn.Module):
 
 
 def adapted_layers(encoder: Encoder) -> list[str]:
-    """A transformer's fused `qkv`. Else all linear layers and ungrouped convolutions of blocks."""
+    """Return the names of the layers that get an adapter.
+
+    They are a transformer's fused `qkv` layers. Without those, they are all linear layers and
+    ungrouped convolutions outside the stem.
+    """
     numbers = block_numbers(encoder)
     layers = [
         name
@@ -42,9 +49,9 @@ def adapted_layers(encoder: Encoder) -> list[str]:
 
 @contextmanager
 def adapters(encoder: Encoder, rank: int, alpha: float, seed: int) -> Iterator[Subset]:
-    """New adapters, which act on the encoder and are merged into its weights at the end.
+    """Add new adapters to the encoder, yield their tensors, and merge them into it on exit.
 
-    They change a layer's weight and not its call, as some networks read the weight themselves.
+    They change a layer's weight and not its call, as some networks read the weight directly.
     """
     rng = torch.Generator().manual_seed(int(generator(seed, "adapters").integers(2**63)))
     layers = {name: encoder.body.get_submodule(name) for name in adapted_layers(encoder)}

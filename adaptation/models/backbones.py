@@ -1,4 +1,4 @@
-"""A backbone as a sweep names it, and as it is known once its weights are at hand."""
+"""Where a backbone comes from, and its description once its weights are loaded."""
 
 import json
 from contextlib import suppress
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, model_validator
 
-from adaptation.data.downloads import Download
+from adaptation.downloads import Download
 from adaptation.errors import InputError
 from adaptation.settings import Settings
 
@@ -28,7 +28,7 @@ LOCAL, HUB = "local-dir:", "hf-hub:"
 
 
 def _typed(value: JsonValue) -> JsonValue:
-    """A sweep's scalars are all text, and timm wants its numbers and flags."""
+    """Parse text as a number or a flag where it is one. A sweep's scalars are all read as text."""
     if isinstance(value, list):
         return list(map(_typed, value))
     if isinstance(value, str):
@@ -71,7 +71,7 @@ class BackboneSource(Settings):
 
     @property
     def download(self) -> Download | None:
-        """The file to fetch, unless the weights are a local file or come through timm."""
+        """The file to download, or None if the weights are local or timm fetches them."""
         if self.weights is None:
             return NAMED[self.name][1] if self.name in NAMED else None
         if urlsplit(self.weights).scheme in ("http", "https"):

@@ -1,4 +1,4 @@
-"""A network's blocks, by timm's own grouping, and parts of a network as modules."""
+"""Dividing a network into blocks, by timm's own grouping, and selecting some of its tensors."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ STEM = 0
 
 
 def block_numbers(encoder: Encoder) -> dict[str, int]:
-    """For each tensor in the body's state: `STEM`, or its block's number from 1.
+    """Return the block of each tensor in the backbone's state: `STEM`, or a number from 1.
 
     A block is a layer of a transformer, or a stage of a convolutional network.
     """
@@ -27,12 +27,16 @@ def block_numbers(encoder: Encoder) -> dict[str, int]:
     numbers = {name: number for number, names in enumerate(groups) for name in names}
     if all(state[name].dim() < 2 for name in groups[-1]):  # A final norm is no block.
         numbers |= dict.fromkeys(groups[-1], len(groups) - 2)
-    # Tokens join the input. timm ranks any that it overlooks last, past the whole backward pass.
+    # Class and position tokens belong to the stem. timm puts any that it overlooks in the last
+    # group, and training those would need a backward pass through the whole network.
     return numbers | {name: STEM for name in state if "." not in name}
 
 
-def rate_shares(encoder: Encoder, decay: float) -> dict[Tensor, float]:
-    """Layer-wise decay: the head has the whole rate, and a block `decay` times the next one's."""
+def layer_lr_scales(encoder: Encoder, decay: float) -> dict[Tensor, float]:
+    """Return each parameter's factor on the learning rate, for layer-wise decay.
+
+    The head has 1, and each block has `decay` times the factor of the next.
+    """
     numbers = block_numbers(encoder)
     head = max(numbers.values()) + 1
     named = encoder.body.named_parameters()
@@ -40,7 +44,7 @@ def rate_shares(encoder: Encoder, decay: float) -> dict[Tensor, float]:
 
 
 class Subset(nn.Module):
-    """Some parameters and buffers of other modules, to train, save and load in place."""
+    """A module that shares some parameters and buffers of others, to train, save and load them."""
 
     def __init__(self, tensors: Mapping[str, Tensor]) -> None:
         super().__init__()

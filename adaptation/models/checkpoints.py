@@ -1,4 +1,4 @@
-"""Reading weights from timm's hub or from a checkpoint file: whole, or not at all."""
+"""Loading a backbone's weights from timm's hub or from a checkpoint file."""
 
 import hashlib
 from pathlib import Path
@@ -10,10 +10,10 @@ from timm.models import load_model_config_from_hf
 from timm.models._hub import load_model_config_from_path
 from torch import Tensor
 
-from adaptation.errors import InputError, some, suggest
+from adaptation.errors import InputError, first_few, suggest
 from adaptation.models.backbones import HUB, LOCAL, NAMED, Backbone, BackboneSource
 from adaptation.models.network import batchnorms, serialise
-from adaptation.models.state_dicts import find_copy, lacking, other_shapes, whole_state
+from adaptation.models.state_dicts import find_copy, missing_keys, other_shapes, whole_state
 from adaptation.models.tensor_files import read_tensors
 
 _AVERAGED = (
@@ -25,7 +25,10 @@ _AVERAGED = (
 def convert(
     source: BackboneSource, checkpoint: Path | None, image_size: int | None, target: Path
 ) -> tuple[Backbone, list[str]]:
-    """Write the weights of a timm model to `target`. Gives the backbone, and any choices made."""
+    """Write a backbone's weights to `target` as safetensors.
+
+    Returns its description, and notes on any choices that were made in reading the checkpoint.
+    """
     name = source.architecture
     config, architecture, arguments = _timm_config(name)
     size = image_size or config.input_size[-1]
@@ -36,7 +39,9 @@ def convert(
     if checkpoint:
         tensors = read_tensors(checkpoint)
         copy = find_copy(tensors, own, source.prefix)
-        averaged = "fc_norm.weight" in copy.tensors and "norm.weight" in lacking(copy.tensors, own)
+        averaged = "fc_norm.weight" in copy.tensors and "norm.weight" in missing_keys(
+            copy.tensors, own
+        )
         if averaged and "global_pool" not in arguments:
             arguments["global_pool"] = "avg"
             copy = find_copy(tensors, own := _bare_state(architecture, arguments), source.prefix)
@@ -51,7 +56,7 @@ def convert(
     except Exception as error:
         cause, fix = _brief(error), "Check the name and its arguments, or give other weights."
         if checkpoint:
-            cause = some(other_shapes(overlay["state_dict"], own), 3) or cause
+            cause = first_few(other_shapes(overlay["state_dict"], own), 3) or cause
         elif config.hf_hub_id:
             fix = (
                 f"Fetch model.safetensors from https://huggingface.co/{config.hf_hub_id} by hand "
@@ -78,7 +83,7 @@ def convert(
 
 
 def stated_licence(source: BackboneSource) -> str | None:
-    """timm's word on its own weights. It has none on a checkpoint from elsewhere."""
+    """Return the licence that timm states for its own weights, or None for any other weights."""
     if source.weights or source.download:
         return None
     try:
@@ -100,7 +105,7 @@ def _brief(error: Exception) -> str:
 
 
 def _timm_config(name: str) -> tuple[Any, str, dict[str, Any]]:
-    """timm's description of the weights, their architecture, and the arguments that build it."""
+    """Return timm's description of the weights, their architecture and its arguments."""
     for scheme, read in ((HUB, load_model_config_from_hf), (LOCAL, load_model_config_from_path)):
         if name.startswith(scheme):
             try:

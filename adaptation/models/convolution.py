@@ -6,17 +6,20 @@ from torch.nn import functional
 
 
 class Convolution(nn.Conv2d):
-    """On tiny maps oneDNN is several times slower than one matrix product over the patches."""
+    """A Conv2d that, on a CPU, computes tiny feature maps as one matrix product over patches.
+
+    oneDNN is several times slower on those.
+    """
 
     def forward(self, maps: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():  # The product would fix the number of images.
+        if torch.compiler.is_exporting():  # The product would fix the batch size.
             return super().forward(maps)
         positions = maps.shape[2] * maps.shape[3] / (self.stride[0] * self.stride[1])
         if not maps.is_cpu or positions > _most_positions(maps.dtype):
             return super().forward(maps)
         rows, columns = map(int, self.padding)
         pixels = functional.pad(maps.permute(0, 2, 3, 1), (0, 0, columns, columns, rows, rows))
-        # Unfolding the pixels' numbers, and not the pixels, makes the backward pass a cheap sum.
+        # Unfolding the pixels' indices, and not their values, makes the backward pass a cheap sum.
         patches = torch.arange(pixels.shape[:3].numel()).view(pixels.shape[:3])
         for axis, (size, stride) in enumerate(zip(self.kernel_size, self.stride, strict=True), 1):
             patches = patches.unfold(axis, size, stride)
@@ -27,12 +30,12 @@ class Convolution(nn.Conv2d):
 
 
 def _most_positions(dtype: torch.dtype) -> int:
-    """Without matrix units, products in bfloat16 gain on the very smallest maps only."""
+    """Return the most output positions for which the matrix product is the faster way."""
     return 4 if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported() else 16
 
 
 def adopt_convolutions(model: nn.Module) -> None:
-    """Make the model's ordinary convolutions `Convolution`s. Its state keeps its names."""
+    """Turn the model's ordinary convolutions into `Convolution`s. Its state dict is unchanged."""
     for module in model.modules():
         if (
             type(module) is nn.Conv2d

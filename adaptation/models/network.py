@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from adaptation.devices import send
+from adaptation.devices import to_device
 from adaptation.models.backbones import Backbone
 from adaptation.models.convolution import Convolution, adopt_convolutions
 from adaptation.seeding import generator
@@ -19,7 +19,7 @@ from adaptation.settings import Precision
 
 
 class Encoder(nn.Module):
-    """Pixels (N, 3, side, side) from 0 to 255, at any size, to float32 features."""
+    """Maps pixels (N, 3, side, side) from 0 to 255, at any side, to float32 features."""
 
     mean: Tensor
     std: Tensor
@@ -43,7 +43,7 @@ class Encoder(nn.Module):
             return self.body(pixels).float()
 
     def layers(self, images: Tensor) -> list[Tensor]:
-        """The input and each block's output, averaged over their positions; then the features."""
+        """Return the input and each block's output, averaged over positions, and the features."""
         pixels = self._prepared(images)
         with self._autocast():
             last, maps = self.body.forward_intermediates(pixels)
@@ -62,7 +62,7 @@ class Encoder(nn.Module):
         return pixels.contiguous(memory_format=torch.channels_last)
 
     def frozen(self) -> "Encoder":
-        """A copy for inference alone."""
+        """Return a copy that is optimised for inference and cannot be trained."""
         copy = deepcopy(self).eval().requires_grad_(False)
         if isinstance(copy.body, timm.models.ResNet):
             _fold_batchnorm(copy.body)
@@ -74,23 +74,26 @@ class Encoder(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        """For inference. On a CPU, batches whose activations outgrow the cache are slower."""
+        """The batch size for inference. On a CPU, a batch that outgrows the cache is slower."""
         if self.device.type == "cuda":
             return 256
         return min(max(2**19 // self.backbone.image_size**2, 16), 512)
 
     @torch.no_grad()
     def extract(self, images: Tensor) -> Tensor:
-        """Features of images on any device, in batches with fixed boundaries."""
+        """Return the features of images that are on any device, computed in batches."""
         size = self.batch_size
         features = torch.empty(len(images), self.backbone.features, device=self.device)
         for batch, rows in zip(images.split(size), features.split(size), strict=True):
-            rows.copy_(self(send(batch, self.device)))
+            rows.copy_(self(to_device(batch, self.device)))
         return features
 
 
 def _fold_batchnorm(resnet: nn.Module) -> None:
-    """In timm's ResNets, a BatchNorm that is declared after a convolution also runs after it."""
+    """Fuse each BatchNorm into the convolution before it.
+
+    In timm's ResNets, a BatchNorm that is declared after a convolution also runs after it.
+    """
     for parent in list(resnet.modules()):
         for (first, conv), (second, norm) in pairwise(list(parent.named_children())):
             if type(conv) in (nn.Conv2d, Convolution) and type(norm) is nn.BatchNorm2d:
@@ -109,25 +112,23 @@ class Classifier(nn.Module):
         return self.head(self.encoder(images))
 
     def with_head(self, part: nn.Module) -> nn.Module:
-        """Some of the encoder's tensors and the head, as one module to train and to store."""
+        """Return `part` of the encoder and the head as one module, to train and to store."""
         return nn.ModuleDict({"encoder": part, "head": self.head})
 
 
 def new_head(features: int, classes: int, seed: int) -> nn.Linear:
-    """A head with PyTorch's default initialisation, drawn from `seed`."""
+    """Return a head with PyTorch's default initialisation, drawn from `seed`."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(generator(seed, "head").integers(2**63)))
         return nn.Linear(features, classes)
 
 
 def batchnorms(model: nn.Module) -> list[nn.Module]:
-    return [
-        module for module in model.modules() if isinstance(module, nn.modules.batchnorm._BatchNorm)
-    ]
+    return [each for each in model.modules() if isinstance(each, nn.modules.batchnorm._BatchNorm)]
 
 
 def serialise(model: nn.Module) -> bytes:
-    """The model's state as a safetensors file."""
+    """Return the model's state as a safetensors file."""
     tensors = {
         key: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
         for key, tensor in model.state_dict().items()

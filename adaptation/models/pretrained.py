@@ -1,4 +1,4 @@
-"""Fetching a backbone, converted once into a cached form that needs no torch to identify."""
+"""Fetching a backbone. It is converted once and cached, so later runs need not import torch."""
 
 import hashlib
 import json
@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from adaptation.data.downloads import building, cache_folder
-from adaptation.data.fingerprints import file_digest
+from adaptation.cache import atomic_folder, cache_folder
 from adaptation.errors import InputError
+from adaptation.images.fingerprints import file_digest
 from adaptation.models.backbones import Backbone, BackboneSource
 
-_LAYOUT = 2  # Of a folder in the cache.
+_LAYOUT = 2  # The version of a cached folder's layout. Raise it when that changes.
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    """`notes` tell of choices that were made in reading a checkpoint."""
+    """A backbone and the file of its weights, with `notes` on how its checkpoint was read."""
 
     backbone: Backbone
     weights: Path
@@ -24,7 +24,7 @@ class Pretrained:
 
 
 def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained:
-    """The backbone for inputs of `image_size` (default: its own), downloaded if need be."""
+    """Return the backbone for inputs of `image_size` or its own size, downloading it if needed."""
     checkpoint = None
     if source.download:
         checkpoint = source.download.fetch()
@@ -41,7 +41,7 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
         from adaptation.models.checkpoints import convert
         from adaptation.models.tensor_files import NoWeights
 
-        with building(folder) as draft:
+        with atomic_folder(folder) as draft:
             try:
                 backbone, notes = convert(source, checkpoint, image_size, draft / "weights")
             except NoWeights:
@@ -59,7 +59,7 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
 
 
 def _folder_digests(folder: Path) -> list[str]:
-    """Of the files that timm may read there."""
+    """Return the hashes of the files that timm may read in a model's folder."""
     if not (folder / "config.json").is_file():
         raise InputError(
             f"{folder} has no config.json. Give the folder that `export` or timm wrote."

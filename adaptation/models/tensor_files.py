@@ -21,11 +21,11 @@ _MODULE_PARTS = ("_modules", "_parameters", "_buffers")  # A state dict's keys l
 
 
 class NoWeights(InputError):
-    """The file holds no tensors that can be read, for any architecture."""
+    """Raised for a file that holds no readable tensors at all."""
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Every tensor, under its dotted path."""
+    """Return every tensor of a checkpoint file, under its dotted path."""
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
@@ -51,7 +51,7 @@ def _load(path: Path) -> object:
 
 
 class _Unpickler(pickle.Unpickler):
-    """Imports nothing. Whatever a pickle names is a stand-in, unless it only builds a tensor."""
+    """An unpickler that imports nothing. All but tensors and ordered dicts become stand-ins."""
 
     def find_class(self, module: str, name: str) -> Any:
         # Each is a new object, as a pickle can set the attributes of what it is given. None has
@@ -83,7 +83,10 @@ class _StandIn(dict[Any, Any]):
 
 
 def _flatten(value: object, path: str, within: set[int]) -> Iterator[tuple[str, Tensor]]:
-    """`within` are the mappings that hold it, to which a configuration may point back."""
+    """Yield each nested tensor with its path.
+
+    `within` has the enclosing mappings, to stop cycles.
+    """
     if isinstance(value, Tensor):
         yield path[:-1], value.detach()
     elif isinstance(value, Mapping) and id(value) not in within:

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from adaptation.devices import send
+from adaptation.devices import to_device
 from adaptation.seeding import generator
 from adaptation.settings import Training
-from adaptation.training.optimizers import Shares, new_optimizer, restore
+from adaptation.training.optimizers import LrScales, new_optimizer, restore
 
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
 BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
@@ -23,7 +23,10 @@ History = list[dict[str, float]]
 
 
 class Diverged(ArithmeticError):
-    """The numbers stopped being finite. This is a result of the settings, not a fault."""
+    """Raised when the loss or the logits are not finite.
+
+    It is recorded as a result, not an error.
+    """
 
     def __init__(self, history: History | None = None) -> None:
         self.history = history or []
@@ -49,21 +52,23 @@ class Examples:
         return len(self.labels)
 
     def resident(self, device: torch.device) -> "Examples":
-        """On `device` if the inputs take under 1 GiB; larger ones stay mapped on the host."""
+        """Return the examples on `device`, unless they take over 1 GiB and so stay on the host."""
         if self.inputs.nbytes > 2**30:
             return self
         return Examples(self.inputs.to(device), self.labels.to(device), self.classes)
 
     def batch(self, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-        """The inputs and one-hot targets at `rows`."""
-        index = send(rows, self.inputs.device)
+        """Return the inputs and one-hot targets at `rows`."""
+        index = to_device(rows, self.inputs.device)
         # Images are stored with channels last. Seen that way, each is copied as one block.
-        inputs = send(self.inputs.movedim(1, -1).index_select(0, index), device).movedim(-1, 1)
-        return inputs, functional.one_hot(send(self.labels[index], device), self.classes).float()
+        inputs = to_device(self.inputs.movedim(1, -1).index_select(0, index), device).movedim(-1, 1)
+        return inputs, functional.one_hot(
+            to_device(self.labels[index], device), self.classes
+        ).float()
 
 
 def class_weights(examples: Examples, settings: Training, device: torch.device) -> Tensor | None:
-    """Cross-entropy's weights. Balanced ones make all classes count alike, and average 1."""
+    """Return cross-entropy's class weights, or None. Balanced ones average 1 over the examples."""
     if settings.class_weights == "none":
         return None
     counts = examples.labels.bincount(minlength=examples.classes)
@@ -71,7 +76,10 @@ def class_weights(examples: Examples, settings: Training, device: torch.device) 
 
 
 def batches(count: int, size: int) -> list[slice]:
-    """A lone last example joins the batch before it, as BatchNorm and mixing need two."""
+    """Return the slices of the batches.
+
+    A single last example joins the batch before it, as BatchNorm and mixing need two.
+    """
     return [slice(*ends) for ends in pairwise([*range(0, max(count - 1, 1), size), count])]
 
 
@@ -84,15 +92,15 @@ def train(
     seed: int,
     stage: str,
     checkpoint: Checkpoint | None = None,
-    shares: Shares | None = None,
+    lr_scales: LrScales | None = None,
 ) -> History:
     """Train `model` in place on `count` examples. Returns each epoch's loss and first rate."""
-    optimizer = new_optimizer(model, settings, shares)
+    optimizer = new_optimizer(model, settings, lr_scales)
     history: History = []
     if checkpoint and (saved := checkpoint.load()):
         state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
-        restore(optimizer, model, state["optimizer"], shares)
+        restore(optimizer, model, state["optimizer"], lr_scales)
         history = state["history"]
 
     parts = batches(count, settings.batch_size)
@@ -104,7 +112,7 @@ def train(
         for index, part in enumerate(parts):
             rate = _rate(settings, epoch, index, len(parts))
             for group in optimizer.param_groups:
-                group["lr"] = group["share"] * rate
+                group["lr"] = group["lr_scale"] * rate
             loss = batch_loss(epoch, order[part], rng)
             optimizer.zero_grad()
             loss.backward()

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from adaptation.settings import Training
 
-Shares = Mapping[Tensor, float]  # Of the learning rate. A parameter that is not listed has it all.
+LrScales = Mapping[Tensor, float]  # Factors on the learning rate. The default is 1.
 
 
 def new_optimizer(
-    model: nn.Module, settings: Training, shares: Shares | None = None
+    model: nn.Module, settings: Training, lr_scales: LrScales | None = None
 ) -> torch.optim.Optimizer:
-    """Each of its groups has its `share` of the rate."""
+    """Return a fused optimiser. Each of its groups has an `lr_scale` on the learning rate."""
     # On a CPU, a fused step copies every channels-last gradient. Flat views spare it that.
     views: dict[Tensor, Tensor] = {
         tensor: _flat(tensor)
@@ -29,18 +29,18 @@ def new_optimizer(
                 view.grad, tensor.grad = _flat(tensor.grad), None
 
     groups = [
-        {"params": [views.get(tensor, tensor) for tensor in tensors], "share": share}
-        for share, tensors in _by_share(model, shares).items()
+        {"params": [views.get(tensor, tensor) for tensor in tensors], "lr_scale": lr_scale}
+        for lr_scale, tensors in _by_lr_scale(model, lr_scales).items()
     ]
     optimizer = _fused(groups, settings)
     optimizer.register_step_pre_hook(hand_over_gradients)
     return optimizer
 
 
-def _by_share(model: nn.Module, shares: Shares | None) -> dict[float, list[Tensor]]:
+def _by_lr_scale(model: nn.Module, lr_scales: LrScales | None) -> dict[float, list[Tensor]]:
     groups: dict[float, list[Tensor]] = defaultdict(list)
     for tensor in model.parameters():
-        groups[shares.get(tensor, 1) if shares else 1].append(tensor)
+        groups[lr_scales.get(tensor, 1) if lr_scales else 1].append(tensor)
     return groups
 
 
@@ -48,10 +48,10 @@ def restore(
     optimizer: torch.optim.Optimizer,
     model: nn.Module,
     saved: dict[str, Any],
-    shares: Shares | None = None,
+    lr_scales: LrScales | None = None,
 ) -> None:
-    """Take up the moments that were `saved` on any device, but none of that optimiser's flags."""
-    parameters = [tensor for group in _by_share(model, shares).values() for tensor in group]
+    """Load the moments that an optimiser `saved` on any device, but none of its other settings."""
+    parameters = [tensor for group in _by_lr_scale(model, lr_scales).values() for tensor in group]
     own = [tensor for group in optimizer.param_groups for tensor in group["params"]]
 
     def laid_out(index: int, moment: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ def restore(
 
 
 def _flat(tensor: Tensor) -> Tensor:
-    """In memory order, which autograd keeps the same for a parameter and its gradient."""
+    """Return a 1-D view in memory order, which is the same for a parameter and its gradient."""
     return tensor.detach().as_strided([tensor.numel()], [1])
 
 

@@ -1,35 +1,32 @@
-"""What a reader must know before trusting a comparison."""
+"""Warnings about runs that are missing or cannot be compared."""
 
-from adaptation.errors import some
-from evaluation.analysis.evidence import Evidence
-from evaluation.wording import joined
+from adaptation.errors import first_few
+from evaluation.analysis.statistics import RunStats
+from evaluation.formatting import joined
 
 
-def caveats(evidence: Evidence) -> list[str]:
-    """A sentence for each way in which the runs fall short of a full comparison."""
-    names, seeds, pending = evidence.names, evidence.n_seeds.to_numpy(), evidence.having("pending")
-    fates = {
-        "diverged on a seed, and so left off the front": evidence.having("diverged"),
-        "some runs failed, and the figures leave them out": evidence.having("failed"),
-        "some runs are unfinished, and the figures leave them out": pending & (seeds > 0),
+def caveats(stats: RunStats) -> list[str]:
+    """Return a sentence for each way in which the runs fall short of a full comparison."""
+    names, seeds, pending = (stats.names, stats.n_seeds.to_numpy(), stats.having("pending"))
+    problems = {
+        "diverged on a seed, and so left off the front": stats.having("diverged"),
+        "some runs failed, and the results leave them out": stats.having("failed"),
+        "some runs are unfinished, and the results leave them out": pending & (seeds > 0),
         "not tried yet": pending & (seeds == 0),
     }
     notes = [
-        f"{some(list(map(str, names[rows])), 6)}: {fate}."
-        for fate, rows in fates.items()
+        f"{first_few(list(map(str, names[rows])), 6)}: {problem}."
+        for problem, rows in problems.items()
         if rows.any()
     ]
-    lone = (seeds == 1) & ~evidence.having("skipped")
-    if (
-        evidence.qualities
-        and "images only" in evidence[evidence.qualities[0]].intervals().basis[lone]
-    ):
+    lone = (seeds == 1) & ~stats.having("skipped")
+    if any("images only" in stats[m].intervals().basis[lone] for m in stats.quality_metrics[:1]):
         notes.append("With one seed, an interval counts the noise of the test images only.")
-    if len(devices := latency_devices(evidence)) > 1:
+    if len(devices := latency_devices(stats)) > 1:
         notes.append(f"The latencies cannot be compared, as they are from {joined(devices)}.")
     return notes
 
 
-def latency_devices(evidence: Evidence) -> list[str]:
-    runs = evidence.results
+def latency_devices(stats: RunStats) -> list[str]:
+    runs = stats.results
     return list(runs.latency_device.dropna().unique()) if "latency_device" in runs else []

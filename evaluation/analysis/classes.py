@@ -1,11 +1,11 @@
-"""What the classes' recalls show and accuracy hides."""
+"""Warnings from the recall of each class, which overall accuracy can hide."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
-from adaptation.errors import counted, some
-from evaluation.analysis.entrants import Entrants
+from adaptation.errors import first_few, plural
+from evaluation.analysis.candidates import Candidates
 
 _NEGLECT = 0.1  # A recall up to this is "almost never".
 FEW = 10  # With fewer images, even a perfect recall might be 0.7.
@@ -18,9 +18,9 @@ class ClassRecalls:
         self._rows = details[(details.suite == "id") & (details.metric == "recall")]
         self._counts = self._rows.groupby("class_name").n.max().reindex(classes, fill_value=0)
 
-    def neglected(self, entrants: Entrants, row: int) -> str | None:
-        """A warning of the classes that an entrant, with any of its seeds, hardly predicts."""
-        rows = self._rows[entrants.rows_of(self._rows) == row]
+    def neglected(self, candidates: Candidates, row: int) -> str | None:
+        """Return a warning if any seed of the candidate at `row` nearly always misses a class."""
+        rows = self._rows[candidates.rows_of(self._rows) == row]
         recalls = rows.groupby("class_name").value.agg(["min", "max"]).sort_values("min")
         if (recalls := recalls[recalls["min"] <= _NEGLECT]).empty:
             return None
@@ -29,20 +29,20 @@ class ClassRecalls:
             images = int(self._counts[name])
             ends = dict.fromkeys(str(round(recall * images)) for recall in recalls.loc[name])
             by_seed = ", by seed" if len(ends) > 1 else ""
-            return f'"{name}" ({" to ".join(ends)} of {counted(images, "test image")}{by_seed})'
+            return f'"{name}" ({" to ".join(ends)} of {plural(images, "test image")}{by_seed})'
 
         often = "almost never" if recalls["max"].any() else "never"
-        classes = some(list(map(found, recalls.index)), 10)
+        classes = first_few(list(map(found, recalls.index)), 10)
         return (
-            f"{entrants.names[row]} {often} predicts the right class for {classes}. If a class is "
-            "rare, try class_weights: balanced, with balanced_accuracy as search.metric and as an "
-            "objective."
+            f"{candidates.names[row]} {often} predicts the right class for {classes}. If a class "
+            "is rare, try class_weights: balanced, with balanced_accuracy as search.metric and as "
+            "an objective."
         )
 
     def scarce(self) -> list[str]:
-        """A warning of the classes whose recall cannot be judged, if there are any."""
+        """Return a warning, in a list, if some classes have too few test images to judge."""
         few = self._counts[self._counts < FEW].sort_values(kind="stable")
         if self._rows.empty or few.empty:
             return []
-        names = some([f'"{name}" ({count})' for name, count in few.items()], 10)
+        names = first_few([f'"{name}" ({count})' for name, count in few.items()], 10)
         return [f"Too few test images to judge these classes: {names}. Give each {FEW} or more."]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from adaptation.errors import some
-from evaluation.analysis.evidence import Evidence
+from adaptation.errors import first_few
+from evaluation.analysis.statistics import RunStats
 
 _ALL_SETS = "the OOD images"
 _MOST = 0.5
@@ -16,35 +16,43 @@ _REMEDY = (
 )
 
 
-def flagged_shares(details: pd.DataFrame, score: str) -> pd.DataFrame:
-    """The rows of details.parquet with the share of each OOD set that a score flags."""
+def flagged_rates(details: pd.DataFrame, score: str) -> pd.DataFrame:
+    """Return the rows of details.parquet with the fraction of each OOD set that a score flags."""
     return details[(details.suite == "ood") & (details.metric == f"flagged_{score}")]
 
 
-def _most_of(shares: Mapping[str, float]) -> list[str]:
-    worst_first = sorted(shares.items(), key=lambda pair: -pair[1])
-    return [f"{share:.0%} of {name}" for name, share in worst_first if share > _MOST]
+def _most_of(rates: Mapping[str, float]) -> list[str]:
+    worst_first = sorted(rates.items(), key=lambda pair: -pair[1])
+    return [f"{rate:.0%} of {name}" for name, rate in worst_first if rate > _MOST]
 
 
-def alarm_warnings(shares: Mapping[str, Mapping[str, float]]) -> list[str]:
-    """One for all the models that flag most of a set, with the figures of the first of them."""
-    alarmed = {name: sets for name, own in shares.items() if (sets := _most_of(own))}
+def alarm_warnings(rates: Mapping[str, Mapping[str, float]]) -> list[str]:
+    """Return one warning, in a list, if any models flag most of an OOD set.
+
+    It gives the rates of the first such model, and names the others.
+    """
+    alarmed = {name: sets for name, own in rates.items() if (sets := _most_of(own))}
     if not alarmed:
         return []
     first, *others = alarmed
-    likewise = f" Most of a shifted set is also flagged by {some(others, 3)}." if others else ""
-    return [f"{first} flags {some(alarmed[first])} as anomalies.{likewise} {_REMEDY}"]
+    likewise = (
+        f" Most of a shifted set is also flagged by {first_few(others, 3)}." if others else ""
+    )
+    return [f"{first} flags {first_few(alarmed[first])} as anomalies.{likewise} {_REMEDY}"]
 
 
-def false_alarms(evidence: Evidence, flagged: pd.DataFrame, winner: str | None) -> list[str]:
-    """The warning for a sweep. An entrant without `flagged_shares` is judged by their mean."""
-    if "ood_false_alarms" not in evidence.metrics:
+def false_alarms(stats: RunStats, flagged: pd.DataFrame, winner: str | None) -> list[str]:
+    """Return the warning for a sweep's candidates, with the `winner` first.
+
+    A candidate that has no rows in `flagged` is judged by its mean over the OOD sets.
+    """
+    if "ood_false_alarms" not in stats.metrics:
         return []
     by_set: dict[str, dict[str, float]] = defaultdict(dict)
     if len(flagged):
-        means = evidence.entrants.named(flagged).groupby(["entrant", "dataset"]).value.mean()
-        for (name, dataset), share in means.items():
-            by_set[name][dataset] = share
-    overall = evidence.means.ood_false_alarms
-    names = sorted(evidence.names, key=lambda name: name != winner)
+        means = stats.candidates.named(flagged).groupby(["candidate", "dataset"]).value.mean()
+        for (name, dataset), rate in means.items():
+            by_set[name][dataset] = rate
+    overall = stats.means.ood_false_alarms
+    names = sorted(stats.names, key=lambda name: name != winner)
     return alarm_warnings({name: by_set[name] or {_ALL_SETS: overall[name]} for name in names})

@@ -1,4 +1,4 @@
-"""The recommendation: the entrant to use, the verdicts on its rivals, and what to beware of."""
+"""The recommendation: the candidate to use, the verdicts on the others, and any warnings."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,27 +8,30 @@ import numpy as np
 import pandas as pd
 
 from adaptation.errors import InputError
-from evaluation.analysis.advice import Advice
-from evaluation.analysis.aims import Aims
+from evaluation.analysis.advice import RecommendationText
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.classes import ClassRecalls
-from evaluation.analysis.contest import Contest
-from evaluation.analysis.criteria import NOBODY
-from evaluation.analysis.draws import cross_fit
-from evaluation.analysis.evidence import Evidence
+from evaluation.analysis.comparison import Comparison
 from evaluation.analysis.false_alarms import false_alarms
+from evaluation.analysis.preferences import Preferences
+from evaluation.analysis.resampling import cross_fit
+from evaluation.analysis.selection import NO_WINNER
+from evaluation.analysis.statistics import RunStats
 from evaluation.analysis.verdicts import TIED, UNDECIDED, WORSE, Verdicts
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    """The `backbone` and `protocol` to use. They are None if none qualifies; `text` then says why.
+    """The `backbone` and `protocol` to use, or None for both if no candidate qualifies.
 
-    Every other entrant that meets the constraints is in one of three lists, the nearest first:
-    `tied` (every gap is shown to be within its margin), `worse` (the winner leads measurably) and
-    `undecided`. With several backbones, they are named like "LP+FT on resnet18".
-    `chance` is that of the winner being the best choice, if any noise is known.
-    `cross_fitted` holds what the rule's choice scores on images that had no part in choosing it.
+    `text` gives the reasons. Every other candidate that meets the constraints is in one of three
+    lists, the nearest first: `tied` (every gap is shown to be within its margin), `worse` (the
+    winner leads measurably) and `undecided`. With several backbones, they are named like "LP+FT on
+    resnet18".
+
+    `chance` is the probability that the winner is the best choice, if any noise is known.
+    `cross_fitted` has the metrics of the same choice, made on half of the images and measured on
+    the other half.
     """
 
     protocol: str | None
@@ -41,44 +44,42 @@ class Recommendation:
     backbone: str | None = None
 
 
-class Judgement:
-    """Some evidence, judged by some aims.
+class Analysis:
+    """All that is concluded from a table of runs: the comparison, the verdicts and the warnings.
 
-    With `recalls`, it also looks at each class, and with `flagged_shares` at each OOD set.
+    With `recalls` it also warns about single classes, and with `flagged` about single OOD sets.
     """
 
     def __init__(
         self,
-        evidence: Evidence,
-        aims: Aims,
+        stats: RunStats,
+        preferences: Preferences,
         recalls: ClassRecalls | None = None,
         flagged: pd.DataFrame | None = None,
     ) -> None:
-        self.evidence, self._recalls = evidence, recalls
+        self.stats, self._recalls = stats, recalls
         self._flagged = pd.DataFrame() if flagged is None else flagged
-        self.contest = Contest.so_far(evidence, aims)
-        if evidence.metrics and (absent := self.contest.unmeasured):
-            raise InputError(f"no run has {absent[0]}. These do: {', '.join(evidence.metrics)}.")
-        self.verdicts = Verdicts(self.contest)
+        self.comparison = Comparison.so_far(stats, preferences)
+        if stats.metrics and (absent := self.comparison.unmeasured):
+            raise InputError(f"no run has {absent[0]}. These do: {', '.join(stats.metrics)}.")
+        self.verdicts = Verdicts(self.comparison)
         row = self.verdicts.winner
-        self.winner: str | None = None if row == NOBODY else evidence.names[row]
-        self.neglect = (
-            recalls.neglected(evidence.entrants, row) if recalls and self.winner else None
-        )
+        self.winner: str | None = None if row == NO_WINNER else stats.names[row]
+        self.neglect = recalls.neglected(stats.candidates, row) if recalls and self.winner else None
 
     @cached_property
     def recommendation(self) -> Recommendation:
-        """Its text ends with the warning of `neglect`, which must not be parted from the advice."""
-        verdicts, text = self.verdicts, Advice(self.verdicts).text()
+        """The recommendation. Its text includes any warning that the winner misses a class."""
+        verdicts, text = self.verdicts, RecommendationText(self.verdicts).text()
         if self.winner is None:
             return Recommendation(None, text)
-        own = self.evidence.entrants.table.iloc[verdicts.winner]
-        names, chance = self.evidence.names, verdicts.odds.best[verdicts.winner]
+        own = self.stats.candidates.table.iloc[verdicts.winner]
+        names, chance = self.stats.names, verdicts.chances.best[verdicts.winner]
         return Recommendation(
             protocol=own.protocol,
             text=f"{text} Warning: {self.neglect}" if self.neglect else text,
             tied=list(names[verdicts.rows(TIED)]),
-            cross_fitted=cross_fit(self.contest),
+            cross_fitted=cross_fit(self.comparison),
             undecided=list(names[verdicts.rows(UNDECIDED)]),
             worse=list(names[verdicts.rows(WORSE)]),
             chance=None if np.isnan(chance) else float(chance),
@@ -88,8 +89,8 @@ class Judgement:
     @property
     def caveats(self) -> list[str]:
         scarce = self._recalls.scarce() if self._recalls else []
-        alarms = false_alarms(self.evidence, self._flagged, self.winner)
-        return [*caveats(self.evidence), *scarce, *alarms]
+        alarms = false_alarms(self.stats, self._flagged, self.winner)
+        return [*caveats(self.stats), *scarce, *alarms]
 
 
 def recommend(
@@ -100,7 +101,7 @@ def recommend(
     require: Sequence[str] = (),
     margins: Mapping[str, float] | None = None,
 ) -> Recommendation:
-    """The entrant with the smallest worst-case regret among those that meet the constraints.
+    """Return the candidate of least worst-case regret among those that meet the constraints.
 
     Args:
         results: A row for each run, with `protocol`, the metrics and, if it has one, `backbone`.
@@ -109,8 +110,8 @@ def recommend(
         require: Constraints, such as "mca>=0.8".
         margins: By metric, the smallest gap that matters. Default: 0.01, and 25% of a cost.
     """
-    aims = Aims().overridden(objectives, require, margins)
-    return Judgement(Evidence(results, contributions), aims).recommendation
+    preferences = Preferences().overridden(objectives, require, margins)
+    return Analysis(RunStats(results, contributions), preferences).recommendation
 
 
 def pareto_front(
@@ -121,10 +122,10 @@ def pareto_front(
     require: Sequence[str] = (),
     margins: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
-    """A row for each entrant: its means, `pareto`, `rank`, `front_frequency`, `verdict`, the
-    `chance` that it is the best choice, and a `note` that says why it has no rank.
+    """Return a row for each candidate, with its means and its place on the Pareto front.
 
-    The arguments are `recommend`'s.
+    The further columns are `pareto`, `rank`, `front_frequency`, `verdict`, the `chance` that it is
+    the best choice, and a `note` that says why it has no rank. The arguments are `recommend`'s.
     """
-    aims = Aims().overridden(objectives, require, margins)
-    return Judgement(Evidence(results, contributions), aims).verdicts.table()
+    preferences = Preferences().overridden(objectives, require, margins)
+    return Analysis(RunStats(results, contributions), preferences).verdicts.table()

@@ -10,7 +10,7 @@ import numpy as np
 
 from adaptation.seeding import generator
 
-# Each name is a function of its family's module, which is imported on first use for SciPy's sake.
+# The module of each corruption's function. It is imported on first use, as SciPy loads slowly.
 CORRUPTIONS = {
     "gaussian_noise": "noise",
     "shot_noise": "noise",
@@ -32,7 +32,7 @@ SEVERITIES = (1, 2, 3, 4, 5)
 
 
 def corrupt(images: np.ndarray, name: str, severity: int) -> np.ndarray:
-    """Corrupt uint8 images (N, side, side, 3), always with the same draws."""
+    """Return corrupted copies of uint8 images (N, side, side, 3). The noise is always the same."""
     corruption = getattr(import_module(f"{__name__}.{CORRUPTIONS[name]}"), name)
     rng = generator("corruption", name, severity)
     corrupted = np.empty_like(images)

@@ -1,4 +1,4 @@
-"""Blurs."""
+"""The blur corruptions."""
 
 from itertools import product
 
@@ -42,7 +42,7 @@ def glass_blur(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
 
 
 def streak(images: np.ndarray, radius: float, sigma: float, degrees: np.ndarray) -> np.ndarray:
-    """ImageMagick's motion blur: half a Gaussian along each image's own angle."""
+    """Apply ImageMagick's motion blur: half a Gaussian along each image's own angle."""
     steps = np.arange(2 * round(radius) + 1)
     weights = np.exp(-(steps**2) / (2 * sigma**2)).astype(np.float32)
     weights /= weights.sum()

@@ -1,4 +1,4 @@
-"""Digital distortions."""
+"""The digital corruptions."""
 
 import io
 from collections.abc import Callable
@@ -38,7 +38,7 @@ def elastic_transform(images: np.ndarray, level: int, rng: Generator) -> np.ndar
 
 
 def _read_at(images: np.ndarray, positions: np.ndarray, border: str) -> np.ndarray:
-    """Images read bilinearly at (row, column) positions (N, side, side, 2)."""
+    """Sample the images bilinearly at (row, column) positions (N, side, side, 2)."""
     read = np.empty_like(images)
     for image, where, target in zip(images, positions.transpose(0, 3, 1, 2), read, strict=True):
         for channel in range(3):

@@ -6,18 +6,18 @@ GRID = 32
 
 
 def scale(images: np.ndarray) -> float:
-    """Pixels in one cell of the grid."""
+    """Return the number of pixels to one step of the 32 px grid."""
     return images.shape[1] / GRID
 
 
 def resize_nearest(fields: np.ndarray, side: int) -> np.ndarray:
-    """Fields (N, n, n, channels) at another side, keeping their values."""
+    """Resize arrays (N, n, n, channels) to `side` by nearest neighbour."""
     index = ((np.arange(side) + 0.5) * fields.shape[1] / side).astype(int)
     return fields if side == fields.shape[1] else fields[:, index][:, :, index]
 
 
 def resample(fields: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Fields (N, n, n, channels), read bilinearly at `positions` along both axes."""
+    """Sample arrays (N, n, n, channels) bilinearly at `positions` along both axes."""
     side = fields.shape[1]
     distances = np.abs(positions.clip(0, side - 1)[:, None] - np.arange(side))
     weights = (1 - distances).clip(0).astype(np.float32)

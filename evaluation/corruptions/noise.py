@@ -1,4 +1,4 @@
-"""Noise. Like every corruption, these take pixels from 0 to 1 and a level from 0 to 4."""
+"""The noise corruptions. Every corruption takes pixels from 0 to 1, and a level from 0 to 4."""
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,6 @@ def shot_noise(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
 
 
 def impulse_noise(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
-    share = (0.01, 0.02, 0.03, 0.05, 0.07)[level]
-    draws = resize_nearest(rng.random((len(images), GRID, GRID, 3)), images.shape[1])
-    return np.where(draws < share, draws < share / 2, images)
+    fraction = (0.01, 0.02, 0.03, 0.05, 0.07)[level]
+    uniform = resize_nearest(rng.random((len(images), GRID, GRID, 3)), images.shape[1])
+    return np.where(uniform < fraction, uniform < fraction / 2, images)

@@ -1,4 +1,4 @@
-"""Weather."""
+"""The weather corruptions."""
 
 from functools import cache
 
@@ -31,7 +31,7 @@ def snow(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
 
 @cache
 def _frosted_pane() -> Image.Image:
-    """Feathery crystals on bluish haze, in place of the original's photographs."""
+    """Return a synthetic picture of frost, which replaces the original's photographs."""
     rng, side = generator("frost"), 1024
     drawing = Image.new("L", (side, side))
     pen = ImageDraw.Draw(drawing)
@@ -64,7 +64,7 @@ def frost(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
 
 
 def _plasma(count: int, decay: float, rng: Generator) -> np.ndarray:
-    """Wrap-around diamond-square fractals (count, GRID, GRID), each from 0 to 1."""
+    """Return wrap-around diamond-square fractals (count, GRID, GRID), each from 0 to 1."""
     field, roughness = np.zeros((count, 1, 1)), 1.0
     while field.shape[1] < GRID:
         noise = rng.uniform(-roughness, roughness, (3, *field.shape))
@@ -87,7 +87,7 @@ def fog(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
 
 
 def brightness(images: np.ndarray, level: int, rng: Generator) -> np.ndarray:
-    """Adds to V in HSV, which scales the three channels alike."""
+    """Add to V in HSV, which scales the three channels alike."""
     value = images.max(axis=3, keepdims=True)
     colour = np.divide(images, value, out=np.ones_like(images), where=value > 0)
     return colour * np.minimum(value + (0.05, 0.1, 0.15, 0.2, 0.3)[level], 1)

@@ -1,4 +1,4 @@
-"""Which classes one entrant takes for which. `confusions` count each `label` and `prediction`."""
+"""The confusion matrix and the recalls of one candidate, from its `count_confusions` table."""
 
 import math
 
@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from evaluation.metrics.subgroups import wilson
 from evaluation.report.style import GREY, WIDTH, panels, styled
-from evaluation.subgroups import wilson
 
 MATRIX_CLASSES, RECALL_CLASSES = 20, 120
 _COLUMN = 30  # Classes in one panel of recalls.
@@ -15,7 +15,7 @@ _LONGEST_NAME = 22
 
 
 def count_confusions(predictions: pd.DataFrame, seeds: int) -> pd.DataFrame:
-    """The `images` of each pair that occurs, as a mean over the seeds."""
+    """Return the number of `images` for each `label` and `prediction`, as a mean over seeds."""
     counts = predictions.groupby(["label", "prediction"]).size()
     return (counts / seeds).rename("images").reset_index()
 
@@ -26,7 +26,7 @@ def _short(name: str) -> str:
 
 
 def _most_confused(confusions: pd.DataFrame) -> list[str]:
-    """All the classes if they are few. Else those of the commonest errors, each by its partner."""
+    """Return the classes to show: all if they are few, and else those of the commonest errors."""
     classes = sorted({*confusions.label, *confusions.prediction}, key=str.casefold)
     if len(classes) <= MATRIX_CLASSES:
         return classes
@@ -71,7 +71,7 @@ def plot_confusions(confusions: pd.DataFrame) -> Figure | None:
 
 @styled()
 def plot_recalls(confusions: pd.DataFrame) -> Figure | None:
-    """The worst first, each with Wilson's interval for its count of images."""
+    """Plot each class's recall with Wilson's interval, the worst first."""
     if confusions.empty:
         return None
     found = confusions.images.where(confusions.label == confusions.prediction, 0)

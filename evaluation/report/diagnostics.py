@@ -10,9 +10,9 @@ from matplotlib.lines import Line2D
 
 from adaptation.methods import METHODS
 from adaptation.methods.protocols import Protocol, searched_bases
-from evaluation.analysis.entrants import Entrants
+from evaluation.analysis.candidates import Candidates
 from evaluation.corruptions import CORRUPTIONS
-from evaluation.metrics import METRICS
+from evaluation.metrics.definitions import METRICS
 from evaluation.report.style import GREY, WIDTH, colour, panels, styled
 
 
@@ -22,7 +22,7 @@ def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | No
     rows = details[pooled & (details.metric == "accuracy")]
     if rows.empty:
         return None
-    table = rows.pivot_table("value", "entrant", "dataset")[list(CORRUPTIONS)]
+    table = rows.pivot_table("value", "candidate", "dataset")[list(CORRUPTIONS)]
     table = table.loc[[name for name in order if name in table.index]]
     figure = Figure((WIDTH, 1.4 + 0.24 * len(table)), layout="constrained")
     axes = figure.subplots()
@@ -46,11 +46,11 @@ def plot_corruptions(details: pd.DataFrame, order: Sequence[str]) -> Figure | No
 
 @styled()
 def plot_reliability(bins: pd.DataFrame, names: Sequence[str]) -> Figure | None:
-    bins = bins[bins.entrant.isin(names)]
+    bins = bins[bins.candidate.isin(names)]
     if bins.empty:
         return None
     sums = bins.assign(confidence=bins.confidence * bins.n, accuracy=bins.accuracy * bins.n)
-    sums = sums.groupby(["entrant", "suite", "scaled", "bin"])[
+    sums = sums.groupby(["candidate", "suite", "scaled", "bin"])[
         ["confidence", "accuracy", "n"]
     ].sum()
     curves = {
@@ -58,7 +58,7 @@ def plot_reliability(bins: pd.DataFrame, names: Sequence[str]) -> Figure | None:
         ("id", True): ("test images, after temperature scaling", "#0072B2", ":"),
         ("corruption", False): ("corrupted images", "#CC79A7", "-"),
     }
-    names = [name for name in names if name in set(bins.entrant)]
+    names = [name for name in names if name in set(bins.candidate)]
     figure, axes = panels(len(names), 4, 3.3, sharey=True)
     for each, name in zip(axes, names, strict=True):
         each.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
@@ -76,7 +76,7 @@ def plot_reliability(bins: pd.DataFrame, names: Sequence[str]) -> Figure | None:
 
 @styled()
 def plot_depth(details: pd.DataFrame, names: Sequence[str]) -> Figure | None:
-    shares = details[(details.metric == "depth_share") & details.entrant.isin(names)]
+    shares = details[(details.metric == "depth_share") & details.candidate.isin(names)]
     if shares.empty:
         return None
     curves = {
@@ -84,25 +84,25 @@ def plot_depth(details: pd.DataFrame, names: Sequence[str]) -> Figure | None:
         "ood": ("OOD images", "#E69F00"),
         "anomaly": ("anomalies", "#CC79A7"),
     }
-    names = [name for name in names if name in set(shares.entrant)]
+    names = [name for name in names if name in set(shares.candidate)]
     figure, axes = panels(len(names), 4, 3, sharey=True)
     for each, name in zip(axes, names, strict=True):
         for suite, (label, shade) in curves.items():
-            rows = shares[(shares.entrant == name) & (shares.suite == suite)]
+            rows = shares[(shares.candidate == name) & (shares.suite == suite)]
             if len(rows):
                 each.plot(rows.groupby("depth").value.mean(), color=shade, marker=".", label=label)
         each.set(title=name, xlabel="prediction depth")
-    axes[0].set(ylabel="share of images", ylim=(0, None))
+    axes[0].set(ylabel="fraction of images", ylim=(0, None))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
 
 @styled()
-def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
-    """Each search over a number, by the figure that it went by."""
+def plot_search(search: pd.DataFrame, candidates: Candidates) -> Figure | None:
+    """Plot each search's validation metric against its learning rate or other main setting."""
     if search.val_accuracy.isna().all() and not (search.status == "diverged").any():
         return None
-    searches = search.assign(panel=entrants.names_in(search, "base")).groupby("panel", sort=False)
+    searches = search.assign(panel=candidates.names_in(search, "base")).groupby("panel", sort=False)
     figure, axes = panels(len(searches), 3, 3.1, sharey=True)
     for each, (name, rows) in zip(axes, searches, strict=True):
         base = rows.base.iloc[0]
@@ -134,7 +134,7 @@ def plot_search(search: pd.DataFrame, entrants: Entrants) -> Figure | None:
 
 @styled()
 def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None) -> Figure | None:
-    """Loss by epoch for every run, with a panel for each stage and what came before it."""
+    """Plot every run's loss by epoch, with a panel for each stage of each base protocol."""
     curves, drawn = dict(iter(history.groupby("key"))), {}
     for methods in searched_bases([Protocol.parse(base) for base in results.base.unique()]):
         base, column = "+".join(methods), f"{METHODS[methods[-1]].section()}_key"
@@ -148,7 +148,7 @@ def plot_training(history: pd.DataFrame, results: pd.DataFrame, best: str | None
     for each, (name, (runs, column, shade)) in zip(axes, drawn.items(), strict=True):
         for key, users in runs.groupby(column):
             look: dict[str, Any] = {"color": shade, "alpha": 0.35}
-            if best in set(users.entrant):
+            if best in set(users.candidate):
                 look = {"color": "black", "zorder": 3}
             marker = "." if len(curves[key]) == 1 else ""
             each.plot(curves[key].epoch + 1, curves[key].loss, linewidth=1, marker=marker, **look)

@@ -1,4 +1,4 @@
-"""Figures that compare entrants."""
+"""Figures that compare candidates."""
 
 from collections.abc import Sequence
 from itertools import count, cycle
@@ -11,14 +11,14 @@ from matplotlib.lines import Line2D
 
 from adaptation.errors import InputError
 from adaptation.methods.protocols import VAT, base_order
-from evaluation.analysis.entrants import Entrants, parsed
+from evaluation.analysis.candidates import Candidates, parsed
 from evaluation.analysis.pareto import dominated
-from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
+from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
 from evaluation.report.style import GREY, base_key, colour, panels, styled, title
 
 
 def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str]) -> None:
-    """A dot and its interval on each line, top down. A dot is hollow where `rows.faint`."""
+    """Draw a dot and its interval for each row, from the top. It is hollow where `rows.faint`."""
     shades, lines = [colour(name) for name in rows.protocol], np.arange(len(rows))
     faint = rows.get("faint", [False] * len(rows))
     faces = ["white" if hollow else shade for shade, hollow in zip(shades, faint, strict=True)]
@@ -35,14 +35,14 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
     metrics = [metric for metric in metrics if metric in set(effects.metric)]
     if not metrics:
         raise InputError("there is no effect to draw: no augmented protocol has a plain base.")
-    effects = Entrants(effects).named(effects)
+    effects = Candidates(effects).named(effects)
     effects = effects.assign(faint=(effects.low <= 0) & (effects.high >= 0))
     bases = sorted(set(effects.base), key=lambda base: base_order(tuple(base.split("+"))))
     effects = effects.sort_values("base", key=lambda each: each.map(bases.index), kind="stable")
-    figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.entrant.nunique(), sharey=True)
+    figure, axes = panels(len(metrics), 7, 1 + 0.22 * effects.candidate.nunique(), sharey=True)
     for each, metric in zip(axes, metrics, strict=True):
         rows = effects[effects.metric == metric]
-        _whiskers(each, rows, "effect", rows.entrant)
+        _whiskers(each, rows, "effect", rows.candidate)
         each.axvline(0, color="black", linewidth=0.8)
         each.set_title(title(metric))
     figure.supxlabel("change from the plain protocol", fontsize=9)
@@ -50,7 +50,7 @@ def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTI
 
 
 def _number(axes: Axes, points: np.ndarray, protocols: list[str], ranges: np.ndarray) -> None:
-    """A numbered disc on each point, or beside it on a stalk if it would hide an earlier one."""
+    """Draw a numbered disc on each point, moved aside if it would hide an earlier one."""
     disc = np.where(ranges > 0, ranges, 0.01) * [0.05, 0.07]
     placed: list[np.ndarray] = []
     for number, (point, protocol) in enumerate(zip(points, protocols, strict=True), 1):
@@ -67,10 +67,10 @@ def _number(axes: Axes, points: np.ndarray, protocols: list[str], ranges: np.nda
 @styled()
 def plot_pareto(front: pd.DataFrame) -> Figure:
     """Draw the table of `pareto_front`: one objective against each of the others."""
-    front = Entrants(front).named(front)[front["rank"].notna()]
+    front = Candidates(front).named(front)[front["rank"].notna()]
     metrics = [column for column in front if column in METRICS]
     if len(metrics) < 2 or front.empty:
-        raise InputError("a Pareto plot needs two objectives and an entrant with results.")
+        raise InputError("a Pareto plot needs two objectives and a candidate with results.")
     upright = min(metrics, key=lambda name: (name != "ood_accuracy", METRICS[name].cost))
     others, best = [metric for metric in metrics if metric != upright], front[front.pareto]
     columns = 1 if len(others) == 1 else 2
@@ -90,8 +90,10 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
         each.margins(0.07)
         each.locator_params("x", nbins=6)
     key = [
-        Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {entrant}")
-        for number, (name, entrant) in enumerate(zip(best.protocol, best.entrant, strict=True), 1)
+        Line2D([], [], color=colour(name), marker="o", ls="", label=f"{number}  {candidate}")
+        for number, (name, candidate) in enumerate(
+            zip(best.protocol, best.candidate, strict=True), 1
+        )
     ]
     key.append(Line2D([], [], color=GREY, marker="o", mfc="none", ls="", label="dominated"))
     figure.legend(handles=key, loc="outside right upper", title="On the front", alignment="left")
@@ -100,22 +102,24 @@ def plot_pareto(front: pd.DataFrame) -> Figure:
 
 @styled()
 def plot_trade_offs(intervals: pd.DataFrame, metrics: Sequence[str]) -> Figure | None:
-    """The paper's Figure 1: the plain protocols on every objective."""
+    """Plot the paper's Figure 1: the plain protocols on every objective."""
     bases = {protocol.base for protocol in map(parsed, intervals.protocol.unique()) if protocol}
     plain = intervals[intervals.protocol.isin(bases)]
     if plain.empty:
         return None
-    figure, axes = panels(len(metrics), 7, 1 + 0.22 * max(plain.entrant.nunique(), 3), sharey=True)
+    figure, axes = panels(
+        len(metrics), 7, 1 + 0.22 * max(plain.candidate.nunique(), 3), sharey=True
+    )
     for each, metric in zip(axes, metrics, strict=True):
         rows = plain[plain.metric == metric]
-        _whiskers(each, rows, "mean", rows.entrant)
+        _whiskers(each, rows, "mean", rows.candidate)
         each.set_title(title(metric))
     return figure
 
 
 @styled()
 def plot_augmentations(intervals: pd.DataFrame) -> Figure | None:
-    """The paper's Figure 2: ID and OOD accuracy under each augmentation, at each point."""
+    """Plot the paper's Figure 2: ID and OOD accuracy by augmentation and insertion point."""
     families: dict[tuple[str, str], dict[str, str]] = {}
     for name in intervals.protocol.unique():
         protocol = parsed(name)
@@ -141,7 +145,7 @@ def plot_augmentations(intervals: pd.DataFrame) -> Figure | None:
 
 @styled()
 def plot_distortion(means: pd.DataFrame) -> Figure | None:
-    """OOD accuracy against the similarity of adapted to pretrained features."""
+    """Plot OOD accuracy against the similarity of adapted to pretrained features."""
     if not {"cka_id", "cka_ood", "ood_accuracy"} <= set(means) or means.cka_id.min() == 1:
         return None
     figure, axes = panels(2, 2, 3.4, sharey=True)
@@ -156,7 +160,7 @@ def plot_distortion(means: pd.DataFrame) -> Figure | None:
 
 @styled()
 def plot_latency(means: pd.DataFrame, metrics: Sequence[str], best: str | None) -> Figure | None:
-    """Each of the `metrics` against latency: a column of dots for each backbone."""
+    """Plot each of the `metrics` against latency, with a column of dots for each backbone."""
     if "latency_ms" not in means or not metrics:
         return None
     means = means.dropna(subset="latency_ms")
@@ -172,7 +176,7 @@ def plot_latency(means: pd.DataFrame, metrics: Sequence[str], best: str | None) 
         for backbone, rows in points.groupby("backbone"):
             shades = [colour(name) for name in rows.protocol]
             each.scatter(rows.latency_ms, rows[metric], 30, shades, marker=markers[backbone])
-        chosen = points[points.entrant == best]
+        chosen = points[points.candidate == best]
         each.plot(chosen.latency_ms, chosen[metric], "o", color="black", mfc="none", ms=13)
         each.set(xlabel="latency in ms ↓", ylabel=title(metric), xscale="log")
         each.set_xticks(latencies, [f"{float(f'{latency:.2g}'):g}" for latency in latencies])

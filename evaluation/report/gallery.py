@@ -1,6 +1,6 @@
-"""The page of mistakes: which images it shows, and in what words.
+"""The page of mistakes: which images it shows, and their captions.
 
-Its tables have a row for each image of a set, under the image's place in that set.
+Each table here has a row for each image of a set, indexed by the image's position in that set.
 """
 
 import base64
@@ -15,15 +15,17 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from adaptation.errors import counted
-from evaluation.wording import share
+from adaptation.errors import plural
+from evaluation.formatting import format_chance
 
 _OF_A_SET, _OF_A_PAIR, _ALARMS, _SUSPECTS = 48, 8, 16, 64
 _SIDE = 128
-Pixels = Callable[[int], np.ndarray]  # An image by its place.
+Pixels = Callable[[int], np.ndarray]  # Gives the image at a position in its set.
 
 
 class Tile(NamedTuple):
+    """One image on the page, as base64 JPEG, with its path and the lines of its caption."""
+
     jpeg: str
     path: str
     lines: list[str]
@@ -38,8 +40,8 @@ class Group(NamedTuple):
     tiles: list[Tile]
 
 
-class Shelf(NamedTuple):
-    """What is shown of one set."""
+class SetSection(NamedTuple):
+    """The part of the page that shows one set's images."""
 
     heading: str
     summary: str
@@ -48,16 +50,16 @@ class Shelf(NamedTuple):
 
 @dataclass(frozen=True)
 class Gallery:
-    """`score` is the name of the anomaly score, which flags an image above `threshold`."""
+    """The whole page. `score` names the anomaly score, which flags an image above `threshold`."""
 
     sweep: str
     run: str
     score: str
     threshold: float
-    errors: Sequence[Shelf]
-    false_alarms: Sequence[Shelf]
-    missed: Sequence[Shelf]
-    suspects: Shelf
+    errors: Sequence[SetSection]
+    false_alarms: Sequence[SetSection]
+    missed: Sequence[SetSection]
+    suspects: SetSection
 
     def html(self) -> str:
         template = files(__package__).joinpath("gallery.html").read_text(encoding="utf-8")
@@ -67,22 +69,22 @@ class Gallery:
 def _tiles(
     rows: pd.DataFrame, pixels: Pixels, lines: Callable[[pd.Series], list[str]]
 ) -> list[Tile]:
-    def jpeg(place: int) -> str:
-        image = Image.fromarray(pixels(place)).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
+    def jpeg(index: int) -> str:
+        image = Image.fromarray(pixels(index)).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
         image.save(buffer := io.BytesIO(), "JPEG", quality=85)
         return base64.b64encode(buffer.getvalue()).decode()
 
-    return [Tile(jpeg(place), rows.path[place], lines(rows.loc[place])) for place in rows.index]
+    return [Tile(jpeg(index), rows.path[index], lines(rows.loc[index])) for index in rows.index]
 
 
 def _summary(count: int, total: int, noun: str, state: str, shown: int, which: str) -> str:
-    found = f"{count:,} of {counted(total, noun)} {'is' if count == 1 else 'are'} {state}"
+    found = f"{count:,} of {plural(total, noun)} {'is' if count == 1 else 'are'} {state}"
     rest = f" {shown} of the {which} are shown." if shown < count else ""
     return f"{found}{f' ({count / total:.1%})' if count else ''}.{rest}"
 
 
-def errors(name: str, table: pd.DataFrame, pixels: Pixels) -> Shelf:
-    """The most confident, grouped by `label` and `prediction`, with the commonest pair first."""
+def errors(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
+    """Return the most confident errors, grouped by label and prediction, the commonest first."""
     wrong = table[table.label != table.prediction].sort_values("confidence", ascending=False)
     pair = ["label", "prediction"]
     counts = wrong.groupby(pair).size()
@@ -91,42 +93,43 @@ def errors(name: str, table: pd.DataFrame, pixels: Pixels) -> Shelf:
     groups = [
         Group(
             f"{label} → {prediction} ({counts[label, prediction]:,})",
-            _tiles(rows, pixels, lambda row: [f"{share(row.confidence)} sure"]),
+            _tiles(rows, pixels, lambda row: [f"{format_chance(row.confidence)} sure"]),
         )
         for (label, prediction), rows in pairs
     ]
     summary = _summary(len(wrong), len(table), "image", "wrong", len(shown), "most confident")
-    return Shelf(name, summary, groups)
+    return SetSection(name, summary, groups)
 
 
-def false_alarms(name: str, table: pd.DataFrame, pixels: Pixels) -> Shelf:
-    """The normal images that are `flagged`, with the highest `score` first."""
+def false_alarms(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
+    """Return the normal images that are flagged as anomalies, the highest score first."""
     flagged = table[table.flagged]
     shown = flagged.nlargest(_ALARMS, "score")
     tiles = _tiles(shown, pixels, lambda row: [row.label, f"score {row.score:.3g}"])
     summary = _summary(len(flagged), len(table), "image", "flagged", len(shown), "highest scores")
-    return Shelf(name, summary, [Group("", tiles)])
+    return SetSection(name, summary, [Group("", tiles)])
 
 
-def missed(name: str, table: pd.DataFrame, pixels: Pixels) -> Shelf:
+def missed(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
+    """Return the anomalies that are not flagged, the lowest score first."""
     passed = table[~table.flagged]
     shown = passed.nsmallest(_ALARMS, "score")
     tiles = _tiles(shown, pixels, lambda row: [f"→ {row.prediction}", f"score {row.score:.3g}"])
     summary = _summary(len(passed), len(table), "image", "missed", len(shown), "lowest scores")
-    return Shelf(name, summary, [Group("", tiles)])
+    return SetSection(name, summary, [Group("", tiles)])
 
 
-def suspects(table: pd.DataFrame, judged: int, total: int, pixels: Pixels) -> Shelf:
-    """`table` has those of the `judged` images whose `suggested` class is not their label."""
+def suspects(table: pd.DataFrame, checked: int, total: int, pixels: Pixels) -> SetSection:
+    """Return the images in `table`, whose labels are suspect. `checked` of `total` were checked."""
 
     def lines(row: pd.Series) -> list[str]:
-        own, other = share(row.label_probability), share(row.probability)
+        own, other = format_chance(row.label_probability), format_chance(row.probability)
         return [f"{row.label} {own}", f"→ {row.suggested} {other}"]
 
     shown = table.head(_SUSPECTS)
-    summary = _summary(len(table), judged, "image", "in doubt", len(shown), "most doubtful")
-    if not judged:
-        summary = "No class has enough independent images to be judged."
-    elif judged < total:
-        summary += f" Classes too small to be judged hold {total - judged:,} more."
-    return Shelf("train", summary, [Group("", _tiles(shown, pixels, lines))])
+    summary = _summary(len(table), checked, "image", "suspect", len(shown), "most suspect")
+    if not checked:
+        summary = "No class has enough independent images to be checked."
+    elif checked < total:
+        summary += f" Classes too small to be checked hold {total - checked:,} more."
+    return SetSection("train", summary, [Group("", _tiles(shown, pixels, lines))])

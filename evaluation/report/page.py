@@ -11,36 +11,36 @@ import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
-from adaptation.errors import counted
+from adaptation.errors import plural
 from adaptation.settings import Anomaly
 from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
-from evaluation.analysis.entrants import entrant_name
+from evaluation.analysis.candidates import candidate_name
 from evaluation.analysis.intervals import effect_table, interval_table
-from evaluation.analysis.recommendation import Judgement
-from evaluation.metrics import METRICS, OBJECTIVES
+from evaluation.analysis.recommendation import Analysis
+from evaluation.formatting import joined, to_csv
+from evaluation.metrics.definitions import METRICS, OBJECTIVES
 from evaluation.report import breakdowns, confusion, diagnostics, figures, tables
 from evaluation.report.style import PLAIN, colours_in_words, to_svg
-from evaluation.wording import joined, to_csv
 
 
 @dataclass(frozen=True)
-class Findings:
-    """A sweep's results as judged, its other tables, and the content of its sweep.json.
+class ReportData:
+    """All that the report shows: a sweep's analysis, its other tables, and its sweep.json.
 
-    `confusions` are those of the recommended entrant on the test set.
+    `confusions` are those of the recommended candidate on the test set.
     """
 
-    judgement: Judgement
+    analysis: Analysis
     details: pd.DataFrame
     reliability: pd.DataFrame
     search: pd.DataFrame
     history: pd.DataFrame
-    setup: dict[str, Any]
+    manifest: dict[str, Any]
     confusions: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 class Section(NamedTuple):
-    """`name` is the stem of its files. Without content, it is left out."""
+    """One table or figure of the report. `name` is the stem of its files, and None is left out."""
 
     name: str
     heading: str
@@ -49,26 +49,26 @@ class Section(NamedTuple):
 
 
 def build_report(
-    findings: Findings, compare: pd.DataFrame | None = None, compare_notes: Sequence[str] = ()
+    data: ReportData, compare: pd.DataFrame | None = None, compare_notes: Sequence[str] = ()
 ) -> dict[str, bytes]:
-    """The page and its files, by their paths within the output folder."""
-    judgement = findings.judgement
-    evidence, advice = judgement.evidence, judgement.recommendation
-    intervals, effects = interval_table(evidence), effect_table(evidence)
-    sections = list(_sections(findings, intervals, effects)) if evidence.metrics else []
+    """Return the page and its files, by their paths within the output folder."""
+    analysis = data.analysis
+    stats, advice = analysis.stats, analysis.recommendation
+    intervals, effects = interval_table(stats), effect_table(stats)
+    sections = list(_sections(data, intervals, effects)) if stats.metrics else []
     if compare is not None:
         caption = " ".join(
             ["This sweep's means, with the other table's in brackets.", *compare_notes]
         )
-        table = tables.comparison(evidence, compare)
-        sections.insert(1, Section("comparison", "Beside published figures", caption, table))
+        table = tables.beside_published(stats, compare)
+        sections.insert(1, Section("comparison", "Beside published results", caption, table))
 
     made = {
         "report/intervals.csv": to_csv(intervals).encode(),
         "report/effects.csv": to_csv(effects).encode(),
     }
-    if len(findings.confusions):
-        made["report/confusion.csv"] = to_csv(findings.confusions).encode()
+    if len(data.confusions):
+        made["report/confusion.csv"] = to_csv(data.confusions).encode()
     shown = []
     for name, heading, caption, content in sections:
         section: dict[str, Any] = {"name": name, "heading": heading, "caption": caption}
@@ -83,20 +83,20 @@ def build_report(
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         advice=advice,
-        objectives=joined([METRICS[name].title for name in judgement.contest.objectives]),
-        margins=margins_in_words(judgement.contest),
+        objectives=joined([METRICS[name].title for name in analysis.comparison.objectives]),
+        margins=margins_in_words(analysis.comparison),
         cross_fitted={
-            METRICS[metric].title: (evidence.means[metric][judgement.winner], value)
+            METRICS[metric].title: (stats.means[metric][analysis.winner], value)
             for metric, value in advice.cross_fitted.items()
         },
-        winner=judgement.winner,
-        cross_fit_limit=cross_fit_limit(evidence),
-        warnings=[*judgement.caveats, *findings.setup["warnings"]],
+        winner=analysis.winner,
+        cross_fit_limit=cross_fit_limit(stats),
+        warnings=[*analysis.caveats, *data.manifest["warnings"]],
         sections=shown,
-        runs=counted(len(evidence.results), "run"),
-        protocols=counted(evidence.results.protocol.nunique(), "protocol"),
-        setup=findings.setup,
-        settings=json.dumps(findings.setup["sweep"], indent=2, ensure_ascii=False),
+        runs=plural(len(stats.results), "run"),
+        protocols=plural(stats.results.protocol.nunique(), "protocol"),
+        manifest=data.manifest,
+        settings=json.dumps(data.manifest["sweep"], indent=2, ensure_ascii=False),
     )
     return made | {"report.html": page.encode()}
 
@@ -108,47 +108,48 @@ def _at_most(shown: int, classes: int, which: str) -> str:
 
 
 def _sections(
-    findings: Findings, intervals: pd.DataFrame, effects: pd.DataFrame
+    data: ReportData, intervals: pd.DataFrame, effects: pd.DataFrame
 ) -> Iterator[Section]:
-    judgement = findings.judgement
-    evidence, contest, best = judgement.evidence, judgement.contest, judgement.winner
-    entrants, ranked = evidence.entrants, judgement.verdicts.standings()
-    aimed = [name for name in contest.metrics if name in evidence.qualities]
-    objectives = [n for n in aimed if n in contest.objectives] or aimed or evidence.qualities[:1]
-    tried = evidence.means[evidence.n_seeds > 0]
-    means, details = entrants.named(entrants.described(tried)), entrants.named(findings.details)
-    intervals = entrants.named(intervals)
-    intervals = intervals[intervals.entrant.isin(tried.index)]
-    order = list(ranked.entrant)
+    analysis = data.analysis
+    stats, comparison, best = analysis.stats, analysis.comparison, analysis.winner
+    candidates, ranked = stats.candidates, analysis.verdicts.leaderboard()
+    compared = [name for name in comparison.metrics if name in stats.quality_metrics]
+    objectives = [name for name in compared if name in comparison.objectives]
+    objectives = objectives or compared or stats.quality_metrics[:1]
+    tried = stats.means[stats.n_seeds > 0]
+    means, details = candidates.named(candidates.described(tried)), candidates.named(data.details)
+    intervals = candidates.named(intervals)
+    intervals = intervals[intervals.candidate.isin(tried.index)]
+    order = list(ranked.candidate)
     # Figures that have room for one backbone show the leading one.
     leading = ranked.backbone.iloc[0]
-    on_leading = f" These are on {leading}." if entrants.several else ""
-    has_trade_offs = len(contest.objectives) > 1 and contest.sound.sum() > 1
-    others = [metric for metric in evidence.metrics if metric in OBJECTIVES]
-    metrics = list(dict.fromkeys([*aimed, *others]))
+    on_leading = f" These are on {leading}." if candidates.several else ""
+    has_trade_offs = len(comparison.objectives) > 1 and comparison.comparable.sum() > 1
+    others = [metric for metric in stats.metrics if metric in OBJECTIVES]
+    metrics = list(dict.fromkeys([*compared, *others]))
     yield Section(
         "leaderboard",
         "Leaderboard",
         "In order of the largest gap to the best, in margins. Under each mean is its 95% interval, "
-        "which counts the noise of seeds and of test images. The best figure is bold and the "
+        "which counts the noise of seeds and of test images. The best value is bold and the "
         "second underlined; ↓ marks where lower is better. Rank 1 is the Pareto front. The chances "
-        "are those of being the best choice, and of being on the front, were there no noise. "
-        + latency_in_words(evidence),
-        tables.leaderboard(evidence, intervals, ranked, metrics),
+        "are those of being the best choice, and of being on the front, if there were no noise. "
+        + latency_in_words(stats),
+        tables.leaderboard(stats, intervals, ranked, metrics),
     )
     yield Section(
         "latency",
         "Quality against latency",
-        "A dot for each entrant. The dotted line joins those that nothing faster beats. "
-        + latency_in_words(evidence),
+        "A dot for each candidate. The dotted line joins those that no faster one beats. "
+        + latency_in_words(stats),
         figures.plot_latency(means, objectives[:2], best),
     )
     yield Section(
         "pareto",
         "Pareto front",
-        f"No {entrants.noun} matches a numbered one on every objective and beats it on one. The "
-        "dotted line joins the front of a panel's two objectives alone. A number on a stalk "
-        "belongs at the stalk's foot. " + colours_in_words(means.protocol),
+        f"No {candidates.noun} matches a numbered one on every objective and beats it on one. The "
+        "dotted line joins the front of a panel's two objectives alone. A number on a line "
+        "belongs at that line's other end. " + colours_in_words(means.protocol),
         figures.plot_pareto(ranked) if best and has_trade_offs else None,
     )
     yield Section(
@@ -159,7 +160,7 @@ def _sections(
         figures.plot_effects(effects, objectives) if len(effects) else None,
     )
     plain, augmented, with_vat = (
-        tables.scores_table(entrants, intervals, names, objectives)
+        tables.scores_table(candidates, intervals, names, objectives)
         for names in tables.paper_rows(means)
     )
     redrawn = "of Trivedi et al. (2022), from this sweep's results"
@@ -182,42 +183,43 @@ def _sections(
     yield Section(
         "distortion",
         "Feature distortion",
-        "Linear CKA between the pretrained and the adapted features, a dot for each entrant. If "
+        "Linear CKA between the pretrained and the adapted features, a dot for each candidate. If "
         "distortion costs OOD accuracy, the dots rise to the right.",
         figures.plot_distortion(means),
     )
     yield Section(
         "datasets",
         "Set by set",
-        "The figures that OOD accuracy and anomaly AUROC are the means of.",
-        breakdowns.by_dataset(entrants, details, order),
+        "Accuracy on each OOD set and AUROC on each anomaly set, which the leaderboard averages.",
+        breakdowns.by_dataset(candidates, details, order),
     )
-    classes = len(findings.setup["classes"])
+    classes = len(data.manifest["classes"])
     yield Section(
         "confusion",
         "Confusion matrix",
-        f"Test images by their label and by what {best} makes of them, as a mean over seeds. The "
-        "darker a cell, the larger its share of the row. To see them, run adaptsweep mistakes."
+        f"Test images by their label and by what {best} predicts, as a mean over seeds. The "
+        "darker a cell, the larger its part of the row. To see them, run adaptsweep mistakes."
         + _at_most(confusion.MATRIX_CLASSES, classes, "in the commonest errors"),
-        confusion.plot_confusions(findings.confusions),
+        confusion.plot_confusions(data.confusions),
     )
     yield Section(
         "recall",
         "Recall",
-        f"The share of each class's test images that {best} finds, the worst first. In brackets "
+        f"The fraction of each class's test images that {best} finds, the worst first. In brackets "
         "is their count, and the line is the 95% interval if they are independent."
         + _at_most(confusion.RECALL_CLASSES, classes, "worst"),
-        confusion.plot_recalls(findings.confusions),
+        confusion.plot_recalls(data.confusions),
     )
     yield Section(
         "cells",
         "Class by class" if (details.metric != "subgroup_accuracy").all() else "Subgroups",
-        "Accuracy in each cell, as a mean over seeds, with the leader's worst first. Worst-group "
-        f"accuracy is each run's least on the test set. At most {breakdowns.CELLS_SHOWN} cells and "
-        f"{breakdowns.ENTRANTS_SHOWN} {entrants.noun}s are shown; the CSV file has all.",
+        "Accuracy by class and subgroup, as a mean over seeds, with the leader's worst first. "
+        "Worst-group accuracy is each run's least on the test set. At most "
+        f"{breakdowns.CELLS_SHOWN} rows and {breakdowns.CANDIDATES_SHOWN} {candidates.noun}s are "
+        "shown; the CSV file has all.",
         breakdowns.by_cell(details, order),
     )
-    anomaly = Anomaly(**findings.setup["sweep"].get("anomaly", {}))
+    anomaly = Anomaly(**data.manifest["sweep"]["anomaly"])
     yield Section(
         "anomaly-scores",
         "Anomaly scores",
@@ -225,47 +227,49 @@ def _sections(
         f"threshold flags {100 * anomaly.false_alarms:g}% of the validation images. A model with "
         "a backbone of its own has knn and mahalanobis only if one is the sweep's score. No score "
         "wins everywhere. One that you pick from this table is chosen on the test anomalies, which "
-        "flatters its figures: say so, or confirm it on others. At most "
-        f"{breakdowns.ENTRANTS_SHOWN} {entrants.noun}s are shown; the CSV file has all.",
-        breakdowns.by_score(entrants, details, order, anomaly.score),
+        "inflates its results: say so, or confirm it on others. At most "
+        f"{breakdowns.CANDIDATES_SHOWN} {candidates.noun}s are shown; the CSV file has all.",
+        breakdowns.by_score(candidates, details, order, anomaly.score),
     )
-    official = (findings.setup["sweep"]["data"]["corruptions"] or {}).get("dataset")
+    official = (data.manifest["sweep"]["data"]["corruptions"] or {}).get("dataset")
     copies = details.query("suite == 'corruption' and metric == 'accuracy' and severity.isna()")
     origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
     yield Section(
         "corruptions",
         "Corruptions",
-        f"Accuracy in percent, over all five severities, on {origin}. Each figure is from "
+        f"Accuracy in percent, over all five severities, on {origin}. Each value is from "
         f"as few as {copies.n.min():,.0f} images.",
         diagnostics.plot_corruptions(details, order),
     )
-    plain_names = (entrant_name(name, leading, entrants.several) for name in PLAIN)
+    plain_names = (candidate_name(name, leading, candidates.several) for name in PLAIN)
     shown = dict.fromkeys(filter(None, [best, *plain_names]))
     yield Section(
         "reliability",
         "Reliability",
         "The recommended protocol and the plain ones, seeds pooled. Below the diagonal a model is "
         "overconfident. Bins of fewer than ten predictions are left out." + on_leading,
-        diagnostics.plot_reliability(entrants.named(findings.reliability), list(shown)),
+        diagnostics.plot_reliability(candidates.named(data.reliability), list(shown)),
     )
     yield Section(
         "depth",
         "Prediction depth",
         "How far into the network an image must go before its neighbours among the training images "
-        "agree with those at the end: 0 is the input, and 1 the logits. Hard images lie deep.",
+        "agree with those at the end: 0 is the input, and 1 the logits. Hard images have a high "
+        "depth.",
         diagnostics.plot_depth(details, order[:4]),
     )
     yield Section(
         "search",
         "Search",
-        "Each candidate on the validation images, as a mean over the search's seeds. The chosen "
+        "Each setting on the validation images, as a mean over the search's seeds. The chosen "
         "one need not be the highest: by default, loss decides among those within a standard "
         "error of the best.",
-        diagnostics.plot_search(findings.search, entrants),
+        diagnostics.plot_search(data.search, candidates),
     )
     yield Section(
         "training",
         "Training",
-        "A line for each run; the recommended entrant's are black. Mixed labels keep a loss high.",
-        diagnostics.plot_training(findings.history, evidence.results, best),
+        "A line for each run; the recommended candidate's are black. Mixed labels keep a loss "
+        "high.",
+        diagnostics.plot_training(data.history, stats.results, best),
     )

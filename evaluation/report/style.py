@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from evaluation.analysis.entrants import parsed
-from evaluation.metrics import METRICS
-from evaluation.wording import joined
+from evaluation.analysis.candidates import parsed
+from evaluation.formatting import joined
+from evaluation.metrics.definitions import METRICS
 
 WIDTH = 11
 GREY = "#777777"
@@ -52,7 +52,7 @@ def styled() -> Iterator[None]:
 
 
 class _Displayable(Figure):
-    """A notebook draws a plain Figure only once pyplot has been used."""
+    """A Figure that a notebook can show. A plain one is shown only once pyplot has been used."""
 
     def _repr_png_(self) -> bytes:
         with styled():
@@ -61,7 +61,7 @@ class _Displayable(Figure):
 
 
 def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Figure, list[Axes]]:
-    """`count` axes in rows of `columns`, each row `height` inches high."""
+    """Return a figure with `count` axes in rows of `columns`, each row `height` inches high."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = _Displayable((min(WIDTH, 2.5 + 4 * columns), rows * height), layout="constrained")
@@ -91,7 +91,7 @@ def title(metric: str) -> str:
 
 
 def base_key(protocols: Iterable[str]) -> list[Line2D]:
-    """Legend entries for the base protocols among these."""
+    """Return legend entries for the base protocols among these."""
     used = _used(protocols).items()
     return [Line2D([], [], color=c, marker="o", ls="", label=base) for base, (c, _) in used]
 

@@ -8,12 +8,19 @@ from typing import NamedTuple
 import pandas as pd
 
 from adaptation.methods.protocols import VAT, Protocol, Stage, base_order
-from evaluation.analysis.entrants import Entrants, parsed
-from evaluation.analysis.evidence import Evidence
+from evaluation.analysis.candidates import Candidates, parsed
+from evaluation.analysis.statistics import RunStats
 from evaluation.analysis.verdicts import RECOMMENDED
-from evaluation.metrics import COSTS, METRICS
+from evaluation.formatting import (
+    format_chance,
+    format_cost,
+    format_duration,
+    plus_minus,
+    to_csv,
+    to_markdown,
+)
+from evaluation.metrics.definitions import COSTS, METRICS
 from evaluation.report.style import title
-from evaluation.wording import cost, duration, plus_minus, share, to_csv, to_markdown
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -31,7 +38,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 
 class Cell(NamedTuple):
-    """`place` is 1 for the best of a column and 2 for the second best."""
+    """One cell of a table. `place` is 1 for the best of its column, and 2 for the second best."""
 
     text: str
     place: int = 0
@@ -40,7 +47,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` are for reading, and `data` holds the same figures as numbers."""
+    """A table of the report. `rows` are formatted for reading, and `data` has the raw numbers."""
 
     header: list[str]
     rows: list[list[Cell]]
@@ -73,46 +80,46 @@ class Table:
 
 
 def scores_table(
-    entrants: Entrants, intervals: pd.DataFrame, names: Sequence[str], metrics: Sequence[str]
+    candidates: Candidates, intervals: pd.DataFrame, names: Sequence[str], metrics: Sequence[str]
 ) -> Table:
-    """Means with their 95% intervals, for these entrants in this order."""
+    """Return the means and 95% intervals of the candidates in `names`, in that order."""
     rows, data = [[Cell(name)] for name in names], pd.DataFrame(index=pd.Index(names))
     for metric in metrics:
-        column = intervals[intervals.metric == metric].set_index("entrant").reindex(names)
+        column = intervals[intervals.metric == metric].set_index("candidate").reindex(names)
         places = (column["mean"].round(3) * METRICS[metric].sign).rank(
             method="dense", ascending=False
         )
-        figures = column[["mean", "low", "high"]].to_numpy()
-        for row, (mean, low, high), place in zip(rows, figures, places, strict=True):
+        values = column[["mean", "low", "high"]].to_numpy()
+        for row, (mean, low, high), place in zip(rows, values, places, strict=True):
             interval = "" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
             row.append(Cell(plus_minus(mean), int(place) if place <= 2 else 0, interval))
-        data[[metric, f"{metric}_low", f"{metric}_high"]] = figures
-    return Table([entrants.noun, *map(title, metrics)], rows, entrants.described(data))
+        data[[metric, f"{metric}_low", f"{metric}_high"]] = values
+    return Table([candidates.noun, *map(title, metrics)], rows, candidates.described(data))
 
 
 def leaderboard(
-    evidence: Evidence, intervals: pd.DataFrame, standings: pd.DataFrame, metrics: Sequence[str]
+    stats: RunStats, intervals: pd.DataFrame, ranked: pd.DataFrame, metrics: Sequence[str]
 ) -> Table:
-    names, costs = list(standings.entrant), [name for name in COSTS if name in evidence.metrics]
-    scores = scores_table(evidence.entrants, intervals, names, metrics)
-    seconds = evidence.results.groupby("entrant").train_seconds.mean()
-    facts = standings[["n_seeds", "rank", "front_frequency", "note"]].assign(
+    names, costs = list(ranked.candidate), [name for name in COSTS if name in stats.metrics]
+    scores = scores_table(stats.candidates, intervals, names, metrics)
+    seconds = stats.results.groupby("candidate").train_seconds.mean()
+    facts = ranked[["n_seeds", "rank", "front_frequency", "note"]].assign(
         train_seconds=seconds.reindex(names).to_numpy(),
-        verdict=standings.verdict,
-        chance=standings.chance,
-        **{name: evidence.means[name][names].to_numpy() for name in costs},
+        verdict=ranked.verdict,
+        chance=ranked.chance,
+        **{name: stats.means[name][names].to_numpy() for name in costs},
     )
     rows = []
-    for (name, *figures), fact in zip(scores.rows, facts.itertuples(), strict=True):
+    for (name, *values), fact in zip(scores.rows, facts.itertuples(), strict=True):
         best, front = (
-            Cell("-" if pd.isna(chance) or (fact.note and not chance) else share(chance))
+            Cell("-" if pd.isna(chance) or (fact.note and not chance) else format_chance(chance))
             for chance in (fact.chance, fact.front_frequency)
         )
         verdict = Cell(fact.note or fact.verdict, place=int(fact.verdict == RECOMMENDED))
         rank = Cell("-") if fact.note else Cell(str(fact.rank), place=int(fact.rank == 1))
-        time = Cell("-" if pd.isna(fact.train_seconds) else duration(fact.train_seconds))
-        figures += [Cell(cost(metric, getattr(fact, metric))) for metric in costs]
-        rows.append([name, verdict, best, *figures, Cell(str(fact.n_seeds)), rank, front, time])
+        time = Cell("-" if pd.isna(fact.train_seconds) else format_duration(fact.train_seconds))
+        values += [Cell(format_cost(metric, getattr(fact, metric))) for metric in costs]
+        rows.append([name, verdict, best, *values, Cell(str(fact.n_seeds)), rank, front, time])
     header = [scores.header[0], "verdict", "chance of best", *scores.header[1:], *map(title, costs)]
     header += ["seeds", "rank", "chance of front", "training"]
     data = scores.data.join(facts.reset_index(drop=True))
@@ -120,13 +127,13 @@ def leaderboard(
 
 
 def paper_rows(means: pd.DataFrame) -> list[list[str]]:
-    """The entrants that belong in the paper's Tables 1, 2 and 3, backbone by backbone."""
+    """Return the candidates that belong in the paper's Tables 1, 2 and 3, backbone by backbone."""
     each = [_paper_rows(rows) for _, rows in means.groupby("backbone", sort=False)]
     return [list(chain(*table)) for table in zip(*each, strict=True)]
 
 
 def _paper_rows(means: pd.DataFrame) -> list[list[str]]:
-    pairs = zip(map(parsed, means.protocol), means.entrant, strict=True)
+    pairs = zip(map(parsed, means.protocol), means.candidate, strict=True)
     known = {protocol: name for protocol, name in pairs if protocol and not protocol.interpolates}
     with_vat = [protocol for protocol in known if VAT in protocol.additions]
     rivals = [
@@ -142,21 +149,21 @@ def _paper_rows(means: pd.DataFrame) -> list[list[str]]:
     return [[known[protocol] for protocol in table if protocol in known] for table in tables]
 
 
-def comparison(evidence: Evidence, theirs: pd.DataFrame) -> Table:
-    """This sweep's means beside those of another table, for each entrant in that table.
+def beside_published(stats: RunStats, theirs: pd.DataFrame) -> Table:
+    """Return this sweep's means beside those of another table, for each candidate in that table.
 
-    A table of one backbone is set beside each of this sweep's.
+    A table of one backbone is compared with each of this sweep's backbones.
     """
-    metrics = [metric for metric in evidence.qualities if metric in theirs]
-    keys = ["protocol", "backbone"] if Entrants(theirs).several else ["protocol"]
+    metrics = [metric for metric in stats.quality_metrics if metric in theirs]
+    keys = ["protocol", "backbone"] if Candidates(theirs).several else ["protocol"]
     published = theirs.groupby(keys, sort=False)[metrics].mean().add_suffix("_published")
-    ours = evidence.entrants.described(evidence.means[metrics])
+    ours = stats.candidates.described(stats.means[metrics])
     data = published.reset_index().merge(ours, "left", keys)
     data = data[["protocol", *metrics, *published, "backbone"]]
-    entrants = Entrants(data) if len(keys) > 1 else evidence.entrants
+    candidates = Candidates(data) if len(keys) > 1 else stats.candidates
     rows = [
         [Cell(name)]
         + [Cell(f"{plus_minus(row[m])} ({plus_minus(row[f'{m}_published'])})") for m in metrics]
-        for name, (_, row) in zip(entrants.names_in(data), data.iterrows(), strict=True)
+        for name, (_, row) in zip(candidates.names_in(data), data.iterrows(), strict=True)
     ]
-    return Table([entrants.noun, *map(title, metrics)], rows, data)
+    return Table([candidates.noun, *map(title, metrics)], rows, data)

@@ -33,7 +33,7 @@ app = typer.Typer(
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    """One message and no traceback: status 2 for bad input, and 1 if the system failed."""
+    """Print an error without a traceback, and exit with 2 for bad input or 1 for a system error."""
     try:
         yield
     except BrokenPipeError:
@@ -43,7 +43,7 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
-# In the order in which they are met, which --help keeps.
+# In the order in which a user needs them, which --help keeps.
 for command in (
     init.init,
     check.check,

@@ -21,8 +21,8 @@ def clean(
     ] = Keep.FRONT,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be freed.")] = False,
 ) -> None:
-    """Free the disk of other models, and of earlier sweeps' steps. All results stay."""
-    from orchestrator.results.clean import clean_output
-    from orchestrator.results.reader import Output
+    """Free disk space by deleting the models that are not needed. All results stay."""
+    from orchestrator.maintenance.clean import clean_output
+    from orchestrator.maintenance.migrations import open_output
 
-    typer.echo(clean_output(Output(out), keep, dry_run))
+    typer.echo(clean_output(open_output(out), keep, dry_run))

@@ -19,10 +19,10 @@ def export(
 ) -> None:
     """Save one run's model, for `predict`, Python, timm or ONNX."""
     from orchestrator.cli.progress import progress_display
-    from orchestrator.results.export import export_run
-    from orchestrator.results.reader import Output
+    from orchestrator.deploy.export import export_run
+    from orchestrator.maintenance.migrations import open_output
 
-    done = export_run(Output(out), protocol, backbone, seed, to, onnx, progress_display().warn)
+    done = export_run(open_output(out), protocol, backbone, seed, to, onnx, progress_display().warn)
     typer.echo(f"Wrote {done.name}, to {to}: {', '.join(done.files)}")
     if done.checked:
         typer.echo(done.checked)

@@ -13,11 +13,11 @@ def init(
     to: Annotated[Path, Option(help="The sweep file to write.")] = Path("sweep.yaml"),
 ) -> None:
     """Look at a folder of images, and write a commented sweep for it."""
-    from adaptation.progress import watched_by
+    from adaptation.progress import reporting_to
     from orchestrator.cli.progress import progress_display
-    from orchestrator.inputs.first_sweep import write_first_sweep
+    from orchestrator.init.first_sweep import write_first_sweep
 
-    with watched_by(progress_display().counted):
+    with reporting_to(progress_display().files_counted):
         written = write_first_sweep(folder, to)
     file = shlex.quote(str(to))
     commands = f"  adaptsweep check {file}", f"  adaptsweep run {file} --budget {written.budget}"

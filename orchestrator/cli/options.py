@@ -20,28 +20,30 @@ Backbone = Annotated[
     str | None, Option(metavar="LABEL", help="The backbone, if the sweep has several.")
 ]
 Seed = Annotated[int | None, Option(help="Default: the lowest complete seed.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
+ModelStep = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Objectives = Annotated[
     str | None,
-    Option(metavar="A,B", help="Metrics to weigh. Default: the sweep's, or the paper's five."),
+    Option(metavar="A,B", help="Metrics to optimise. Default: the sweep's, or the paper's five."),
 ]
 Require = Annotated[
     list[str] | None,
-    Option(metavar="RULE", help="A constraint such as 'mca>=0.8', or '' to lift the sweep's."),
+    Option(metavar="RULE", help="A constraint such as 'mca>=0.8', or '' for none."),
 ]
 Margins = Annotated[
     list[str] | None,
     Option(
         "--margin",
         metavar="METRIC=GAP",
-        help="The smallest gap that matters. Default: 0.01, and 0.25 of a cost.",
+        help="The smallest gap that matters. Default: 0.01, or 0.25 (25%) for a cost.",
     ),
 ]
 
 
-def aims_given(objectives: Objectives, require: Require, margins: Margins) -> dict[str, Any]:
-    """Those three options, as arguments of `Aims.overridden`."""
+def preference_options(
+    objectives: Objectives, require: Require, margins: Margins
+) -> dict[str, Any]:
+    """Return these three options as the keyword arguments of `Preferences.overridden`."""
     gaps = {}
     for margin in margins or ():
         name, equals, gap = map(str.strip, margin.partition("="))

@@ -1,11 +1,12 @@
 """`adaptsweep pareto`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument
 
-from orchestrator.cli.options import AsJson, Margins, Objectives, Require, aims_given
+from orchestrator.cli.options import AsJson, Margins, Objectives, Require, preference_options
 
 
 def pareto(
@@ -18,6 +19,10 @@ def pareto(
     as_json: AsJson = False,
 ) -> None:
     """Find the Pareto front, and recommend a backbone and a protocol."""
+    from orchestrator.maintenance.migrations import open_output
     from orchestrator.results.summary import describe_front
 
-    typer.echo(describe_front(source, as_json, **aims_given(objectives, require, margins)))
+    preferences = preference_options(objectives, require, margins)
+    is_table = Path(source).is_file() or source.lower().endswith((".csv", ".parquet"))
+    runs = Path(source) if is_table else open_output(source)
+    typer.echo(describe_front(runs, as_json, **preferences))

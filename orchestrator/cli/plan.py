@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from adaptation.errors import located
+from adaptation.errors import prefix_errors
 from orchestrator.cli.options import AsJson, Overrides, SweepFile
 
 
@@ -27,34 +27,35 @@ def plan(
     if estimate:
         from orchestrator.execution.estimate import predict_cost
 
-        with located(file):
+        with prefix_errors(file):
             description["estimate"] = predict_cost(sweep)
     typer.echo(json.dumps(description, indent=2) if as_json else _text(description))
 
 
 def _text(plan: dict[str, Any]) -> str:
-    from adaptation.errors import counted
-    from evaluation.analysis.entrants import entrant_name
-    from evaluation.wording import duration
+    from adaptation.errors import plural
+    from evaluation.analysis.candidates import candidate_name
+    from evaluation.formatting import format_duration
     from orchestrator.results.text import paragraph
 
     labels = [backbone["label"] for backbone in plan["backbones"]]
     nouns = ["backbone", "protocol", "seed"] if len(labels) > 1 else ["protocol", "seed"]
-    grid_size = " x ".join(counted(len(plan[f"{noun}s"]), noun) for noun in nouns)
-    size = f"{grid_size} = {counted(plan['runs'], 'run')}"
+    grid_size = " x ".join(plural(len(plan[f"{noun}s"]), noun) for noun in nouns)
+    size = f"{grid_size} = {plural(plan['runs'], 'run')}"
     lines = [f"{plan['name']}: {', '.join(labels)}, {size}", ""]
     lines += [paragraph("  ".join(plan["protocols"])), ""]
     for backbone in plan["backbones"]:
         for base, grid in backbone["search"].items():
             choices = (f"{key} {', '.join(map(str, values))}" for key, values in grid.items())
-            name = entrant_name(base, backbone["label"], several=len(labels) > 1)
+            name = candidate_name(base, backbone["label"], several=len(labels) > 1)
             lines.append(f"Settings to try for {name}: {'; '.join(choices)}")
     for download in plan["downloads"]:
         lines.append(f"{'Cached' if download['cached'] else 'Download'}: {download['url']}")
     lines += [f"Note: {note}" for note in plan["notes"]]
     if estimate := plan.get("estimate"):
         lines.append(
-            f"Estimate: {duration(3600 * estimate['hours'])} and {estimate['gigabytes']:.2g} GB, "
-            f"with {estimate['slots']} trials at once on this machine's {estimate['device']}."
+            f"Estimate: {format_duration(3600 * estimate['hours'])} and "
+            f"{estimate['gigabytes']:.2g} GB, with {estimate['slots']} trials at once on this "
+            f"machine's {estimate['device']}."
         )
     return "\n".join(lines)

@@ -27,13 +27,13 @@ def run(
     ] = None,
     overrides: Overrides = None,
     retrain: Annotated[
-        list[str] | None, Option(metavar="KEY", help="Make again a model that `clean` removed.")
+        list[str] | None, Option(metavar="KEY", help="Retrain a model that `clean` removed.")
     ] = None,
 ) -> None:
     """Run a sweep, or what is left of it."""
     began = time.monotonic()
     try:
-        from adaptation.data.downloads import cache_folder
+        from adaptation.cache import cache_folder
         from adaptation.process import environment, signal_handlers_kept
         from orchestrator.cli.progress import progress_display
         from orchestrator.driver import run_sweep
@@ -41,7 +41,7 @@ def run(
         from orchestrator.results.text import paragraph
 
         limit = Budget.parse(budget, began)
-        # Merely importing torch's compiler makes this folder, and would leave it in TMPDIR.
+        # Importing torch's compiler creates this folder, by default in TMPDIR, and leaves it.
         compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
         with signal_handlers_kept(), environment(compiled):
             # Job schedulers stop a sweep with SIGTERM.

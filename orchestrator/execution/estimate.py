@@ -11,37 +11,42 @@ from adaptation.devices import fastest_precision
 from adaptation.keys import Step
 from adaptation.machine import usable_cpus
 from adaptation.methods.ft import FineTuning, fine_tune
-from adaptation.methods.model_step import Model
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Classifier, Encoder, new_head
 from adaptation.models.pretrained import fetch_backbone
 from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
-from orchestrator.execution.resources import Footprint, Size, choose_share, memory_for_trials
+from orchestrator.execution.resources import (
+    MemoryEstimate,
+    NodeSize,
+    choose_request,
+    memory_for_trials,
+)
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.graph import planner
-from orchestrator.planning.steps import Preview, Score
+from orchestrator.planning.steps import Evaluate, EvaluateClean
 from orchestrator.spec.sweep import Sweep
 
-_START_SECONDS, _STEP_SECONDS = 20, 0.3  # Starting Ray and its workers; handing over a step.
+_START_SECONDS, _STEP_SECONDS = 20, 0.3  # To start Ray and its workers, and to start a step.
 _PREDICTION_BYTES = 28
 
 
 def predict_cost(sweep: Sweep) -> dict[str, Any]:
-    """For the whole sweep from nothing. It fetches and lists the data, to count the images.
+    """Return the hours, gigabytes, slots and device of the whole sweep on this machine.
 
-    Which runs a race keeps is a guess.
+    It fetches and lists the data, to count the images. Which runs a race keeps is a guess.
     """
     ingest = Ingest(sweep)
     sweep = ingest.sweep
     graph = planner(sweep, ingest.inputs)({})
-    steps = list((graph.steps | graph.guesses).values())
-    size = Size(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
+    steps = list((graph.steps | graph.provisional).values())
+    size = NodeSize(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
     asked = sweep.resources.model_copy(update={} if size.gpus else {"gpu": 0})
-    share = choose_share(asked, [size], Footprint.of(steps, ingest.weight_bytes))
-    slots = max(share.trials_on(size), 1)
-    device = torch.device("cuda" if share.gpu else "cpu")
-    torch.set_num_threads(max(int(share.cpu), 1))
+    request = choose_request(asked, [size], MemoryEstimate.of(steps, ingest.weight_bytes))
+    slots = max(request.trials_on(size), 1)
+    device = torch.device("cuda" if request.gpu else "cpu")
+    torch.set_num_threads(max(int(request.cpu), 1))
 
     precision = fastest_precision(device) if sweep.precision == "auto" else sweep.precision
     rates = {}
@@ -54,22 +59,23 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
 
     seconds = disk = 0.0
     for step in steps:
-        inference, training = rates[step.through.key] if step.through else min(rates.values())
+        weights = step.weights_used
+        inference, training = rates[weights.key] if weights else min(rates.values())
         seconds += step.cost * (training / TRAINING_COST if step.backpropagates else inference)
         disk += _bytes(step, ingest.weight_bytes)
     # Trials that share a GPU take turns on it.
-    lanes = size.gpus if share.gpu else slots
+    lanes = size.gpus if request.gpu else slots
     overhead = _START_SECONDS + _STEP_SECONDS * len(steps) / slots
     return {
         "hours": (seconds / lanes + overhead) / 3600,
         "gigabytes": disk / 1e9,
         "slots": slots,
-        "device": "GPU" if share.gpu else "CPU",
+        "device": "GPU" if request.gpu else "CPU",
     }
 
 
 def _seconds_per_image(encoder: Encoder, tuning: FineTuning, side: int) -> tuple[float, float]:
-    """For inference, and for fine-tuning."""
+    """Return the measured seconds for one image, in inference and in fine-tuning."""
     count = 2 * tuning.batch_size
     images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
     examples = Examples(images, torch.randint(2, (count,)), 2)
@@ -83,7 +89,7 @@ def _seconds_per_image(encoder: Encoder, tuning: FineTuning, side: int) -> tuple
 
 
 def _timed(work: Callable[[], object]) -> float:
-    """The mean over at least two seconds, after one call to warm up."""
+    """Return the mean seconds of a call, over at least two seconds and after one warm-up call."""
     work()
     began, calls = time.perf_counter(), 0
     while (spent := time.perf_counter() - began) < 2:
@@ -93,6 +99,7 @@ def _timed(work: Callable[[], object]) -> float:
 
 
 def _bytes(step: Step, weights: dict[str, int]) -> int:
+    """Return roughly how many bytes a step stores."""
     match step:
         case ImageSet():
             return step.count * 3 * step.side**2
@@ -100,10 +107,10 @@ def _bytes(step: Step, weights: dict[str, int]) -> int:
             return step.images.count * 4 * step.network.weights.backbone.features
         case Weights():
             return weights[step.key]
-        case Model():
-            return int(step.kept_share * weights[step.network.weights.key])
-        case Preview():
-            return 0  # Its predictions are the score's.
-        case Score():
+        case ModelStep():
+            return int(step.stored_fraction * weights[step.network.weights.key])
+        case EvaluateClean():
+            return 0  # The full evaluation stores the same predictions.
+        case Evaluate():
             return sum(scored.images.count for scored in step.sets) * _PREDICTION_BYTES
     return 0

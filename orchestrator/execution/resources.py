@@ -1,4 +1,4 @@
-"""Each trial's share of a machine or a cluster."""
+"""Choosing the CPUs, GPU fraction and memory that each trial requests."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -11,16 +11,16 @@ from adaptation.machine import usable_memory
 from adaptation.steps import Weights
 from orchestrator.spec.sweep import Resources
 
-MOST_WAITING = 64  # Trials that wait for an autoscaling cluster to grow.
+MAX_PENDING = 64  # Trials that wait for an autoscaling cluster to grow.
 GB = 10**9
 _DRIVER_BYTES = 1.5 * GB  # With Ray's own processes.
 _TORCH_BYTES, _CUDA_BYTES = 0.8 * GB, 1.2 * GB
 _COPIES = 6  # Of the weights: pretrained, trained, gradients, two moments and a checkpoint.
-_ACTIVATIONS = 0.15  # Bytes for each pixel of a batch, and each root of the weights' bytes.
+_ACTIVATIONS = 0.15  # Bytes, times a batch's pixels and the square root of the weights' bytes.
 
 
-class Size(NamedTuple):
-    """What a node offers to trials. `memory` is in bytes."""
+class NodeSize(NamedTuple):
+    """The resources of one node. `memory` is in bytes."""
 
     cpus: float
     gpus: float
@@ -31,13 +31,16 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Share:
+class ResourceRequest:
+    """The resources that each trial requests. `memory` is in bytes, and 0 requests none."""
+
     cpu: float
     gpu: float
     memory: int = 0
     autoscale: bool = False
 
-    def trials_on(self, size: Size) -> int:
+    def trials_on(self, size: NodeSize) -> int:
+        """Return how many trials fit on a node at once."""
         limits = [int(size.cpus / self.cpu + 1e-6)]
         if self.gpu:
             limits.append(int(size.gpus) * int(1 / self.gpu + 1e-6))
@@ -45,14 +48,15 @@ class Share:
             limits.append(int(size.memory / self.memory))
         return min(limits)
 
-    def fitting(self, sizes: Iterable[Size]) -> int:
+    def fitting(self, sizes: Iterable[NodeSize]) -> int:
+        """Return how many trials fit on all these nodes at once."""
         return sum(map(self.trials_on, sizes))
 
-    def with_more_gpu(self) -> "Share":
+    def with_more_gpu(self) -> "ResourceRequest":
         return replace(self, gpu=min(2 * self.gpu, 1))
 
-    def with_more_memory(self, sizes: list[Size], workers: int) -> "Share":
-        """Enough to halve the `workers` on the most crowded node that has more than one."""
+    def with_more_memory(self, sizes: list[NodeSize], workers: int) -> "ResourceRequest":
+        """Return a request with enough memory to halve the `workers` on the most crowded node."""
         counts = [(size, min(self.trials_on(size), workers)) for size in sizes]
         # Half a trial is left over, as the memory of like nodes differs a little.
         halving = [size.memory / (count // 2 + 0.5) for size, count in counts if count > 1]
@@ -67,53 +71,59 @@ class Share:
 
 
 def memory_for_trials() -> int:
-    """On this machine, beside the driver. With too little, one trial may still try."""
+    """Return the bytes that this machine has for trials beside the driver, and at least 1 GB."""
     return int(max(usable_memory() - _DRIVER_BYTES, GB))
 
 
-class Footprint(NamedTuple):
+class MemoryEstimate(NamedTuple):
     """A rough guess at the host memory that a sweep's largest step takes, in bytes."""
 
     on_cpu: float
     on_gpu: float
 
     @classmethod
-    def of(cls, steps: Iterable[Step], weight_bytes: Mapping[str, int]) -> "Footprint":
+    def of(cls, steps: Iterable[Step], weight_bytes: Mapping[str, int]) -> "MemoryEstimate":
         on_cpu = on_gpu = 0.0
         for step in steps:
-            if weights := cast(Weights | None, step.through):
+            if weights := cast(Weights | None, step.weights_used):
                 size, pixels = weight_bytes[weights.key], weights.backbone.image_size**2
-                activations = _ACTIVATIONS * step.batch * pixels * math.sqrt(size)
+                activations = _ACTIVATIONS * step.training_batch_size * pixels * math.sqrt(size)
                 on_cpu = max(on_cpu, _COPIES * size + activations)
                 on_gpu = max(on_gpu, _COPIES * size)
         return cls(_TORCH_BYTES + on_cpu, _TORCH_BYTES + _CUDA_BYTES + on_gpu)
 
 
-def choose_share(asked: Resources, sizes: list[Size], footprint: Footprint) -> Share:
-    """What was asked. Otherwise up to four trials to a GPU, which share its node's CPUs."""
+def choose_request(
+    asked: Resources, sizes: list[NodeSize], estimate: MemoryEstimate
+) -> ResourceRequest:
+    """Return the sweep's `resources`, with a default for each that it leaves out.
+
+    By default, up to four trials share a GPU, and they divide its node's CPUs.
+    """
     cpus_per_gpu = min((cpus / gpus for cpus, gpus, _ in sizes if cpus and gpus), default=0)
     gpu = asked.gpu
     if gpu is None:
         trials = min(max(int(cpus_per_gpu / (asked.cpu or 1)), 1), 4)
         gpu = math.floor(100 / trials) / 100 if cpus_per_gpu else 0
     cpu = asked.cpu or min(max(int(cpus_per_gpu * gpu), 1), 4)
-    share = Share(cpu, gpu, int((asked.memory or 0) * GB), asked.autoscale)
+    request = ResourceRequest(cpu, gpu, int((asked.memory or 0) * GB), asked.autoscale)
     if asked.autoscale:  # A guess at the memory could rule out the nodes that are yet to come.
-        return share
-    if not share.fitting(sizes):
+        return request
+    if not request.fitting(sizes):
         raise InputError(
-            f"resources: a trial asks for {share}, which fits no node "
+            f"resources: a trial asks for {request}, which fits no node "
             f"({'; '.join(sorted(set(map(str, sizes))))}). Ask for less, "
             "or set resources.autoscale: true if the cluster will add such nodes."
         )
     if asked.memory:
-        return share
-    smallest = min(size.memory for size in sizes if share.trials_on(size))
-    return replace(share, memory=int(min(footprint.on_gpu if gpu else footprint.on_cpu, smallest)))
+        return request
+    smallest = min(size.memory for size in sizes if request.trials_on(size))
+    return replace(request, memory=int(min(estimate.on_gpu if gpu else estimate.on_cpu, smallest)))
 
 
-def doubt_about(share: Share, asked: Resources) -> str | None:
-    if asked.autoscale and asked.gpu is None and not share.gpu:
+def autoscaling_warning(request: ResourceRequest, asked: Resources) -> str | None:
+    """Return a warning if an autoscaling sweep would request no GPU only by default."""
+    if asked.autoscale and asked.gpu is None and not request.gpu:
         return (
             "no live node has a GPU, so trials ask for none, and autoscaling will add none for "
             "them. Set resources.gpu, to 0.25 say, or to 0 if CPUs are what you want."

@@ -1,4 +1,4 @@
-"""What becomes of a step once its trial ends: recorded, tried again, or given up."""
+"""What happens to a step when its trial ends: it is recorded, retried or marked as failed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,19 +9,19 @@ from adaptation.errors import redact
 from adaptation.keys import Step
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.budget import Budget
-from orchestrator.planning.pace import Pace
+from orchestrator.planning.durations import DurationModel
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import measurements_of
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
-from orchestrator.worker.faults import Kind
+from orchestrator.worker.diagnosis import Kind
 
-# Spot machines come and go, so losing a worker is forgiven more often than an error.
-_TRIES = {"error": 3, "device": 3, "memory": 3, "gpu memory": 2, "damaged": 6, "lost": 10}
+# Spot machines come and go, so a lost worker gets more tries than an error does.
+_MAX_TRIES = {"error": 3, "device": 3, "memory": 3, "gpu memory": 2, "damaged": 6, "lost": 10}
 
 
-class TrialEnd(NamedTuple):
-    """`detail` is the key of the damaged input, or the text of the error."""
+class TrialOutcome(NamedTuple):
+    """How a trial ended. `detail` is the key of the damaged input, or the text of the error."""
 
     kind: Literal["recorded", "paused", "damaged"] | Kind
     detail: str = ""
@@ -29,34 +29,37 @@ class TrialEnd(NamedTuple):
 
 
 class Dispatcher:
-    """Stands between the schedule and the trials."""
+    """Starts the schedule's steps within the budget, and handles the outcome of each trial."""
 
     def __init__(self, schedule: Schedule, store: Store, ingest: Ingest, budget: Budget) -> None:
         self.schedule, self.store, self.ingest = schedule, store, ingest
-        self.budget, self.pace = budget, Pace(schedule)
-        self._faults: Counter[tuple[str, str]] = Counter()
+        self.budget, self.durations = budget, DurationModel(schedule)
+        self._failures: Counter[tuple[str, str]] = Counter()
 
     @property
     def finished(self) -> bool:
         return not (self.schedule.running or any(self.startable()))
 
     def startable(self) -> Iterator[Step]:
-        return self.budget.startable(self.schedule, self.pace)
+        return self.budget.startable(self.schedule, self.durations)
 
     def start(self) -> Step | None:
-        return self.budget.start(self.schedule, self.pace)
+        return self.budget.start(self.schedule, self.durations)
 
-    def settle(self, key: str, end: TrialEnd, excused: bool = False) -> None:
-        """A fault is `excused` if the next try will have more room than this one had."""
+    def handle_outcome(self, key: str, outcome: TrialOutcome, free_retry: bool = False) -> None:
+        """Record, retry or fail the step `key`.
+
+        A `free_retry` does not count towards the limit, because the next try has more resources.
+        """
         # The record decides. A worker may die just after writing it, or fail to leave one.
         try:
             record = self.store.record(key)
         except OSError as error:
-            record, end = None, TrialEnd("error", f"Its record cannot be read: {error}")
+            record, outcome = None, TrialOutcome("error", f"Its record cannot be read: {error}")
         if record and not record.removed:
             self._finish(record)
             return
-        kind, detail, node = end
+        kind, detail, node = outcome
         if kind == "paused":
             self.budget.paused.add(key)
             self.schedule.retry(key)
@@ -66,8 +69,8 @@ class Dispatcher:
         elif kind == "damaged":
             self._repair(detail)
             detail = f"Its input {detail} keeps failing its checksum. Is the disk full?"
-        self._faults[key, kind] += not excused
-        if self._faults[key, kind] < _TRIES[kind]:
+        self._failures[key, kind] += not free_retry
+        if self._failures[key, kind] < _MAX_TRIES[kind]:
             self.schedule.retry(key)
             return
         step, error_text = self.schedule.graph.steps.get(key), redact(detail).strip()
@@ -78,20 +81,21 @@ class Dispatcher:
         self.schedule.finish(record)
 
     def _finish(self, record: Record) -> None:
-        """A removed model that comes out otherwise, as on other hardware, is measured again."""
+        """Finish a step. If a retrained model differs from the removed one, evaluate it again."""
         removed = self.schedule.records.get(record.key)
         self.schedule.finish(record)
         if removed and removed.files != record.files:
             stale = measurements_of(record.key, self.schedule.graph.steps.values())
             for key in stale:
-                self.store.void(key)
+                self.store.invalidate(key)
             self.schedule.revise(dict.fromkeys(stale))
 
     def _repair(self, key: str) -> None:
+        """Invalidate a damaged step, so that it is done again."""
         step = self.schedule.graph.steps.get(key)
-        if step is None:  # A part, which its step's next trial makes again.
-            self.store.void(key)
+        if step is None:  # It is a substep, which its parent's next trial redoes.
+            self.store.invalidate(key)
         elif key in self.schedule.records:
-            self.store.void(key)
+            self.store.invalidate(key)
             record = self.ingest.write(step, self.store) if step.on_driver else None
             self.schedule.revise({key: record})

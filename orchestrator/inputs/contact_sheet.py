@@ -7,32 +7,32 @@ import torch
 from PIL import Image, ImageDraw
 
 from adaptation.augment.augmentations import Augmentations
-from adaptation.data.splits import Draws
 from adaptation.seeding import generator
+from adaptation.sources.splits import Splitter
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
-from orchestrator.inputs.image_sets import Part, Survey
+from orchestrator.inputs.splits import Split, Splits
 from orchestrator.spec.sweep import Sweep
 
 _COLUMNS, _TILE, _GAP, _MARGIN = 10, 96, 4, 170
 
 
-def contact_sheet(sweep: Sweep, survey: Survey) -> bytes:
-    """A PNG file with a row for each set, augmentation and corruption."""
-    return _drawn(_rows(sweep, survey))
+def contact_sheet(sweep: Sweep, splits: Splits) -> bytes:
+    """Return a PNG file with a row for each set, augmentation and corruption."""
+    return _drawn(_rows(sweep, splits))
 
 
-def _sample(part: Part) -> np.ndarray:
-    return np.concatenate(list(part.limited(_COLUMNS, Draws(0)).pixels()))
+def _sample(split: Split) -> np.ndarray:
+    return np.concatenate(list(split.limited(_COLUMNS, Splitter(0)).pixels()))
 
 
-def _rows(sweep: Sweep, survey: Survey) -> list[tuple[str, np.ndarray]]:
-    rows = [(f"{part.name}, {part.side} px", _sample(part)) for _, part in survey.parts]
+def _rows(sweep: Sweep, splits: Splits) -> list[tuple[str, np.ndarray]]:
+    rows = [(f"{split.name}, {split.side} px", _sample(split)) for _, split in splits.with_roles]
     images = torch.from_numpy(rows[0][1]).permute(0, 3, 1, 2)
     for name in Augmentations.model_fields:
         augment = getattr(sweep.augmentations, name)
         augmented, _ = augment(images, torch.eye(len(images)), generator("contact sheet", name))
         rows.append((f"train + {name}", augmented.permute(0, 2, 3, 1).numpy()))
-    pair = _sample(survey.test)[:2]
+    pair = _sample(splits.test)[:2]
     for name in CORRUPTIONS if sweep.data.corruptions else ():
         levels = np.stack([corrupt(pair, name, severity) for severity in SEVERITIES], axis=1)
         rows.append((f"{name}, 1 to 5", np.concatenate(levels)))

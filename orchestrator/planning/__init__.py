@@ -1,1 +1,1 @@
-"""Which steps a sweep needs, and in what order. Nothing here has effects."""
+"""Which steps a sweep needs, and in what order. Nothing here has side effects."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from adaptation.errors import InputError
 from adaptation.keys import Step
-from orchestrator.planning.pace import Pace
+from orchestrator.planning.durations import DurationModel
 from orchestrator.planning.schedule import Schedule
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
@@ -17,10 +17,10 @@ _GRACE_SHARE, _GRACE_SECONDS = 0.07, 25
 
 
 class Budget:
-    """`seconds` from when the command `began`, on the monotonic clock. By default it is endless.
+    """A limit of `seconds` from when the command `began`, on the monotonic clock; by default none.
 
-    Steps are to end by a deadline just short of it. There is a little grace past it for the first
-    answer, and for a step that takes longer than was thought. After that it is `overrun`.
+    Steps should end by a deadline a little before that. Steps that the first answer needs, and
+    steps that run longer than predicted, get a grace period, after which the budget is `overrun`.
     """
 
     def __init__(self, seconds: float = math.inf, began: float = 0) -> None:
@@ -48,20 +48,22 @@ class Budget:
         return time.monotonic() > self._limit
 
     def allowance(self, step: Step, schedule: Schedule) -> float:
-        """The seconds from now that a step may take."""
-        urgent = step.key in schedule.graph.urgent
+        """Return the seconds from now that a step may take."""
+        urgent = step.key in schedule.graph.first_answer
         return (self._limit if urgent else self._deadline) - time.monotonic()
 
-    def startable(self, schedule: Schedule, pace: Pace) -> Iterator[Step]:
-        return schedule.startable(lambda step: self._fits(step, step.legs, schedule, pace))
+    def startable(self, schedule: Schedule, durations: DurationModel) -> Iterator[Step]:
+        """Yield the ready steps that should at least reach a checkpoint in time."""
+        return schedule.startable(lambda step: self._fits(step, schedule, durations, whole=False))
 
-    def start(self, schedule: Schedule, pace: Pace) -> Step | None:
-        """A step that should finish in time; or else one that should reach a checkpoint."""
-        whole = schedule.start(lambda step: self._fits(step, 1, schedule, pace))
-        return whole or schedule.start(lambda step: self._fits(step, step.legs, schedule, pace))
+    def start(self, schedule: Schedule, durations: DurationModel) -> Step | None:
+        """Start a step that should finish in time, or else one that should reach a checkpoint."""
+        step = schedule.start(lambda step: self._fits(step, schedule, durations, whole=True))
+        return step or schedule.start(lambda s: self._fits(s, schedule, durations, whole=False))
 
-    def _fits(self, step: Step, legs: int, schedule: Schedule, pace: Pace) -> bool:
+    def _fits(self, step: Step, schedule: Schedule, durations: DurationModel, whole: bool) -> bool:
+        """Return whether there is time for the `whole` step, or else for its next checkpoint."""
         if self.left is None:
             return True
-        needed = (pace.seconds(step) or 0) / legs
+        needed = (durations.seconds(step) or 0) / (1 if whole else step.checkpoint_intervals)
         return step.key not in self.paused and needed < self.allowance(step, schedule)

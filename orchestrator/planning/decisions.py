@@ -1,4 +1,4 @@
-"""Decisions: each waits for some steps, and then settles more of the graph."""
+"""Decisions, which wait for some steps and then determine which further steps the graph has."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -14,20 +14,21 @@ Records = Mapping[str, Record]
 
 
 class Decision(ABC, Generic[Value]):
-    """A pure function of the records that it `awaits`, so order and resuming cannot change it.
+    """A value that is a pure function of the records of the steps that it `awaits`.
 
-    Until it is due, `guess` stands in for its value, to count the work that is left.
+    So neither the order of work nor resuming can change it. Until it is `due`, `placeholder` stands
+    in for the value, so that the remaining work can be estimated.
     """
 
     awaits: tuple[Step, ...]
-    guess: Value
+    placeholder: Value
 
     @abstractmethod
     def decide(self, records: Records) -> Value:
-        """Its value, once it is due."""
+        """Return the value. Call it only once the decision is due."""
 
     def warning(self, records: Records) -> str | None:
-        """What the user should know of how it went, once it is due."""
+        """Return a warning about the outcome, or None. Call it only once the decision is due."""
         return None
 
     def due(self, records: Records) -> bool:
@@ -35,27 +36,27 @@ class Decision(ABC, Generic[Value]):
 
 
 def usable(records: Records, key: str) -> bool:
-    """Whether a step has finished with a result. Divergence is one."""
+    """Return whether a step has finished with a result. Having diverged counts as a result."""
     return key in records and records[key].status != "failed"
 
 
 class FastestPrecision(Decision[Precision]):
-    """`precision: auto`, which is what the first worker finds."""
+    """Resolves `precision: auto` to the fastest precision of the first worker."""
 
     awaits = (Hardware(),)
-    guess = "fp32"
+    placeholder = "fp32"
 
     def decide(self, records: Records) -> Precision:
         return records[Hardware().key].result["precision"]
 
 
-class Sighting(Decision[None]):
-    """A look at a run's figures, on which the order or the extent of the other runs depends."""
+class AwaitMetrics(Decision[None]):
+    """Waits for a run's metrics, on which the order or the selection of later runs depends."""
 
-    guess = None
+    placeholder = None
 
     def __init__(self, awaits: tuple[Step, ...]) -> None:
         self.awaits = awaits
 
     def decide(self, records: Records) -> None:
-        """The programme reads the records for itself."""
+        """Do nothing. The graph is rebuilt once this is due, and its RunOrder reads the records."""

@@ -1,158 +1,169 @@
-"""From a sweep and the steps finished so far to its graph of steps."""
+"""Building a sweep's graph of steps, given the steps that have finished so far."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
 from typing import Any
 
-from adaptation.keys import Step, closure
+from adaptation.keys import Step, upstream_of
 from adaptation.methods.protocols import Protocol
 from adaptation.settings import Precision
-from evaluation.metrics import COSTS
-from orchestrator.planning.decisions import Decision, Records, Sighting
-from orchestrator.planning.programme import PROBE, Entrant, Heat, Lineup, Programme
+from evaluation.metrics.definitions import COSTS
+from orchestrator.planning.decisions import AwaitMetrics, Decision, Records
 from orchestrator.planning.race import Race
-from orchestrator.planning.runs import Basis, Inputs, Made, Run, Runs
+from orchestrator.planning.run_order import PROBE, Candidate, CandidateGrid, PlannedRun, RunOrder
+from orchestrator.planning.runs import BackboneInputs, BackboneRuns, DecisionChain, Run, RunCache
 from orchestrator.planning.steps import Hardware
 from orchestrator.spec.sweep import Sweep
 
 
 @dataclass(frozen=True)
 class Graph:
-    """`steps` are settled. `guesses` stand in for the rest, to count the work that is left.
+    """The steps of a sweep, as far as the finished steps determine them.
 
-    `goals` has the steps to aim for, the most pressing first, and `urgent` all that the first
-    answer needs. The `open` decisions await steps that are settled; those that await guesses are
-    not listed. `skipped` says, under a run's place, why a race left it.
+    Attributes:
+        runs: Every run of the grid.
+        steps: The steps that are certain to be needed, by key.
+        provisional: Guesses at the later steps, which serve only to estimate the work left.
+        goals: Lists of steps to work towards, the highest priority first.
+        first_answer: The keys of all the steps that the first recommendation needs.
+        decided: The decisions that have been made.
+        open: The decisions that wait for steps in `steps`.
+        skipped: Why a race skips a run, by the run's identity.
+        precision: The precision, or None while `auto` is not resolved.
     """
 
     runs: list[Run]
     steps: dict[str, Step]
-    guesses: dict[str, Step]
+    provisional: dict[str, Step]
     goals: list[list[Step]]
-    urgent: set[str]
+    first_answer: set[str]
     decided: list[Decision[Any]]
     open: list[Decision[Any]]
     skipped: dict[tuple[str, Protocol, int], str]
     precision: Precision | None
 
 
-def planner(sweep: Sweep, inputs: Sequence[Inputs]) -> Callable[[Records], Graph]:
-    """A function that gives the graph for any records. `inputs` has one for each backbone."""
-    made: Made = {}
+def planner(sweep: Sweep, inputs: Sequence[BackboneInputs]) -> Callable[[Records], Graph]:
+    """Return a function from records to the sweep's graph. `inputs` has one for each backbone."""
+    made: RunCache = {}
     return lambda records: _Builder(sweep, inputs, records, made).graph()
 
 
 class _Builder:
     def __init__(
-        self, sweep: Sweep, inputs: Sequence[Inputs], records: Records, made: Made
+        self, sweep: Sweep, inputs: Sequence[BackboneInputs], records: Records, made: RunCache
     ) -> None:
-        self.sweep, self.aims, self.records = sweep, sweep.aims, records
+        self.sweep, self.preferences, self.records = sweep, sweep.preferences, records
         self.backbones = {
-            entry.title: Runs(sweep, entry, own, records, made)
+            entry.title: BackboneRuns(sweep, entry, own, records, made)
             for entry, own in zip(sweep.backbones, inputs, strict=True)
         }
         self.first = next(iter(self.backbones.values()))
         self.failed = {key for key, record in records.items() if record.status == "failed"}
-        self.weighs_costs = any(name in COSTS for name in self.aims.named)
+        self.weighs_costs = any(name in COSTS for name in self.preferences.named)
         self.goals: list[list[Step]] = [[Hardware()]]
-        self.guessed: list[Step] = []
-        self.decided: set[int] = set()  # Decisions, by their identity.
+        self.provisional: list[Step] = []
+        self.decided: set[int] = set()  # The `id` of each decision.
         self.open: set[int] = set()
-        self.sightings: list[Decision[Any]] = []
+        self.awaited_metrics: list[Decision[Any]] = []
 
     def graph(self) -> Graph:
         protocols = self.sweep.grid.expand()
-        places = product(self.sweep.grid.seeds, self.backbones.values(), protocols)
-        runs = [backbone.run(protocol, seed) for seed, backbone, protocol in places]
-        timed = [each.latency for each in self.backbones.values() if self._is_timed(each)]
-        self._aim_for(timed, self.first.basis, sure=True)
+        grid = product(self.sweep.grid.seeds, self.backbones.values(), protocols)
+        runs = [backbone.run(protocol, seed) for seed, backbone, protocol in grid]
+        timed = [each.latency for each in self.backbones.values()]
+        self._add_goal(timed, self.first.depends_on, certain=True)
 
-        programme, before = self._programme(protocols), len(self.goals)
-        for heat, sure in programme.heats.items():
-            self._enter(heat, sure)
-        urgent = set(closure(chain(*self.goals[: before + programme.urgent])))
+        order, before = self._run_order(protocols), len(self.goals)
+        for planned, certain in order.planned_runs.items():
+            self._add(planned, certain)
+        first_answer = set(upstream_of(chain(*self.goals[: before + order.first_answer])))
 
-        entered = {self._run(h).place for h, sure in programme.heats.items() if h.whole and sure}
+        full = (each for each, certain in order.planned_runs.items() if each.full and certain)
+        entered = {self._run(each).identity for each in full}
         skipped = {}
-        for run in (run for run in runs if run.place not in entered):
-            if measured := run.measured(self.records):  # Perhaps before the sweep was raced.
-                self._aim_for(measured, run.basis, sure=True)
-            if reason := programme.dropped.get(Entrant(run.backbone, run.protocol)):
-                skipped[run.place] = reason
+        for run in (run for run in runs if run.identity not in entered):
+            if measured := run.metric_steps(self.records):  # Perhaps before the sweep was raced.
+                self._add_goal(measured, run.depends_on, certain=True)
+            if reason := order.dropped.get(Candidate(run.backbone, run.protocol)):
+                skipped[run.identity] = reason
 
-        # The tables list steps and searches in the order of the grid, whatever was most pressing.
+        # The tables list steps and searches in the order of the grid, whatever their priority.
         decisions = [each for backbone in self.backbones.values() for each in backbone.decisions]
-        needed = closure(chain(*self.goals))
-        listed = closure(chain(*(each.awaits for each in decisions), *(run.ends for run in runs)))
+        needed = upstream_of(chain(*self.goals))
+        awaited = chain(*(each.awaits for each in decisions))
+        listed = upstream_of(chain(awaited, *(run.final_steps for run in runs)))
         steps = {key: step for key, step in listed.items() if key in needed} | needed
+        guessed = upstream_of(self.provisional)
         return Graph(
             runs=runs,
             steps=steps,
-            guesses={key: step for key, step in closure(self.guessed).items() if key not in steps},
+            provisional={key: step for key, step in guessed.items() if key not in steps},
             goals=self.goals,
-            urgent=urgent,
+            first_answer=first_answer,
             decided=[each for each in decisions if id(each) in self.decided],
-            open=[each for each in decisions if id(each) in self.open] + self.sightings,
+            open=[each for each in decisions if id(each) in self.open] + self.awaited_metrics,
             skipped=skipped,
-            precision=None if self.first.basis.awaits else self.first.network.precision,
+            precision=None if self.first.depends_on.awaits else self.first.network.precision,
         )
 
-    def _is_timed(self, backbone: Runs) -> bool:
-        """An output that was begun without latencies gains them once there is a use for them."""
-        test_features = backbone.sets[1].features
-        begun = test_features is not None and test_features.key in self.records
-        wanted = self.weighs_costs or len(self.backbones) > 1
-        return wanted or not begun or backbone.latency.key in self.records
+    def _run_order(self, protocols: list[Protocol]) -> RunOrder:
+        def priority(protocol: Protocol) -> tuple[bool, float]:
+            """Return a sort key: protocols that start with a probe first, and then the cheapest.
 
-    def _programme(self, protocols: list[Protocol]) -> Programme:
-        def turn(protocol: Protocol) -> tuple[bool, float]:
-            """First those that build on a probe, and so seldom trail it; then the cheapest."""
+            Those seldom score below the probe, so they are likelier to matter.
+            """
             stages = self.first.run(protocol, self.sweep.grid.seeds[0]).stages
             return protocol.methods[:1] != PROBE.methods, sum(each.step.cost for each in stages)
 
-        sweep, ordered = self.sweep, sorted(protocols, key=turn)
+        sweep, ordered = self.sweep, sorted(protocols, key=priority)
         seeds = len(sweep.grid.seeds)
-        lineup = Lineup(list(self.backbones), ordered, seeds, self.aims, sweep.metrics)
-        if rule := sweep.race_rule:
-            return Race(lineup, self._look, rule.backbones)
-        return Programme(lineup, self._look)
+        grid = CandidateGrid(list(self.backbones), ordered, seeds, self.preferences, sweep.metrics)
+        if rule := sweep.race_settings:
+            return Race(grid, self._metrics_of, rule.backbones)
+        return RunOrder(grid, self._metrics_of)
 
-    def _run(self, heat: Heat) -> Run:
-        backbone, protocol = heat.entrant
-        return self.backbones[backbone].run(protocol, self.sweep.grid.seeds[heat.turn])
+    def _run(self, planned: PlannedRun) -> Run:
+        backbone, protocol = planned.candidate
+        return self.backbones[backbone].run(protocol, self.sweep.grid.seeds[planned.seed_index])
 
-    def _look(self, heat: Heat) -> Mapping[str, float] | None:
-        run = self._run(heat)
-        ends = run.ends if heat.whole else (run.preview,)
+    def _metrics_of(self, planned: PlannedRun) -> Mapping[str, float] | None:
+        """Return a run's metrics: None until it ends, and empty if it failed or diverged."""
+        run = self._run(planned)
+        ends = run.final_steps if planned.full else (run.clean_eval,)
         needed = run.awaits or ((*ends, run.latency) if self.weighs_costs else ends)
-        if self.failed and not self.failed.isdisjoint(closure(needed)):
+        if self.failed and not self.failed.isdisjoint(upstream_of(needed)):
             return {}
         if run.awaits:
             return None
-        if not (sighting := Sighting(needed)).due(self.records):
-            self.sightings.append(sighting)
+        if not (waiting := AwaitMetrics(needed)).due(self.records):
+            self.awaited_metrics.append(waiting)
             return None
         found = [self.records[step.key] for step in needed]
         if any(record.status == "diverged" for record in found):
             return {}
         return {name: value for each in found for name, value in each.result["metrics"].items()}
 
-    def _enter(self, heat: Heat, sure: bool) -> None:
-        """Its images and their features need not wait for its searches."""
-        run = self._run(heat)
-        self._aim_for(run.ends if heat.whole else (run.preview,), run.basis, sure)
-        for scored in (run.score if heat.whole else run.preview).sets if sure else ():
-            features = None if self.first.basis.awaits else scored.features
+    def _add(self, planned: PlannedRun, certain: bool) -> None:
+        """Add a run as a goal, with its sets and features, which need not wait for a search."""
+        run = self._run(planned)
+        steps = run.final_steps if planned.full else (run.clean_eval,)
+        self._add_goal(steps, run.depends_on, certain)
+        for scored in (run.evaluation if planned.full else run.clean_eval).sets if certain else ():
+            features = None if self.first.depends_on.awaits else scored.features
             self.goals[-1].append(features or scored.images)
 
-    def _aim_for(self, steps: Iterable[Step], basis: Basis, sure: bool) -> None:
-        """Add a goal: the steps, or what their first open decision awaits."""
+    def _add_goal(self, steps: Iterable[Step], depends_on: DecisionChain, certain: bool) -> None:
+        """Add a goal: the `steps`, or those that their first open decision awaits.
+
+        Steps that are not `certain`, or that lie behind an open decision, are only provisional.
+        """
         goal: list[Step] = []
         self.goals.append(goal)
-        for index, decision in enumerate(basis.decisions):
-            settled = sure and index <= basis.made
-            (goal if settled else self.guessed).extend(decision.awaits)
+        for index, decision in enumerate(depends_on.decisions):
+            settled = certain and index <= depends_on.made
+            (goal if settled else self.provisional).extend(decision.awaits)
             if settled:
-                (self.decided if index < basis.made else self.open).add(id(decision))
-        (goal if sure and not basis.awaits else self.guessed).extend(steps)
+                (self.decided if index < depends_on.made else self.open).add(id(decision))
+        (goal if certain and not depends_on.awaits else self.provisional).extend(steps)

@@ -2,29 +2,28 @@
 
 from typing import Any
 
-from adaptation.data.catalogue import CATALOGUE, CIFAR10C
-from adaptation.data.downloads import Download
-from adaptation.errors import counted, redact
+from adaptation.downloads import Download
+from adaptation.errors import plural, redact
 from adaptation.methods.protocols import searched_bases
-from evaluation.wording import joined
-from orchestrator.spec.backbones import Entry
+from adaptation.sources.catalogue import CATALOGUE, CIFAR10C
+from evaluation.formatting import joined
+from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.sweep import Sweep
 
 
 def describe(sweep: Sweep) -> dict[str, Any]:
+    """Return what `plan --json` prints: the sweep's runs, searches, downloads and notes."""
     protocols = sweep.grid.expand()
     first, bases = sweep.backbones[0], searched_bases(protocols)
 
-    def searches(entry: Entry) -> dict[str, Any]:
-        spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
-        return {base: space for base, space in spaces.items() if space}
+    def searches(entry: BackboneEntry) -> dict[str, Any]:
+        search_spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
+        return {base: search_space for base, search_space in search_spaces.items() if search_space}
 
     return {
         "name": sweep.name,
         "backbone": first.title,
-        "backbones": [
-            {"label": entry.title, "search": searches(entry)} for entry in sweep.backbones
-        ],
+        "backbones": [{"label": b.title, "search": searches(b)} for b in sweep.backbones],
         "protocols": [str(protocol) for protocol in protocols],
         "seeds": sweep.grid.seeds,
         "runs": len(sweep.backbones) * len(protocols) * len(sweep.grid.seeds),
@@ -55,21 +54,19 @@ def _notes(sweep: Sweep) -> list[str]:
     if len(seeds := sweep.search.all_seeds) > 1:
         notes.append(f"Each setting is tried with the seeds {', '.join(map(str, seeds))}.")
     if sweep.search.widen:
-        notes.append(f"Each search may add {counted(sweep.search.widen, 'rate')} past its edge.")
-    if rule := sweep.race_rule:
+        notes.append(f"Each search may add {plural(sweep.search.widen, 'rate')} past its edge.")
+    if rule := sweep.race_settings:
         many = len(sweep.backbones) > rule.backbones
-        shortlist = f"probes shortlist {counted(rule.backbones, 'backbone')}, and " if many else ""
+        shortlist = f"probes shortlist {plural(rule.backbones, 'backbone')}, and " if many else ""
         notes.append(f"It is a race: {shortlist}runs that can no longer win are skipped.")
     tuning = (sweep.method("FT", entry).model_fields_set for entry in sweep.backbones)
-    if isinstance(sweep.backbone, tuple) and any(
-        not given & {"lr", "optimizer"} for given in tuning
-    ):
+    if isinstance(sweep.backbone, tuple) and any(not k & {"lr", "optimizer"} for k in tuning):
         notes.append("Without ft.lr, a backbone that lacks BatchNorm gets AdamW and its own rates.")
     if hubbed := [e.name for e in sweep.backbones if not (e.download or e.weights or e.folder)]:
         notes.append(f"timm fetches {joined(hubbed)} from the Hugging Face hub, once.")
-    for place, source in sweep.data.sources.items():
+    for key_path, source in sweep.data.sources.items():
         if source.dataset in CATALOGUE and (by_hand := CATALOGUE[source.dataset].by_hand):
-            notes.append(f"{place}: {by_hand()}")
+            notes.append(f"{key_path}: {by_hand()}")
         if source.path and not (path := sweep.data.locate(source.path)).exists():
-            notes.append(f"{place}: {path} does not exist.")
+            notes.append(f"{key_path}: {path} does not exist.")
     return notes

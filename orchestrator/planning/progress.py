@@ -3,20 +3,23 @@
 import time
 from dataclasses import dataclass
 
-from orchestrator.planning.pace import Pace
+from orchestrator.planning.durations import DurationModel
 from orchestrator.planning.schedule import Schedule
 
-_LAST_STRETCH = 0.1  # The share of its time that a step which is overdue is still given.
+_OVERDUE_FRACTION = 0.1  # An overdue step is given this fraction of its time so far.
 
 
 @dataclass(frozen=True)
 class Progress:
-    """`share` is of the work, from 0 to 1. `waiting` says what the trials wait for, if they do."""
+    """A snapshot of a running sweep. `fraction` is of the work, from 0 to 1.
+
+    `waiting` says what resources the trials are waiting for, if they are.
+    """
 
     done: int
     steps: int
     running: int
-    share: float
+    fraction: float
     seconds: float
     seconds_left: float | None
     waiting: str | None
@@ -25,8 +28,10 @@ class Progress:
 
 
 class ProgressMeter:
-    def __init__(self, schedule: Schedule, pace: Pace) -> None:
-        self._schedule, self._pace, self._began = schedule, pace, time.monotonic()
+    """Measures a sweep's progress, and predicts the time left."""
+
+    def __init__(self, schedule: Schedule, durations: DurationModel) -> None:
+        self._schedule, self._durations, self._began = schedule, durations, time.monotonic()
         self._starts: dict[str, float] = {}
 
     def read(self, slots: int, waiting: str | None) -> Progress:
@@ -34,18 +39,16 @@ class ProgressMeter:
         running = schedule.running
         self._starts = {key: self._starts.get(key, now) for key in running}
         slots = max(slots, len(running), 1)  # A cluster may have grown.
-        steps = schedule.graph.steps | schedule.graph.guesses
-        left = [
-            step for step in steps.values() if schedule.status(step.key) in ("pending", "running")
-        ]
+        steps = schedule.graph.steps | schedule.graph.provisional
+        left = [s for s in steps.values() if schedule.status(s.key) in ("pending", "running")]
 
         known, work = True, 0.0
         chains: dict[str, float] = {}
         for step in left:
-            whole = self._pace.seconds(step)
+            whole = self._durations.seconds(step)
             known &= whole is not None
             spent = now - self._starts.get(step.key, now)
-            rest = max((whole or 0) - spent, _LAST_STRETCH * spent)
+            rest = max((whole or 0) - spent, _OVERDUE_FRACTION * spent)
             work += rest
             chains[step.key] = rest + max((chains.get(s.key, 0) for s in step.inputs), default=0)
         spent = sum(schedule.records[key].seconds or 0 for key in steps.keys() & schedule.records)
@@ -54,7 +57,7 @@ class ProgressMeter:
             done=len(steps) - len(left),
             steps=len(steps),
             running=len(running),
-            share=spent / (spent + work) if known and spent else 0,
+            fraction=spent / (spent + work) if known and spent else 0,
             seconds=now - self._began,
             seconds_left=max(work / slots, *chains.values()) if known and left else None,
             waiting=waiting,

@@ -1,4 +1,4 @@
-"""The steps of each run on one backbone, as far as the decisions so far settle them."""
+"""Building the steps of each run on one backbone, as far as the decisions so far allow."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,34 +6,43 @@ from typing import Any, NamedTuple
 
 from adaptation.keys import Step
 from adaptation.methods import METHODS
-from adaptation.methods.method import Choice, Setup
-from adaptation.methods.model_step import Model
+from adaptation.methods.method import Params, StageInputs
+from adaptation.methods.model_step import ModelStep
 from adaptation.methods.protocols import Protocol, Stage, base_order
 from adaptation.settings import DISTANCES
-from adaptation.steps import Features, Halves, Images, ImageSet, Network, Subgroups, Weights
-from evaluation.analysis.entrants import entrant_name
+from adaptation.steps import (
+    Features,
+    Images,
+    ImageSet,
+    Network,
+    Subgroups,
+    ValidationHalves,
+    Weights,
+)
+from evaluation.analysis.candidates import candidate_name
 from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
-from orchestrator.planning.search import Search, choices
+from orchestrator.planning.search import Search, param_grid
 from orchestrator.planning.steps import (
     Attack,
     Depth,
+    Evaluate,
+    EvaluateClean,
+    EvaluationSet,
     Latency,
-    Preview,
     Reference,
-    Score,
-    Scored,
     Suite,
     validation_set,
 )
-from orchestrator.spec.backbones import Entry
+from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.sweep import Sweep
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """The steps that bring in a backbone and its images. `sets` start with validation and test.
+class BackboneInputs:
+    """The steps that store a backbone's weights and its images.
 
-    `subgroups` are under the places of their sets.
+    `sets` has (suite, name, step) for validation, test and then the other sets. `subgroups` is
+    keyed by position in `sets`. `attacked` is the set for the adversarial attack.
     """
 
     weights: Weights
@@ -42,62 +51,67 @@ class Inputs:
     sets: tuple[tuple[Suite, str, ImageSet], ...]
     attacked: Images | None
     subgroups: Mapping[int, Subgroups] = field(default_factory=dict)
-    halves: Halves | None = None
+    halves: ValidationHalves | None = None
 
 
-class Trained(NamedTuple):
-    """A stage of a run, the settings that the search gave it, and its step."""
+class StageStep(NamedTuple):
+    """A stage of a run, with the settings that its search chose and the step that trains it."""
 
     stage: Stage
-    choice: Choice
-    step: Model
+    params: Params
+    step: ModelStep
 
 
-class Basis(NamedTuple):
-    """The decisions that some steps rest on, in order. The first `made` of them have been made."""
+class DecisionChain(NamedTuple):
+    """The decisions that some steps depend on, in order.
+
+    The first `made` of them have been made.
+    """
 
     decisions: tuple[Decision[Any], ...] = ()
     made: int = 0
 
     @property
     def awaits(self) -> tuple[Step, ...]:
+        """The steps that the first open decision waits for, or none if all have been made."""
         return self.decisions[self.made].awaits if self.made < len(self.decisions) else ()
 
 
 @dataclass(frozen=True)
 class Run:
-    """One protocol on one backbone with one seed. While it `awaits` steps, its own are a guess.
+    """One protocol on one backbone with one seed. While it `awaits` steps, its own are provisional.
 
-    `preview` scores it on the clean images. Where that would save nothing, it is the `score`.
+    `clean_eval` leaves out the corrupted sets. Where that would save nothing, it is the same
+    step as `evaluation`.
     """
 
     backbone: str
     protocol: Protocol
     seed: int
-    stages: tuple[Trained, ...]
-    preview: Score
-    score: Score
+    stages: tuple[StageStep, ...]
+    clean_eval: Evaluate
+    evaluation: Evaluate
     attack: Attack | None
     depth: Depth | None
     latency: Latency
-    basis: Basis
+    depends_on: DecisionChain = field(default_factory=DecisionChain)
 
     @property
-    def place(self) -> tuple[str, Protocol, int]:
+    def identity(self) -> tuple[str, Protocol, int]:
         return self.backbone, self.protocol, self.seed
 
     @property
     def awaits(self) -> tuple[Step, ...]:
-        return self.basis.awaits
+        return self.depends_on.awaits
 
     @property
-    def model(self) -> Model:
-        return self.score.model
+    def model(self) -> ModelStep:
+        return self.evaluation.model
 
     @property
     def reference(self) -> Reference | None:
-        """That which its anomaly score goes by, if any."""
-        return self.score.reference if self.score.anomaly.score in DISTANCES else None
+        """The step that stores the training features that its anomaly score needs, or None."""
+        return self.evaluation.reference if self.evaluation.anomaly.score in DISTANCES else None
 
     @property
     def exported(self) -> tuple[Step, ...]:
@@ -105,49 +119,57 @@ class Run:
         return tuple(filter(None, (self.model, *self.model.restored_from, self.reference)))
 
     @property
-    def ends(self) -> tuple[Step, ...]:
-        return tuple(filter(None, (self.score, self.attack, self.depth)))
+    def final_steps(self) -> tuple[Step, ...]:
+        return tuple(filter(None, (self.evaluation, self.attack, self.depth)))
 
-    def measured(self, records: Records) -> tuple[Step, ...]:
-        """The steps that hold its figures so far. The first is a score."""
+    def metric_steps(self, records: Records) -> tuple[Step, ...]:
+        """Return the finished steps that hold its metrics.
+
+        The first is its full or clean evaluation.
+        """
 
         def complete(step: Step) -> bool:
             return step.key in records and records[step.key].status == "complete"
 
-        if self.awaits or not complete(self.score):
-            return (self.preview,) if not self.awaits and complete(self.preview) else ()
-        return tuple(filter(complete, self.ends))
+        if self.awaits or not complete(self.evaluation):
+            return (self.clean_eval,) if not self.awaits and complete(self.clean_eval) else ()
+        return tuple(filter(complete, self.final_steps))
 
     def metrics(self, records: Records) -> dict[str, float]:
-        found = (records[step.key].result["metrics"] for step in self.measured(records))
+        found = (records[step.key].result["metrics"] for step in self.metric_steps(records))
         return {name: value for metrics in found for name, value in metrics.items()}
 
 
-Made = dict[Hashable, Run]
+RunCache = dict[Hashable, Run]
 
 
-class Runs:
-    """Makes the runs of one backbone. `basis` is what its `network` rests on.
+class BackboneRuns:
+    """Builds the runs of one backbone. `depends_on` has the decision on its precision, if any.
 
-    `made` keeps their steps from one graph of the sweep to the next, as hashing them takes time.
+    `made` caches runs from one graph of the sweep to the next, as hashing their steps takes time.
     """
 
     def __init__(
-        self, sweep: Sweep, entry: Entry, inputs: Inputs, records: Records, made: Made
+        self,
+        sweep: Sweep,
+        entry: BackboneEntry,
+        inputs: BackboneInputs,
+        records: Records,
+        made: RunCache,
     ) -> None:
         self.sweep, self.label, self.inputs, self.records = sweep, entry.title, inputs, records
         self._methods = {name: sweep.method(name, entry) for name in METHODS}
-        self._searched: dict[tuple[str, ...], tuple[Choice, Basis]] = {}
+        self._searched: dict[tuple[str, ...], tuple[Params, DecisionChain]] = {}
         self._made = made
         if sweep.precision == "auto":
-            precision, self.basis = self._settle(FastestPrecision(), Basis())
+            precision, self.depends_on = self._resolve(FastestPrecision(), DecisionChain())
         else:
-            precision, self.basis = sweep.precision, Basis()
+            precision, self.depends_on = sweep.precision, DecisionChain()
         self.network = Network(inputs.weights, precision)
         self.latency = Latency(self.network, len(inputs.train.classes))
         self.sets = tuple(
-            Scored(suite, images, Features(self.network, images), inputs.subgroups.get(place))
-            for place, (suite, _, images) in enumerate(inputs.sets)
+            EvaluationSet(suite, images, Features(self.network, images), inputs.subgroups.get(i))
+            for i, (suite, _, images) in enumerate(inputs.sets)
         )
         # A model with a backbone of its own needs pretrained features only to measure distortion.
         self._sets_of_images = tuple(
@@ -157,85 +179,89 @@ class Runs:
 
     @property
     def decisions(self) -> list[Decision[Any]]:
-        """Those that its runs so far rest on, with the searches of shorter protocols first."""
+        """The decisions that its runs so far depend on, with shorter protocols' searches first."""
         bases = [self._searched[base][1] for base in sorted(self._searched, key=base_order)]
-        return list({id(d): d for basis in (self.basis, *bases) for d in basis.decisions}.values())
+        chains = self.depends_on, *bases
+        return list({id(each): each for chain in chains for each in chain.decisions}.values())
 
     def run(self, protocol: Protocol, seed: int) -> Run:
         searches = [self._search(protocol.methods[: n + 1]) for n in range(len(protocol.stages))]
-        chosen = tuple(value for choice, _ in searches for value in choice.values())
+        chosen = tuple(value for params, _ in searches for value in params.values())
         recipe = self.label, protocol, seed, self.network.precision, chosen
         if recipe not in self._made:
             self._made[recipe] = self._run(protocol, seed)
-        run, (_, basis) = self._made[recipe], searches[-1]
-        too_late = run.score.key in self.records and run.preview.key not in self.records
-        return replace(run, preview=run.score if too_late else run.preview, basis=basis)
+        run, (_, depends_on) = self._made[recipe], searches[-1]
+        too_late = run.evaluation.key in self.records and run.clean_eval.key not in self.records
+        clean_eval = run.evaluation if too_late else run.clean_eval
+        return replace(run, clean_eval=clean_eval, depends_on=depends_on)
 
     def _run(self, protocol: Protocol, seed: int) -> Run:
-        """Its steps, which follow from the choices alone."""
+        """Build a run's steps from the settings that its searches have chosen so far."""
         stages = self._stages(protocol.stages, seed)
         model = stages[-1].step
         if protocol.interpolates:
             model = self.sweep.wise.step(stages[-2].step, model)
         _, *sets = self._sets_of_images if model.changes_backbone else self.sets
-        validation = Scored("validation", *validation_set(model))
-        preview = score = Score(model, (validation, *sets), self.sweep.anomaly)
-        clean = tuple(scored for scored in score.sets if scored.suite != "corruption")
-        if seed == self.sweep.grid.seeds[0] and len(clean) < len(score.sets):
-            preview = Preview(model, clean, self.sweep.anomaly)
+        validation = EvaluationSet("validation", *validation_set(model))
+        clean_eval = evaluation = Evaluate(model, (validation, *sets), self.sweep.anomaly)
+        clean = tuple(scored for scored in evaluation.sets if scored.suite != "corruption")
+        if seed == self.sweep.grid.seeds[0] and len(clean) < len(evaluation.sets):
+            clean_eval = EvaluateClean(model, clean, self.sweep.anomaly)
         attack, settings = None, self.sweep.adversarial
         if settings and self.inputs.attacked:
             attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)
         depth = None
         if votes := self.sweep.depth:
-            bare = tuple(Scored(scored.suite, scored.images, None) for scored in clean[1:])
+            bare = tuple(EvaluationSet(scored.suite, scored.images, None) for scored in clean[1:])
             depth = Depth(model, bare, votes.neighbours, votes.limit)
-        return Run(
-            self.label, protocol, seed, stages, preview, score, attack, depth, self.latency, Basis()
-        )
+        steps = clean_eval, evaluation, attack, depth, self.latency
+        return Run(self.label, protocol, seed, stages, *steps)
 
-    def _settle(self, decision: Decision[Value], after: Basis) -> tuple[Value, Basis]:
-        """Its value, which is a guess while anything is awaited."""
+    def _resolve(
+        self, decision: Decision[Value], after: DecisionChain
+    ) -> tuple[Value, DecisionChain]:
+        """Return a decision's value, or its placeholder until it is due, and the extended chain."""
         made = not after.awaits and decision.due(self.records)
-        value = decision.decide(self.records) if made else decision.guess
-        return value, Basis((*after.decisions, decision), after.made + made)
+        value = decision.decide(self.records) if made else decision.placeholder
+        return value, DecisionChain((*after.decisions, decision), after.made + made)
 
-    def _search(self, base: tuple[str, ...]) -> tuple[Choice, Basis]:
-        """The settings of the last stage of `base`, chosen on top of the earlier ones' winners."""
+    def _search(self, base: tuple[str, ...]) -> tuple[Params, DecisionChain]:
+        """Return the best settings for the last stage of `base`, given the earlier stages'."""
         if base not in self._searched:
             self._searched[base] = self._choose(base)
         return self._searched[base]
 
-    def _choose(self, base: tuple[str, ...]) -> tuple[Choice, Basis]:
+    def _choose(self, base: tuple[str, ...]) -> tuple[Params, DecisionChain]:
         method = self._methods[base[-1]]
-        after = self._search(base[:-1])[1] if base[:-1] else self.basis
+        after = self._search(base[:-1])[1] if base[:-1] else self.depends_on
         space = method.search_space(self.inputs.weights.backbone)
-        first, *others = choices(space)
+        first, *others = param_grid(space)
         if not others:
             return first, after
 
-        def train(choice: Choice, seed: int) -> Model:
+        def train(params: Params, seed: int) -> ModelStep:
             earlier = self._stages(tuple(map(Stage, base[:-1])), seed)
-            return method.step(self._setup(Stage(base[-1]), seed, earlier), choice)
+            return method.step(self._stage_inputs(Stage(base[-1]), seed, earlier), params)
 
         plain = "+".join(base)
-        name = entrant_name(plain, self.label, several=len(self.sweep.backbones) > 1)
+        name = candidate_name(plain, self.label, several=len(self.sweep.backbones) > 1)
         search = Search(self.label, plain, name, method, space, train, self.sweep.search)
-        return self._settle(search if after.awaits else search.widened(self.records), after)
+        return self._resolve(search if after.awaits else search.widened(self.records), after)
 
-    def _stages(self, stages: tuple[Stage, ...], seed: int) -> tuple[Trained, ...]:
-        trained: tuple[Trained, ...] = ()
+    def _stages(self, stages: tuple[Stage, ...], seed: int) -> tuple[StageStep, ...]:
+        trained: tuple[StageStep, ...] = ()
         base: tuple[str, ...] = ()
         for stage in stages:
             base += (stage.method,)
-            choice, _ = self._search(base)
-            step = self._methods[stage.method].step(self._setup(stage, seed, trained), choice)
-            trained += (Trained(stage, choice, step),)
+            params, _ = self._search(base)
+            inputs = self._stage_inputs(stage, seed, trained)
+            step = self._methods[stage.method].step(inputs, params)
+            trained += (StageStep(stage, params, step),)
         return trained
 
-    def _setup(self, stage: Stage, seed: int, earlier: tuple[Trained, ...]) -> Setup:
+    def _stage_inputs(self, stage: Stage, seed: int, earlier: tuple[StageStep, ...]) -> StageInputs:
         augmentation, modifier = stage.augmentation, stage.modifier
-        return Setup(
+        return StageInputs(
             network=self.network,
             train=self.inputs.train,
             validation=self.inputs.validation,

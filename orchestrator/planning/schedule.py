@@ -1,26 +1,25 @@
-"""Which step starts next. Finishing a step costs only a look at its dependants."""
+"""Choosing which step starts next. When a step finishes, only its dependants are looked at."""
 
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from adaptation.keys import Step
-from orchestrator.planning.decisions import usable
+from orchestrator.planning.decisions import Records, usable
 from orchestrator.planning.graph import Graph
 from orchestrator.planning.runs import Run
-from orchestrator.planning.steps import Score
+from orchestrator.planning.steps import Evaluate
 from orchestrator.store.records import Record
 
 
 class Schedule:
     """Hands out steps whose inputs are done, and rebuilds the graph when a decision is due.
 
-    A step whose files were removed is done, until another needs them or it is asked for.
+    A step whose files `clean` removed counts as done, until another step needs those files or the
+    user asks for it.
     """
 
-    def __init__(
-        self, build: Callable[[Mapping[str, Record]], Graph], records: Mapping[str, Record]
-    ) -> None:
+    def __init__(self, build: Callable[[Records], Graph], records: Records) -> None:
         self._build, self.records = build, dict(records)
         self.running: set[str] = set()
         self._asked: set[str] = set()
@@ -31,9 +30,9 @@ class Schedule:
         return not (self._ready or self.running)
 
     def startable(self, allowed: Callable[[Step], bool] = lambda step: True) -> Iterator[Step]:
-        """The steps that are ready and `allowed`, the most pressing first."""
+        """Yield the steps that are ready and `allowed`, the highest priority first."""
         steps = self.graph.steps
-        if not (self.running and any(steps[key].alone for key in self._in_view())):
+        if not (self.running and any(steps[key].exclusive for key in self._in_view())):
             yield from filter(allowed, (steps[key] for _, key in self._ready))
 
     def start(self, allowed: Callable[[Step], bool] = lambda step: True) -> Step | None:
@@ -43,7 +42,7 @@ class Schedule:
         return step
 
     def _in_view(self) -> set[str]:
-        """The steps that are running, and the next."""
+        """Return the keys of the running steps and of the next ready one."""
         return (self.running & self.graph.steps.keys()) | {key for _, key in self._ready[:1]}
 
     def finish(self, record: Record) -> None:
@@ -64,7 +63,10 @@ class Schedule:
             self._offer(key)
 
     def revise(self, changes: Mapping[str, Record | None]) -> None:
-        """Put in records that no trial made. None forgets one, so that its step runs again."""
+        """Add or replace records outside of a trial.
+
+        None forgets one, so that its step runs again.
+        """
         revised = {**self.records, **changes}
         self.records = {key: record for key, record in revised.items() if record}
         self._rebuild()
@@ -78,7 +80,7 @@ class Schedule:
         return key in self.records and self.records[key].removed
 
     def warnings(self) -> list[str]:
-        """What the decisions so far have to say."""
+        """Return the warnings of the decisions that have been made."""
         return list(filter(None, (each.warning(self.records) for each in self.graph.decided)))
 
     def status(self, key: str) -> str:
@@ -89,45 +91,41 @@ class Schedule:
         return "running" if key in self.running else "pending"
 
     def run_status(self, run: Run) -> str:
-        if not run.awaits and all(self.status(end.key) == "complete" for end in run.ends):
+        if not run.awaits and all(self.status(end.key) == "complete" for end in run.final_steps):
             return "complete"
-        states = {self.status(step.key) for step in run.awaits or (run.preview, *run.ends)}
+        states = {self.status(s.key) for s in run.awaits or (run.clean_eval, *run.final_steps)}
         if states & {"failed", "blocked"}:
             return "failed"
         if "diverged" in states and not run.awaits:
             return "diverged"
-        return "skipped" if run.place in self.graph.skipped else "pending"
+        return "skipped" if run.identity in self.graph.skipped else "pending"
 
-    def has_figures(self, run: Run) -> bool:
-        """Whether it is scored, wholly or in part, and has neither failed nor diverged."""
-        sound = self.run_status(run) not in ("failed", "diverged")
-        return sound and bool(run.measured(self.records))
+    def has_metrics(self, run: Run) -> bool:
+        """Return whether a run has any evaluation, and has neither failed nor diverged."""
+        healthy = self.run_status(run) not in ("failed", "diverged")
+        return healthy and bool(run.metric_steps(self.records))
 
-    def hollow_scores(self) -> set[str]:
-        """Those that have outlived a part that the tables or an export read."""
-        records, hollow = self.records, set()
+    def evaluations_missing_substeps(self) -> set[str]:
+        """Return the keys of finished evaluations whose predictions or distances are gone."""
+        records, incomplete = self.records, set()
         for run in self.graph.runs:
             gone = self.is_removed(run.model.key) and run.model.key not in self._wanted
             reference = [run.reference] if run.reference and not gone else []
-            for score in (run.preview, run.score):
-                record = records.get(score.key)
-                # Release 0.1.0's have no parts, and hold their own predictions.
-                if (
-                    record
-                    and record.status == "complete"
-                    and "predictions.parquet" not in record.files
-                ):
-                    parts = *score.predictions, *reference
-                    hollow |= {score.key for part in parts if part.key not in records}
-        return hollow
+            for evaluation in (run.clean_eval, run.evaluation):
+                record = records.get(evaluation.key)
+                if record and record.status == "complete":
+                    substeps = *evaluation.predictions, *reference
+                    incomplete |= {evaluation.key for s in substeps if s.key not in records}
+        return incomplete
 
     def _offer(self, key: str) -> None:
+        """Queue a pending step if its inputs are done. Removed inputs are queued in its place."""
         step, records = self.graph.steps[key], self.records
         if self.status(key) != "pending" or not all(usable(records, s.key) for s in step.inputs):
             return
         removed = {needed.key for needed in step.inputs if records[needed.key].removed}
-        # Once its parts are done, a step has no more use for a model.
-        if not removed or (step.parts and all(part.key in records for part in step.parts)):
+        # A step whose substeps are all done does not need the model's files.
+        if not removed or (step.substeps and all(s.key in records for s in step.substeps)):
             insort(self._ready, (self._order[key], key))
             return
         for needed in removed:
@@ -162,17 +160,21 @@ class Schedule:
                 self._want(key)
 
     def _priorities(self) -> dict[str, tuple[float, ...]]:
-        """A step is as pressing as the first goal that needs it.
+        """Return a sort key for each step. A step has the priority of the first goal that needs it.
 
-        Within a goal, scores go first, as each is an answer, and then the longest chain of work.
+        Within a goal, evaluations go first, as each gives a result, and then the longest chain of
+        work.
         """
         steps = self.graph.steps
-        turn: dict[str, int] = {}
+        goal_index: dict[str, int] = {}
         chain: dict[str, float] = {}
         for index, goal in reversed(list(enumerate(self.graph.goals))):
-            turn.update({step.key: index for step in goal})
+            goal_index.update({step.key: index for step in goal})
         for key in reversed(steps):
             later = self._dependants[key]
             chain[key] = steps[key].cost + max((chain[other] for other in later), default=0)
-            turn[key] = min(turn[other] for other in (key, *later) if other in turn)
-        return {key: (turn[key], not isinstance(steps[key], Score), -chain[key]) for key in steps}
+            goal_index[key] = min(goal_index[k] for k in (key, *later) if k in goal_index)
+        return {
+            key: (goal_index[key], not isinstance(steps[key], Evaluate), -chain[key])
+            for key in steps
+        }

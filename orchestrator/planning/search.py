@@ -9,40 +9,40 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from adaptation.keys import Step
-from adaptation.methods.method import Choice, Method
-from adaptation.methods.model_step import Model
+from adaptation.methods.method import Method, Params
+from adaptation.methods.model_step import ModelStep
 from orchestrator.planning.decisions import Decision, Records
 from orchestrator.planning.steps import Validate
-from orchestrator.spec.sweep import SearchRule
+from orchestrator.spec.sweep import SearchSettings
 
 _RATE = "lr"  # The one setting that a search widens by itself.
-# How the figures that a metric goes by are named. A model's own record has only the plain ones.
+# The prefix of each search metric's values in a Validate record. Plain accuracy needs no such step.
 _PREFIXES = {"balanced_accuracy": "val_balanced", "worst_group_accuracy": "val_worst_group"}
 
 
-class Candidate(NamedTuple):
-    """A choice trained with one seed. The record of `judge` has its validation figures."""
+class SearchTrial(NamedTuple):
+    """One choice of settings, trained with one seed. `validation_step` records its metrics."""
 
-    choice: Choice
+    params: Params
     seed: int
-    model: Model
-    judge: Step
+    model: ModelStep
+    validation_step: Step
 
 
-class _Standing(NamedTuple):
-    """A choice's figures, as means over its seeds."""
+class _MeanResult(NamedTuple):
+    """One choice of settings, with its validation metrics as means over the seeds."""
 
-    choice: Choice
+    params: Params
     accuracy: float
     loss: float
 
 
 @dataclass
-class Search(Decision[Choice]):
-    """Over `space` for `method`, which is the last stage of the plain protocol `base`.
+class Search(Decision[Params]):
+    """A grid search for the settings of `method`, the last stage of the plain protocol `base`.
 
-    `name` is what messages call it. `train` gives the step for a choice and a seed. `added` counts
-    the rates that widening added.
+    `name` is what messages call it. `train` returns the step for some settings and a seed. `added`
+    counts the learning rates that widening has added.
     """
 
     backbone: str
@@ -50,58 +50,58 @@ class Search(Decision[Choice]):
     name: str
     method: Method
     space: Mapping[str, tuple[Any, ...]]
-    train: Callable[[Choice, int], Model]
-    rule: SearchRule
+    train: Callable[[Params, int], ModelStep]
+    settings: SearchSettings
     added: int = 0
 
     def __post_init__(self) -> None:
-        self._metric = self.method.judged_by or self.rule.metric
-        self.awaits = tuple(candidate.judge for candidate in self.candidates)
-        self.guess = self.candidates[0].choice
-        self._scale = next(iter(self.method.searched))
+        self._metric = self.method.judged_by or self.settings.metric
+        self.awaits = tuple(trial.validation_step for trial in self.trials)
+        self.placeholder = self.trials[0].params
+        self._main_setting = next(iter(self.method.searched))
 
     @cached_property
-    def candidates(self) -> list[Candidate]:
+    def trials(self) -> list[SearchTrial]:
         found = []
-        for choice, seed in product(choices(self.space), self.rule.all_seeds):
-            model = self.train(choice, seed)
-            judge = Validate.of(model) if self._metric in _PREFIXES else model
-            found.append(Candidate(choice, seed, model, judge))
+        for params, seed in product(param_grid(self.space), self.settings.all_seeds):
+            model = self.train(params, seed)
+            validation_step = Validate.of(model) if self._metric in _PREFIXES else model
+            found.append(SearchTrial(params, seed, model, validation_step))
         return found
 
-    def decide(self, records: Records) -> Choice:
-        """The lowest validation loss among those within one standard error of the best accuracy.
+    def decide(self, records: Records) -> Params:
+        """Return the settings of least loss within one standard error of the best accuracy.
 
-        With any metric but "accuracy_then_loss" that margin is zero, and the loss only breaks ties.
+        With any metric but "accuracy_then_loss", the best accuracy wins and loss only breaks ties.
         """
-        if not (standings := self._standings(records)):
-            return min(choices(self.space), key=lambda choice: choice[self._scale])
-        top, margin = max(standing.accuracy for standing in standings), 0.0
+        if not (means := self._mean_results(records)):
+            return min(param_grid(self.space), key=lambda params: params[self._main_setting])
+        top, margin = max(mean.accuracy for mean in means), 0.0
         if self._metric == "accuracy_then_loss":
             results = (records[step.key].result for step in self.awaits)
             count = max(result.get("val_count", 0) for result in results)
             margin = math.sqrt(top * (1 - top) / count)
-        near = [standing for standing in standings if standing.accuracy >= top - margin - 1e-12]
-        return min(near, key=lambda each: (each.loss, each.choice[self._scale])).choice
+        near = [mean for mean in means if mean.accuracy >= top - margin - 1e-12]
+        return min(near, key=lambda each: (each.loss, each.params[self._main_setting])).params
 
-    def _standings(self, records: Records) -> list[_Standing]:
-        """Of the choices that diverged with no seed."""
+    def _mean_results(self, records: Records) -> list[_MeanResult]:
+        """Return the mean results of the settings that diverged with no seed."""
         prefix = _PREFIXES.get(self._metric, "val")
-        standings = []
-        for choice in choices(self.space):
-            own = [records[each.judge.key] for each in self.candidates if each.choice == choice]
+        means = []
+        for params in param_grid(self.space):
+            own = [records[t.validation_step.key] for t in self.trials if t.params == params]
             if all(record.status == "complete" for record in own):
                 accuracy = fmean(record.result[f"{prefix}_accuracy"] for record in own)
                 loss = fmean(record.result[f"{prefix}_loss"] for record in own)
-                standings.append(_Standing(choice, accuracy, loss))
-        return standings
+                means.append(_MeanResult(params, accuracy, loss))
+        return means
 
     def widened(self, records: Records) -> "Search":
-        """This search with a further rate past its winner, for as long as that is at an edge.
+        """Return this search with more learning rates, for as long as the best is at an edge.
 
-        The step is the grid's own at that edge, held to a factor of 2 to 10.
+        Each new rate continues the grid's own ratio at that edge, limited to between 2 and 10.
         """
-        may = self._scale == _RATE and self.added < self.rule.widen
+        may = self._main_setting == _RATE and self.added < self.settings.widen
         if not (may and self.due(records) and (edge := self._edge(records))):
             return self
         last, before = sorted(self.space[_RATE], reverse=edge == "largest")[:2]
@@ -111,21 +111,22 @@ class Search(Decision[Choice]):
         return replace(self, space=space, added=self.added + 1).widened(records)
 
     def _edge(self, records: Records) -> str | None:
-        values = self.space[self._scale]
+        values = self.space[self._main_setting]
         edges = {min(values): "smallest", max(values): "largest"} if len(values) > 1 else {}
-        return edges.get(self.decide(records)[self._scale])
+        return edges.get(self.decide(records)[self._main_setting])
 
     def warning(self, records: Records) -> str | None:
-        key = f"{self.method.section()}.{self._scale}"
-        title = type(self.method).model_fields[self._scale].title or self._scale
-        if not self._standings(records):
+        key = f"{self.method.section()}.{self._main_setting}"
+        title = type(self.method).model_fields[self._main_setting].title or self._main_setting
+        if not self._mean_results(records):
             return f"{self.name} diverged at every {title}. Give {key} smaller ones."
         if edge := self._edge(records):
-            chosen = self.decide(records)[self._scale]
-            remedy = f"Widen {key}" + (", or raise search.widen" if self._scale == _RATE else "")
-            return f"{self.name} chose {chosen:g}, the {edge} {title} tried. {remedy}."
+            chosen = self.decide(records)[self._main_setting]
+            other = ", or raise search.widen" if self._main_setting == _RATE else ""
+            return f"{self.name} chose {chosen:g}, the {edge} {title} tried. Widen {key}{other}."
         return None
 
 
-def choices(space: Mapping[str, tuple[Any, ...]]) -> list[Choice]:
+def param_grid(space: Mapping[str, tuple[Any, ...]]) -> list[Params]:
+    """Return every combination of the search space's values."""
     return [dict(zip(space, values, strict=True)) for values in product(*space.values())]

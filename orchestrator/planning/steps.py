@@ -1,12 +1,12 @@
-"""The steps that measure models, and those that make the sets to measure them on."""
+"""The steps that evaluate models, and those that generate the sets to evaluate them on."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Literal
 
-from adaptation.keys import Bundle, Step
-from adaptation.methods.model_step import Model
+from adaptation.keys import FieldGroup, Step
+from adaptation.methods.model_step import ModelStep
 from adaptation.settings import DISTANCES, Anomaly
 from adaptation.steps import TRAINING_COST, Features, Images, ImageSet, Network, Subgroups, Weights
 from evaluation.corruptions import SEVERITIES
@@ -17,17 +17,17 @@ REFERENCE_IMAGES = 10_000  # At most. It bounds the time of distances, and an ex
 
 @dataclass(frozen=True, eq=False)
 class Hardware(Step):
-    """Describe a worker, and so resolve `precision: auto` once for each output folder."""
+    """The step that describes a worker, and so resolves `precision: auto` once for each output."""
 
     kind = "hardware"
 
 
 @dataclass(frozen=True, eq=False)
 class Latency(Step):
-    """Time one image through a backbone and a head for `classes`, and count their parameters."""
+    """The step that times one image through a backbone and a head, and counts their parameters."""
 
     kind = "latency"
-    alone = True
+    exclusive = True
 
     network: Network
     classes: int
@@ -35,7 +35,7 @@ class Latency(Step):
 
 @dataclass(frozen=True, eq=False)
 class Noise(ImageSet):
-    """Synthesise anomalies."""
+    """The step that synthesises and stores a set of anomalies."""
 
     kind = "noise"
     on_driver = True
@@ -47,7 +47,7 @@ class Noise(ImageSet):
 
 @dataclass(frozen=True, eq=False)
 class Corrupted(ImageSet):
-    """One corruption of a set, at each severity in turn."""
+    """The step that stores one corruption of a set, at each severity in turn."""
 
     kind = "corrupted"
 
@@ -69,7 +69,7 @@ class Corrupted(ImageSet):
 
 @dataclass(frozen=True, eq=False)
 class Sampled(ImageSet):
-    """`count` corrupted images in all, spread over a set and over every corruption and severity."""
+    """The step that stores `count` corrupted images, spread over all corruptions and severities."""
 
     kind = "sampled"
 
@@ -87,10 +87,10 @@ class Sampled(ImageSet):
 
 
 @dataclass(frozen=True, eq=False)
-class Pass(Step):
-    """A model's pass over a set, with the set's pretrained `features` where those are needed."""
+class ForwardPass(Step):
+    """A step that runs a model on a set, with the set's pretrained `features` if it needs them."""
 
-    model: Model
+    model: ModelStep
     images: ImageSet
     features: Features | None
 
@@ -99,51 +99,53 @@ class Pass(Step):
         return self.model.pass_cost(self.images.count)
 
     @property
-    def through(self) -> Weights | None:
-        return _pass_through(self.model)
+    def weights_used(self) -> Weights | None:
+        return _weights_used(self.model)
 
 
-def _pass_through(model: Model) -> Weights | None:
+def _weights_used(model: ModelStep) -> Weights | None:
     return model.network.weights if model.changes_backbone else None
 
 
-def validation_set(model: Model) -> tuple[ImageSet, Features | None]:
+def validation_set(model: ModelStep) -> tuple[ImageSet, Features | None]:
+    """Return a model's validation images, and their features if it is validated on those."""
     if isinstance(model.validation, Features):
         return model.validation.images, model.validation
     return model.validation, None
 
 
 @dataclass(frozen=True, eq=False)
-class Validate(Pass):
-    """Judge a model on the validation set class by class, and cell by cell, for a search.
+class Validate(ForwardPass):
+    """The step that measures balanced and worst-group accuracy on the validation set, for a search.
 
-    It is apart from training, so that models which are already stored can be judged too.
+    It is separate from training, so that changing the search's metric trains nothing again.
     """
 
     kind = "validate"
-    implied: ClassVar = {"subgroups": None}
+    omitted_from_key: ClassVar = {"subgroups": None}
 
     subgroups: Subgroups | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Validate":
+    def of(cls, model: ModelStep) -> "Validate":
         return cls(model, *validation_set(model), model.validation_subgroups)
 
 
 @dataclass(frozen=True, eq=False)
 class Reference(Step):
-    """Fit the distances to the training images: by a model's own backbone, or by its `Features`.
+    """The step that stores training features for the kNN and Mahalanobis anomaly scores.
 
-    So all the probes on a backbone share one.
+    Its `source` is a model that has its own backbone, or else the pretrained features, so that all
+    the probes on a backbone share one.
     """
 
     kind = "reference"
 
-    source: Model | Features
+    source: ModelStep | Features
 
     @property
-    def parts(self) -> tuple[Step, ...]:
-        """Only an augmented probe can have been trained without the features."""
+    def substeps(self) -> tuple[Step, ...]:
+        """The training set's features, which a sweep of augmented probes alone has not stored."""
         return (self.source,) if isinstance(self.source, Features) else ()
 
     @property
@@ -154,31 +156,31 @@ class Reference(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class Calibrate(Pass):
-    """On the validation set, fit the temperature and keep the anomaly scores, for thresholds."""
+class Calibrate(ForwardPass):
+    """The step that fits the temperature on the validation set, and stores its anomaly scores."""
 
     kind = "calibrate"
-    implied: ClassVar = {"reference": None}
+    omitted_from_key: ClassVar = {"reference": None}
 
     reference: Reference | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Predict(Pass):
-    """Keep a few figures for each image, and how far the set's features have moved."""
+class Predict(ForwardPass):
+    """The step that stores a model's predictions on a set, and the CKA of its features there."""
 
     kind = "predict"
-    implied: ClassVar = {"reference": None}
+    omitted_from_key: ClassVar = {"reference": None}
 
     calibration: Calibrate
     reference: Reference | None = None
 
 
 @dataclass(frozen=True)
-class Scored(Bundle):
-    """A set to score on, with its pretrained features where those are needed."""
+class EvaluationSet(FieldGroup):
+    """A set to evaluate on, with its pretrained features and its subgroups if needed."""
 
-    implied: ClassVar = {"subgroups": None}
+    omitted_from_key: ClassVar = {"subgroups": None}
 
     suite: Suite
     images: ImageSet
@@ -187,23 +189,27 @@ class Scored(Bundle):
 
 
 @dataclass(frozen=True, eq=False)
-class Score(Step):
-    """Turn a model's predictions into metrics. The first set is its validation set.
+class Evaluate(Step):
+    """The step that turns a model's predictions into metrics. The first set is its validation set.
 
-    The passes are its parts: one trial loads the model once, and does those that no other score
-    of that model has needed yet.
+    The predictions are its substeps. So one trial loads the model once, and predicts only the sets
+    that no other evaluation of that model has.
     """
 
     kind = "evaluate"
-    implied: ClassVar = {"anomaly": Anomaly()}
+    omitted_from_key: ClassVar = {"anomaly": Anomaly()}
 
-    model: Model
-    sets: tuple[Scored, ...]
+    model: ModelStep
+    sets: tuple[EvaluationSet, ...]
     anomaly: Anomaly
 
     @cached_property
     def reference(self) -> Reference | None:
-        """There if the sweep's score needs it, or if comparing with it costs no backbone a pass."""
+        """The step that stores training features for the kNN and Mahalanobis scores, or None.
+
+        It is planned when the sweep's anomaly score needs it. It is also planned for a frozen
+        backbone with OOD or anomaly sets, whose features are already stored, to compare the scores.
+        """
         model, needed = self.model, self.anomaly.score in DISTANCES
         if model.changes_backbone:
             return Reference(model) if needed else None
@@ -212,52 +218,60 @@ class Score(Step):
 
     @cached_property
     def calibration(self) -> Calibrate:
-        """Without the reference, so that the corrupted sets' predictions hold for any score."""
+        """The step that fits the temperature.
+
+        It has no reference, so that corrupted sets are not predicted again for another anomaly
+        score.
+        """
         return Calibrate(self.model, self.sets[0].images, self.sets[0].features)
 
     @cached_property
     def thresholds(self) -> Calibrate:
+        """The step that stores the validation set's anomaly scores, which set the thresholds."""
         return replace(self.calibration, reference=self.reference)
 
     @cached_property
     def predictions(self) -> tuple[Predict, ...]:
-        """One for each set after the first."""
+        """A Predict step for each set after the validation set."""
 
-        def predict(scored: Scored) -> Predict:
+        def predict(scored: EvaluationSet) -> Predict:
             reference = None if scored.suite == "corruption" else self.reference
             return Predict(self.model, scored.images, scored.features, self.calibration, reference)
 
         return tuple(map(predict, self.sets[1:]))
 
     @property
-    def parts(self) -> tuple[Step, ...]:
+    def substeps(self) -> tuple[Step, ...]:
         distances = (self.reference, self.thresholds) if self.reference else ()
         return self.calibration, *distances, *self.predictions
 
     @cached_property
     def cost(self) -> float:
-        return sum(part.cost for part in self.parts)
+        return sum(part.cost for part in self.substeps)
 
     @property
-    def through(self) -> Weights | None:
-        return _pass_through(self.model)
+    def weights_used(self) -> Weights | None:
+        return _weights_used(self.model)
 
 
 @dataclass(frozen=True, eq=False)
-class Preview(Score):
-    """A score without the corrupted sets, for an early look. The whole score reuses its passes."""
+class EvaluateClean(Evaluate):
+    """An evaluation without the corrupted sets, for an early result.
+
+    The full one reuses its work.
+    """
 
     kind = "preview"
 
 
 @dataclass(frozen=True, eq=False)
 class Attack(Step):
-    """Measure adversarial accuracy."""
+    """The step that measures adversarial accuracy."""
 
     kind = "attack"
     backpropagates = True
 
-    model: Model
+    model: ModelStep
     images: Images
     radius: float
     steps: int
@@ -267,18 +281,18 @@ class Attack(Step):
         return TRAINING_COST * self.images.count * (self.steps + 1)
 
     @property
-    def through(self) -> Weights:
+    def weights_used(self) -> Weights:
         return self.model.network.weights
 
 
 @dataclass(frozen=True, eq=False)
 class Depth(Step):
-    """Measure prediction depth on `limit` images of each set. The first is the test set."""
+    """The step that measures prediction depth on `limit` images of each set, the test set first."""
 
     kind = "depth"
 
-    model: Model
-    sets: tuple[Scored, ...]
+    model: ModelStep
+    sets: tuple[EvaluationSet, ...]
     neighbours: int
     limit: int
 
@@ -288,15 +302,16 @@ class Depth(Step):
         return sum(min(images.count, self.limit) for images in sets)
 
     @property
-    def through(self) -> Weights:
+    def weights_used(self) -> Weights:
         return self.model.network.weights
 
 
 def measurements_of(model_key: str, steps: Iterable[Step]) -> set[str]:
-    """The keys of those steps, and of their parts, that measure a model."""
-    everything = (each for step in steps for each in (step, *step.parts))
+    """Return the keys of those among `steps` and their substeps that evaluate this model."""
+    everything = (each for step in steps for each in (step, *step.substeps))
     return {
         step.key
         for step in everything
-        if not isinstance(step, Model) and any(needed.key == model_key for needed in step.inputs)
+        if not isinstance(step, ModelStep)
+        and any(needed.key == model_key for needed in step.inputs)
     }

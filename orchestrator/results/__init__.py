@@ -1,1 +1,1 @@
-"""What a sweep leaves for its user: the tables, the summary, the report and exports."""
+"""A sweep's results: writing and reading its tables, and its summary, report and mistakes."""

@@ -4,12 +4,12 @@ import re
 
 import pandas as pd
 
-from adaptation.errors import counted, some
-from orchestrator.worker.faults import cause_of, diagnose
+from adaptation.errors import first_few, plural
+from orchestrator.worker.diagnosis import cause_of, diagnose
 
 
 def failures(steps: pd.DataFrame, whole: bool = False) -> list[str]:
-    """With the `whole` error of each cause's first step, or only the line that matters."""
+    """Return a paragraph for each cause of failure, with its `whole` traceback or just one line."""
     failed = steps[steps.status == "failed"]
     if failed.empty:
         return []
@@ -19,9 +19,9 @@ def failures(steps: pd.DataFrame, whole: bool = False) -> list[str]:
     for _, alike in failed.groupby(pd.Series(causes, failed.index), sort=False):
         error = alike.error.iloc[0]
         shown = error if whole else cause_of(error)
-        texts.append(f"Failed: {some(list(alike.key))}\n{shown}\n{diagnose(error).advice}\n")
+        texts.append(f"Failed: {first_few(list(alike.key))}\n{shown}\n{diagnose(error).advice}\n")
     blocked = (steps.status == "blocked").sum()
-    closing = [f"That held up {counted(blocked, 'other step')}."] if blocked else []
+    closing = [f"That held up {plural(blocked, 'other step')}."] if blocked else []
     closing.append("Running the sweep again tries only what is missing.")
     if not whole:
         closing.append("`adaptsweep status` shows each error whole.")

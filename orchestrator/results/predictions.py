@@ -1,4 +1,4 @@
-"""What each run made of each clean image: from the store, and as predictions.parquet."""
+"""Each run's prediction for each uncorrupted image: from the store, and as predictions.parquet."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,63 +12,59 @@ import pyarrow.parquet as pq
 from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Suite
-from orchestrator.results.reader import unreadable
+from orchestrator.results.reader import Output, unreadable
 from orchestrator.results.schemas import schemas, to_arrow
 from orchestrator.results.stored_plan import Plan
-from orchestrator.store.store import Damaged, Store
 
 _SPLITS = {"id": "test", "ood": "ood", "anomaly": "anomaly"}
-_FILE = "predictions.parquet"  # In the output, and among a step's files.
 
 
 class CleanSet(NamedTuple):
-    """The test set, an OOD set or some anomalies. `place` is among all the sets of a score."""
+    """The test set, an OOD set or a set of anomalies, at `position` among an evaluation's sets."""
 
-    place: int
+    position: int
     suite: Suite
     name: str
     images: int
 
     @property
     def title(self) -> str:
-        """Its name, unless an OOD set could be taken for the test set."""
+        """Its name in tables. An OOD set that is named "test" becomes "ood/test"."""
         return "ood/test" if (self.suite, self.name) == ("ood", "test") else self.name
 
 
 class Predictions:
-    def __init__(self, store: Store, plan: Plan, schedule: Schedule) -> None:
-        self._store, self._schedule, inputs = store, schedule, plan.inputs[0]
+    """Reads the stored predictions of a sweep's runs, and joins them to class names and paths."""
+
+    def __init__(self, output: Output, plan: Plan, schedule: Schedule) -> None:
+        self._output, self._schedule, inputs = output, schedule, plan.inputs[0]
         self.classes = np.array(inputs.train.classes, object)
         self._sets = [
-            CleanSet(place, suite, name, images.count)
-            for place, (suite, name, images) in enumerate(inputs.sets)
+            CleanSet(index, suite, name, images.count)
+            for index, (suite, name, images) in enumerate(inputs.sets)
         ]
 
     def sets(self, *suites: Suite) -> list[CleanSet]:
         return [each for each in self._sets if each.suite in suites]
 
     def stored(self, run: Run, of: CleanSet) -> pd.DataFrame:
-        """A scored run's figures for each image, in the set's order. Classes are numbers."""
-        score = self._schedule.records.get(run.score.key)
-        if score and _FILE in score.files:  # Release 0.1.0 kept those of all sets there.
-            table = self._store.table(score, "predictions")
-            return table[table.dataset == of.place].reset_index(drop=True)
-        key = run.score.predictions[of.place - 1].key
-        if not (record := self._store.record(key)):
-            raise Damaged(key)
-        return self._store.table(record, "predictions")
+        """Return a run's stored predictions, in the set's order and with classes as indices."""
+        return self._output.image_predictions(run.evaluation, of.position)
 
     def paths(self, of: CleanSet, splits: pd.DataFrame) -> np.ndarray:
-        """From splits.parquet. Synthetic anomalies are not there, and go by their numbers."""
+        """Return the set's image paths.
+
+        Synthetic anomalies have none, and get names like blobs/0.
+        """
         paths = splits.path[(splits.split == _SPLITS[of.suite]) & (splits.dataset == of.name)]
         if of.suite == "anomaly" and paths.empty:
             return np.array([f"{of.name}/{row}" for row in range(of.images)], object)
         if len(paths) != of.images:
-            raise unreadable(self._store.location, "splits.parquet")
+            raise unreadable(self._output.location, "splits.parquet")
         return paths.to_numpy(object)
 
     def named(self, stored: pd.DataFrame) -> pd.DataFrame:
-        """With the classes' names, and the confidence after temperature scaling."""
+        """Return stored predictions with class names and temperature-scaled confidence."""
         from scipy.special import expit
 
         return pd.DataFrame(
@@ -80,20 +76,20 @@ class Predictions:
         )
 
     def tables(self, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        """The rows of predictions.parquet, a run and a set at a time."""
+        """Yield the rows of predictions.parquet, one run and one set at a time."""
         paths = {each: self.paths(each, splits) for each in self.sets("id", "ood")}
-        for run in filter(self._schedule.has_figures, self._schedule.graph.runs):
+        for run in filter(self._schedule.has_metrics, self._schedule.graph.runs):
             own = {"backbone": run.backbone, "protocol": str(run.protocol), "seed": run.seed}
             for each in paths:
                 table = self.named(self.stored(run, each))
                 yield table.assign(**own, dataset=each.title, path=paths[each])
 
     def write(self, splits: pd.DataFrame) -> None:
-        """It is drafted here, so that an error leaves no shortened table in an object store."""
+        """Write predictions.parquet through a local file, so an error uploads nothing partial."""
         schema = pa.schema(schemas()["predictions"])
         with tempfile.TemporaryFile() as draft:
             with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
                 for table in self.tables(splits):
                     writer.write_table(to_arrow("predictions", table))
             draft.seek(0)
-            self._store.location.write(_FILE, iter(lambda: draft.read(2**22), b""))
+            self._output.location.write("predictions.parquet", iter(lambda: draft.read(2**22), b""))

@@ -1,55 +1,58 @@
-"""A sweep's output, as the commands that come after `run` read it."""
+"""Reading a sweep's output folder, for the commands that come after `run`."""
 
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
-import pyarrow.parquet as pq
 
 from adaptation.errors import InputError
-from orchestrator.results.schemas import schemas
+from orchestrator.planning.steps import Evaluate
+from orchestrator.results.stored_plan import PLAN_FILE, Plan, parse_plan
 from orchestrator.store.location import Location
-from orchestrator.store.store import Store
+from orchestrator.store.store import Damaged, Store
 
 
 class Output:
+    """An output folder of the current format. `migrations.open_output` opens one of any format."""
+
     def __init__(self, address: str) -> None:
         self.location = Location(address)
         self.store = Store.open(self.location)
 
     @cached_property
-    def setup(self) -> dict[str, Any]:
-        try:
-            return with_backbones(json.loads(self.location.read("sweep.json")))
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            raise unreadable(self.location, "sweep.json") from None
+    def manifest(self) -> dict[str, Any]:
+        """The content of sweep.json."""
+        with self.parsing("sweep.json") as content:
+            return json.loads(content)
+
+    def plan(self) -> Plan:
+        """Return the plan of the sweep that was last run here."""
+        with self.parsing(PLAN_FILE) as content:
+            return parse_plan(json.loads(content))
 
     def table(self, name: str, categories: Sequence[str] = ()) -> pd.DataFrame:
-        """Columns that are read as `categories` take far less memory."""
-        file = f"{name}.parquet"
-        if name in ("contributions", "reliability") and not self.location.exists(file):
-            # Release 0.1.0 wrote these only when the sweep ended.
-            return pd.DataFrame(columns=list(schemas()[name]))
+        """Return NAME.parquet. The columns in `categories` are read as such, to save memory."""
+        with self.parsing(f"{name}.parquet") as content:
+            return pd.read_parquet(io.BytesIO(content), read_dictionary=list(categories))
+
+    def image_predictions(self, evaluation: Evaluate, position: int) -> pd.DataFrame:
+        """Return the stored predictions, a row for each image, on `evaluation.sets[position]`."""
+        key = evaluation.predictions[position - 1].key
+        if not (record := self.store.record(key)):
+            raise Damaged(key)
+        return self.store.table(record, "predictions")
+
+    @contextmanager
+    def parsing(self, file: str) -> Iterator[bytes]:
+        """Yield a file's content. If it is missing or cannot be parsed, raise InputError."""
         try:
-            content = io.BytesIO(self.location.read(file))
-            present = set(categories) & set(pq.read_schema(content).names)
-            table = pd.read_parquet(content, read_dictionary=list(present))
-        except (FileNotFoundError, ValueError):
+            yield self.location.read(file)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise unreadable(self.location, file) from None
-        if "backbone" in schemas()[name] and "backbone" not in table:  # As in release 0.1.0.
-            table["backbone"] = self.setup["backbones"][0]["label"]
-        return table
-
-
-def with_backbones(setup: dict[str, Any]) -> dict[str, Any]:
-    """A plan or a manifest with its list of `backbones`, which release 0.1.0 did not write."""
-    if "backbones" in setup:
-        return setup
-    own = {key: setup.get(key) for key in ("backbone", "sets", "attacked")}
-    return setup | {"backbones": [{"label": setup["sweep"]["backbone"]["name"], **own}]}
 
 
 def unreadable(location: Location, file: str) -> InputError:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from adaptation.errors import InputError
 from evaluation.analysis.plain_tables import PAPER, PAPER_CAVEATS, read_results
-from evaluation.analysis.recommendation import Judgement
+from evaluation.analysis.recommendation import Analysis
 from evaluation.report.confusion import count_confusions
-from evaluation.report.page import Findings, build_report
+from evaluation.report.page import ReportData, build_report
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.store.store import Damaged
@@ -19,18 +19,18 @@ _REPORT_FILES = "store/report.json"
 _NO_CONFUSIONS = "There is no confusion matrix, as the store is not whole. Run the sweep again."
 
 
-def write_report(output: Output, judgement: Judgement, compare: str | None = None) -> None:
+def write_report(output: Output, analysis: Analysis, compare: str | None = None) -> None:
     published = None
     notes = list(PAPER_CAVEATS) if compare == "paper" else []
     if compare:
         published = read_results(PAPER if compare == "paper" else Path(compare), notes.append)
     tables = {name: output.table(name) for name in ("details", "reliability", "search", "history")}
-    setup = output.setup
+    manifest = output.manifest
     try:
-        tables["confusions"] = _confusions(StoredSweep(output), judgement.winner)
+        tables["confusions"] = _confusions(StoredSweep(output), analysis.winner)
     except (InputError, Damaged):  # The rest of the report needs only the tables.
-        setup = setup | {"warnings": [*setup["warnings"], _NO_CONFUSIONS]}
-    made = build_report(Findings(judgement, **tables, setup=setup), published, notes)
+        manifest = manifest | {"warnings": [*manifest["warnings"], _NO_CONFUSIONS]}
+    made = build_report(ReportData(analysis, **tables, manifest=manifest), published, notes)
     with suppress(FileNotFoundError, ValueError):  # What the user put beside these files stays.
         for stale in set(json.loads(output.location.read(_REPORT_FILES))) - set(made):
             output.location.remove(stale)
@@ -38,8 +38,8 @@ def write_report(output: Output, judgement: Judgement, compare: str | None = Non
         output.location.write(name, content)
 
 
-def _confusions(sweep: StoredSweep, entrant: str | None) -> pd.DataFrame:
-    if not (runs := sweep.scored_runs(entrant)):
+def _confusions(sweep: StoredSweep, candidate: str | None) -> pd.DataFrame:
+    if not (runs := sweep.scored_runs(candidate)):
         return pd.DataFrame()
     predictions, (test,) = sweep.predictions, sweep.predictions.sets("id")
     stored = pd.concat([predictions.stored(run, test) for run in runs])

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from adaptation.methods import METHODS
-from evaluation.metrics import BOUNDS, COSTS, METRICS, QUALITIES
+from evaluation.metrics.definitions import BOUNDS, COSTS, METRICS, QUALITY_METRICS
 
 _TEXT, _INTEGER, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _OF_SETTINGS = {str: _TEXT, int: _INTEGER, float: _NUMBER, bool: _FLAG}
@@ -17,7 +17,10 @@ def _columns(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
 
 
 def schemas() -> dict[str, dict[str, pa.DataType]]:
-    """Each table's columns. Every method brings its own to `results` and `search`."""
+    """Return each table's columns and types.
+
+    Every method adds its own to `results` and `search`.
+    """
     methods = METHODS.values()
     searched = [
         (method.section(), setting, _OF_SETTINGS[kind])
@@ -31,7 +34,9 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | {f"{method.section()}_key": _TEXT for method in methods}
         | _columns(_TEXT, "model_key evaluation_key status")
         | {f"{section}_{setting}": kind for section, setting, kind in searched}
-        | dict.fromkeys(["val_accuracy", *QUALITIES, *BOUNDS, "train_seconds", *COSTS], _NUMBER)
+        | dict.fromkeys(
+            ["val_accuracy", *QUALITY_METRICS, *BOUNDS, "train_seconds", *COSTS], _NUMBER
+        )
         | {"latency_device": _TEXT, "partial": _FLAG, "reason": _TEXT},
         "details": _RUN
         | {"suite": _TEXT, "dataset": _TEXT, "severity": _INTEGER}
@@ -68,7 +73,7 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
 
 
 def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
-    """The table under its declared schema. A column that it lacks is null."""
+    """Return the table under its declared schema. A column that it lacks is null."""
     arrays = {
         column: pa.array(table[column], kind, from_pandas=True)
         if column in table and table[column].notna().any()

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from adaptation.errors import counted, some
-from evaluation.analysis.entrants import entrant_name
-from evaluation.wording import duration
+from adaptation.errors import first_few, plural
+from evaluation.analysis.candidates import candidate_name
+from evaluation.formatting import format_duration
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.failures import failures
 from orchestrator.results.reader import Output
@@ -15,21 +15,21 @@ _STATES = ["complete", "diverged", "running", "pending", "failed", "blocked"]
 
 
 def describe_untried(schedule: Schedule, seconds_left: float | None) -> str:
-    """A line on the runs that a budget did not reach, if there are any."""
+    """Return a sentence on the runs that a budget did not reach, or "" if there are none."""
     runs = schedule.graph.runs
     if not (left := [run for run in runs if schedule.run_status(run) == "pending"]):
         return ""
     several = len({run.backbone for run in runs}) > 1
-    names = dict.fromkeys(entrant_name(str(run.protocol), run.backbone, several) for run in left)
-    needed = f" They need about {duration(seconds_left)}." if seconds_left else ""
+    names = dict.fromkeys(candidate_name(str(run.protocol), run.backbone, several) for run in left)
+    needed = f" They need about {format_duration(seconds_left)}." if seconds_left else ""
     return (
-        f"The budget ran out with {len(left)} of {counted(len(runs), 'run')} not tried or not "
-        f"finished: {some(list(names), 6)}.{needed} The same command goes on from here."
+        f"The budget ran out with {len(left)} of {plural(len(runs), 'run')} not tried or not "
+        f"finished: {first_few(list(names), 6)}.{needed} The same command goes on from here."
     )
 
 
 def describe_status(output: Output) -> str:
-    """The records and the lease are newer than the tables, so they have the last word."""
+    """Return the text of `status`. The records and the lease override the older tables."""
     steps, results = output.table("steps"), output.table("results")
     records, lease = output.store.records(), holder(output.location)
     running = sorted(set(lease.running) - set(records)) if lease else []
@@ -44,7 +44,7 @@ def describe_status(output: Output) -> str:
     driver = (
         f"Process {lease.pid} on {lease.host} is running it." if lease else "It is not running."
     )
-    lines = [f"{output.setup['sweep']['name']}: {runs} of {len(results)} runs. {driver}", ""]
+    lines = [f"{output.manifest['sweep']['name']}: {runs} of {len(results)} runs. {driver}", ""]
     lines += [aligned(counts.reset_index(names="step")), ""]
     lines += [f"Running: {key}" for key in running]
     return "\n".join([*lines, *failures(steps, whole=True)])

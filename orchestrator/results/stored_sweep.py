@@ -1,4 +1,4 @@
-"""The sweep last run in an output, as its store has it now."""
+"""The sweep that was last run in an output, in the state that its store has now."""
 
 import tempfile
 from collections.abc import Iterator
@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING
 from adaptation.errors import InputError, suggest
 from adaptation.keys import Step
 from adaptation.methods.protocols import Protocol
-from evaluation.analysis.entrants import entrant_name
-from evaluation.anomaly_scoring import Alarm
-from evaluation.wording import joined
+from evaluation.analysis.candidates import candidate_name
+from evaluation.formatting import joined
+from evaluation.metrics.anomaly_scoring import AnomalyDetector
 from orchestrator.planning.runs import Run
-from orchestrator.results.judgement import judge_tables
+from orchestrator.results.analysis import analyse_tables
 from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import read_plan
-from orchestrator.spec.backbones import Entry
+from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.store.records import Record
 from orchestrator.store.store import Damaged
 
@@ -28,40 +27,42 @@ if TYPE_CHECKING:
 
 
 class StoredSweep:
-    """Only a recommendation needs the tables, so a named run is found at any moment."""
+    """Finds a sweep's runs, models and predictions. Only the recommendation needs the tables."""
 
     def __init__(self, output: Output) -> None:
         self.output, self.store, self.records = output, output.store, output.store.records()
-        self.plan = read_plan(self.store, self.records)
+        self.plan = output.plan()
         self.schedule = self.plan.schedule(self.records)
-        self.predictions = Predictions(self.store, self.plan, self.schedule)
+        self.predictions = Predictions(output, self.plan, self.schedule)
 
-    def entrant(self, run: Run) -> str:
-        return entrant_name(str(run.protocol), run.backbone, len(self.plan.inputs) > 1)
+    def candidate(self, run: Run) -> str:
+        return candidate_name(str(run.protocol), run.backbone, len(self.plan.inputs) > 1)
 
     def name(self, run: Run) -> str:
-        return f"{self.entrant(run)}, seed {run.seed}"
+        return f"{self.candidate(run)}, seed {run.seed}"
 
-    def entry(self, run: Run) -> Entry:
+    def entry(self, run: Run) -> BackboneEntry:
         return next(entry for entry in self.plan.sweep.backbones if entry.title == run.backbone)
 
-    def score(self, run: Run) -> Record:
-        """That of its whole score, or else of the one on the clean images."""
-        return self.records[run.measured(self.records)[0].key]
+    def evaluation(self, run: Run) -> Record:
+        """Return the record of the run's full evaluation, or else of its clean one."""
+        return self.records[run.metric_steps(self.records)[0].key]
 
-    def alarm(self, run: Run) -> Alarm:
-        return Alarm.of(run.score.anomaly.score, self.score(run).result["anomaly_threshold"])
+    def detector(self, run: Run) -> AnomalyDetector:
+        return AnomalyDetector.of(
+            run.evaluation.anomaly.score, self.evaluation(run).result["anomaly_threshold"]
+        )
 
-    def scored_runs(self, entrant: str | None) -> list[Run]:
-        runs = (run for run in self.schedule.graph.runs if self.entrant(run) == entrant)
-        return list(filter(self.schedule.has_figures, runs))
+    def scored_runs(self, candidate: str | None) -> list[Run]:
+        runs = (run for run in self.schedule.graph.runs if self.candidate(run) == candidate)
+        return list(filter(self.schedule.has_metrics, runs))
 
     def find_run(
         self, protocol: str | None = None, backbone: str | None = None, seed: int | None = None
     ) -> Run:
-        """The lowest seed that is complete, or else that has been scored on the clean images.
+        """Return the matching run of the lowest seed, preferring a complete one.
 
-        Without a protocol it takes the recommended one: of all, or of those on the backbone.
+        Without a protocol it takes the recommended one, among those on `backbone` if that is given.
         """
         schedule, labels = self.schedule, [entry.title for entry in self.plan.sweep.backbones]
         if backbone is not None and backbone not in labels:
@@ -76,7 +77,7 @@ class StoredSweep:
         if not runs:
             known = dict.fromkeys(str(run.protocol) for run in everything)
             raise InputError(f"this sweep has no {parsed}. {suggest(str(parsed), known)}")
-        wanted = [run for run in runs if seed in (None, run.seed) and schedule.has_figures(run)]
+        wanted = [run for run in runs if seed in (None, run.seed) and schedule.has_metrics(run)]
         if len(owners := list(dict.fromkeys(run.backbone for run in wanted))) > 1:
             raise InputError(f"{parsed} was run on {joined(owners)}. Choose one with --backbone.")
         if wanted:
@@ -92,7 +93,7 @@ class StoredSweep:
             results = results[results.backbone == backbone]
             contributions = contributions[contributions.backbone == backbone]
         details = output.table("details")
-        advice = judge_tables(output.setup, results, contributions, details).recommendation
+        advice = analyse_tables(output.manifest, results, contributions, details).recommendation
         if advice.protocol is None:
             raise InputError(f"there is no recommendation. {advice.text}")
         return advice.protocol, advice.backbone
@@ -100,7 +101,7 @@ class StoredSweep:
     def require_kept(self, step: Step, what: str) -> None:
         if self.schedule.is_removed(step.key):
             raise InputError(
-                f"`adaptsweep clean` removed {what}. To make that again, repeat the sweep's "
+                f"`adaptsweep clean` removed {what}. To restore that, repeat the sweep's "
                 f"`adaptsweep run` command with: --retrain {step.key}"
             )
 
@@ -113,12 +114,12 @@ class StoredSweep:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """A step that turns out to be damaged is left for the next run to do again."""
+        """Turn Damaged into an InputError, and invalidate the step for the next run to redo."""
         try:
             yield
         except Damaged as damaged:
             if damaged.key in self.records:
-                self.store.void(damaged.key)
+                self.store.invalidate(damaged.key)
             raise InputError(
                 f"{damaged.key} is damaged. Run the sweep again to remake it."
             ) from None

@@ -1,4 +1,4 @@
-"""The result tables: views of the store for one sweep."""
+"""Building the result tables from the store's records."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adaptation.keys import Step, closure
+from adaptation.keys import Step, upstream_of
 from adaptation.methods import METHODS
-from evaluation.analysis.contest import Contest
-from evaluation.analysis.criteria import NOBODY
-from evaluation.analysis.evidence import Evidence
+from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.selection import NO_WINNER
+from evaluation.analysis.statistics import RunStats
 from orchestrator.planning.runs import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
@@ -21,7 +21,7 @@ from orchestrator.store.store import Store
 
 
 class Tables:
-    """`leader` is the entrant that led when they were last written."""
+    """Writes a sweep's tables. `leader` is the candidate that led when they were last written."""
 
     def __init__(self, plan: Plan, schedule: Schedule, store: Store) -> None:
         self.sweep, self.schedule, self.store = plan.sweep, schedule, store
@@ -32,22 +32,19 @@ class Tables:
 
     def write(self) -> None:
         results, records = self.results(), self.schedule.records
-        runs = filter(self.schedule.has_figures, self.schedule.graph.runs)
-        scored = [(run, run.measured(records)) for run in runs]
-        detailed = [
-            (run, step)
-            for run, steps in scored
-            for step in steps
-            if "details.parquet" in records[step.key].files
-        ]
-        contest = Contest.so_far(Evidence(results), self.sweep.aims)
-        self.leader = None if contest.winner == NOBODY else contest.evidence.names[contest.winner]
+        runs = filter(self.schedule.has_metrics, self.schedule.graph.runs)
+        scored = [(run, run.metric_steps(records)) for run in runs]
+        pairs = ((run, step) for run, steps in scored for step in steps)
+        detailed = [(run, s) for run, s in pairs if "details.parquet" in records[s.key].files]
+        comparison = Comparison.so_far(RunStats(results), self.sweep.preferences)
+        winner = comparison.winner
+        self.leader = None if winner == NO_WINNER else comparison.stats.names[winner]
         tables = {
             "steps": self._steps(),
             "search": self._search(),
             "history": self._history(),
             "details": _joined([self._details(run, step) for run, step in detailed]),
-            "summary": contest.summary(),
+            "summary": comparison.summary(),
             "contributions": self._contributions(scored),
             "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
             "results": results,
@@ -73,18 +70,18 @@ class Tables:
             "seed": run.seed,
             "status": self.schedule.run_status(run),
         }
-        for stage, choice, step in run.stages:
+        for stage, params, step in run.stages:
             own = {"augmentation": stage.addition}
             if not run.awaits:
-                own |= {"key": step.key, **choice}
+                own |= {"key": step.key, **params}
             row |= {f"{METHODS[stage.method].section()}_{name}": own[name] for name in own}
         if not run.awaits:
-            row |= {"model_key": run.model.key, "evaluation_key": run.score.key}
+            row |= {"model_key": run.model.key, "evaluation_key": run.evaluation.key}
         timing = self._found(run.latency)
         row |= timing.get("metrics", {}) | {"latency_device": timing.get("device")}
         if row["status"] == "skipped":
-            row["reason"] = self.schedule.graph.skipped[run.place]
-        scored = self.schedule.has_figures(run)
+            row["reason"] = self.schedule.graph.skipped[run.identity]
+        scored = self.schedule.has_metrics(run)
         row["partial"] = scored and row["status"] != "complete"
         if scored:
             row |= run.metrics(self.schedule.records)
@@ -93,8 +90,8 @@ class Tables:
         return row
 
     def _train_seconds(self, run: Run) -> float:
-        """Every step from the stored images to this model, whoever else shares it."""
-        needed = (key for key, step in closure([run.model]).items() if not step.on_driver)
+        """Return the time of every step from the stored images to this model, shared or not."""
+        needed = (key for key, step in upstream_of([run.model]).items() if not step.on_driver)
         records = filter(None, map(self.schedule.records.get, needed))
         return sum(record.seconds or 0 for record in records)
 
@@ -115,15 +112,15 @@ class Tables:
             if isinstance(search, Search):
                 chosen = search.decide(records) if search.due(records) else None
                 rows += [
-                    {**self._found(model), **self._found(judge), **choice}
+                    {**self._found(model), **self._found(validation_step), **params}
                     | {
                         "key": model.key,
                         "backbone": search.backbone,
                         "base": search.base,
                         "seed": seed,
                     }
-                    | {"status": self.schedule.status(model.key), "chosen": choice == chosen}
-                    for choice, seed, model, judge in search.candidates
+                    | {"status": self.schedule.status(model.key), "chosen": params == chosen}
+                    for params, seed, model, validation_step in search.trials
                 ]
         return pd.DataFrame(rows)
 
@@ -134,16 +131,16 @@ class Tables:
             for epoch in self._found(step).get("history", [])
         )
 
-    def _own(self, name: str, run: Run, score: Step) -> pd.DataFrame:
-        """One of a score's tables, with the run's columns. Each is read from the store once."""
-        record = self.schedule.records[score.key]
+    def _own(self, name: str, run: Run, evaluation: Step) -> pd.DataFrame:
+        """Return an evaluation's stored table, with the run's backbone, protocol and seed."""
+        record = self.schedule.records[evaluation.key]
         if (record.folder, name) not in self._read:
             self._read[record.folder, name] = self.store.table(record, name)
         table = self._read[record.folder, name]
         return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
     def _details(self, run: Run, step: Step) -> pd.DataFrame:
-        table, whole = self._own("details", run, step), step.key == run.score.key
+        table, whole = self._own("details", run, step), step.key == run.evaluation.key
         datasets = [name for suite, name, _ in self._inputs.sets if whole or suite != "corruption"]
         names = pd.Series(np.array(datasets)[table.dataset])
         return table.assign(
@@ -152,7 +149,7 @@ class Tables:
         )
 
     def _contributions(self, scored: list[tuple[Run, tuple[Step, ...]]]) -> pd.DataFrame:
-        """Averaged over seeds, as all seeds are scored on the same images."""
+        """Return the contributions as means over seeds, which all have the same test images."""
         records: dict[tuple[str, str], list[Record]] = defaultdict(list)
         for run, steps in scored:
             records[run.backbone, str(run.protocol)] += (

@@ -11,7 +11,7 @@ def paragraph(text: str) -> str:
 
 
 def aligned(table: pd.DataFrame) -> str:
-    """The table at its own width, as a cut or wrapped figure is worse than a long line."""
+    """Return the table as aligned text. Lines are never wrapped or cut, however long they are."""
     rows = [list(map(str, row)) for row in (table.columns, *table.itertuples(index=False))]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 

@@ -20,8 +20,8 @@ from adaptation.models.backbones import BackboneSource
 Side = Annotated[int, Field(ge=8, le=4096)]
 
 
-class Entry(BackboneSource):
-    """`backbones_type` also gives it a section for each method, to override the sweep's."""
+class BackboneEntry(BackboneSource):
+    """One of a sweep's backbones. `backbones_type` adds a section for each method's settings."""
 
     label: Annotated[str, Field(pattern=r"\S")] | None = None
     image_size: Side | None = None
@@ -46,7 +46,7 @@ def _without_nulls(given: list[Any]) -> list[Any]:
     return [entry for entry in given if entry is not None]
 
 
-def _distinct(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+def _distinct(entries: tuple[BackboneEntry, ...]) -> tuple[BackboneEntry, ...]:
     titles = [entry.title for entry in entries]
     if twice := next((title for title in titles if titles.count(title) > 1), None):
         raise InputError(f'two backbones are called "{twice}". Give each a label.')
@@ -54,12 +54,12 @@ def _distinct(entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
 
 
 def backbones_type(methods: tuple[type[Method], ...]) -> Any:
-    """The type of the key `backbone`. A null in its list leaves that backbone out."""
+    """Return the type of the key `backbone`. A null in its list leaves that backbone out."""
     sections: dict[str, Any] = {
         method.section(): (Annotated[method, PlainSerializer(_given)], method())
         for method in methods
     }
-    entry: Any = create_model("Entry", __base__=Entry, **sections)
+    entry: Any = create_model("Entry", __base__=BackboneEntry, **sections)
     checks = Field(min_length=1), BeforeValidator(_without_nulls), AfterValidator(_distinct)
     return Annotated[
         Annotated[entry, Tag("<one>")] | Annotated[tuple[entry, ...], *checks, Tag("<list>")],

@@ -3,27 +3,20 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    Discriminator,
-    Field,
-    PositiveInt,
-    PrivateAttr,
-    Tag,
-    model_validator,
-)
+from pydantic import Discriminator, Field, PositiveInt, PrivateAttr, Tag, model_validator
 
-from adaptation.data.catalogue import CATALOGUE
-from adaptation.data.reading import Reading
 from adaptation.errors import InputError, suggest
 from adaptation.settings import Fit, Listed, Settings, Text
-from evaluation.corruptions.sampling import CELLS
+from adaptation.sources.catalogue import CATALOGUE
+from adaptation.sources.options import ReadOptions
+from evaluation.corruptions.sampling import CONDITIONS
 from evaluation.synthetic_anomalies import SYNTHETIC
 from orchestrator.spec.backbones import Side
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class Source(Reading):
+class Source(ReadOptions):
     """Images from a `path`, or a `dataset` of the catalogue."""
 
     path: Text | None = None
@@ -58,24 +51,25 @@ class Source(Reading):
         return self.name or self.dataset or Path(self.path or "").name
 
 
-def _share_or_source(given: Any) -> str:
+def _fraction_or_source(given: Any) -> str:
     try:
         float(given)
     except (TypeError, ValueError):
         return "<source>"
-    return "<share>"
+    return "<fraction>"
 
 
 Split = Annotated[
-    Annotated[float, Field(gt=0, lt=1), Tag("<share>")] | Annotated[Source, Tag("<source>")],
-    Discriminator(_share_or_source),
+    Annotated[float, Field(gt=0, lt=1), Tag("<fraction>")] | Annotated[Source, Tag("<source>")],
+    Discriminator(_fraction_or_source),
 ]
 
 
 class Corruptions(Settings):
-    """Generated from `limit` test images (default 200), or the official files (default all).
+    """The settings of the corrupted sets.
 
-    Or else `samples` in all are generated, spread over every test image.
+    They are generated from `limit` test images (default 200), or read from the official `dataset`
+    (default all). With `samples`, that many in all are generated from every test image instead.
     """
 
     dataset: Literal["cifar10c"] | None = None
@@ -89,10 +83,10 @@ class Corruptions(Settings):
                 "samples are generated from all the test images, so they go with neither a limit "
                 "nor a dataset. Keep one, and remove the other or set it to null."
             )
-        if self.samples and self.samples < len(CELLS):
+        if self.samples and self.samples < len(CONDITIONS):
             raise InputError(
                 f"{self.samples} samples cannot cover 15 corruptions at 5 severities. "
-                f"Give {len(CELLS)} or more."
+                f"Give {len(CONDITIONS)} or more."
             )
         return self
 
@@ -102,6 +96,8 @@ def locate(root: Path, path: str) -> Path:
 
 
 class Data(Settings):
+    """The `data` section of a sweep file."""
+
     root: str = "."
     train: Source
     test: Split = 0.2
@@ -116,10 +112,10 @@ class Data(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(share for share in (self.test, self.validation) if isinstance(share, float)) >= 1:
+        if sum(each for each in (self.test, self.validation) if isinstance(each, float)) >= 1:
             raise InputError("test and validation leave no training images. Make them smaller.")
-        for place, source in self.sources.items():
-            if source.dataset in SYNTHETIC and not place.startswith("data.anomalies"):
+        for key_path, source in self.sources.items():
+            if source.dataset in SYNTHETIC and not key_path.startswith("data.anomalies"):
                 raise InputError(f"{source.dataset} has no classes. List it under anomalies.")
         for key, sources in (("ood", self.ood), ("anomalies", self.anomalies)):
             titles = [source.title for source in sources]
@@ -129,15 +125,18 @@ class Data(Settings):
 
     @property
     def sources(self) -> dict[str, Source]:
-        """Every source, under its place in the sweep file."""
-        places = {f"data.{key}": getattr(self, key) for key in ("train", "test", "validation")}
+        """Every source, under its key path in the sweep file, such as data.ood[0]."""
+        found = {f"data.{key}": getattr(self, key) for key in ("train", "test", "validation")}
         for key in ("ood", "anomalies"):
-            places |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
-        return {place: source for place, source in places.items() if isinstance(source, Source)}
+            found |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
+        return {path: source for path, source in found.items() if isinstance(source, Source)}
 
     @property
     def in_memory(self) -> dict[str, Any]:
-        """DataFrames and datasets, under their places. Their sources' paths only name them."""
+        """The sources that are DataFrames or datasets, by key path.
+
+        Their `path` is a placeholder.
+        """
         return self._in_memory
 
     def locate(self, path: str) -> Path:

@@ -1,4 +1,4 @@
-"""A sweep given in Python, as the values that its file would hold and the sources beside them."""
+"""Turning a sweep that is given as a Python mapping into the values that its file would hold."""
 
 import os
 from collections.abc import Mapping
@@ -12,22 +12,25 @@ from adaptation.errors import InputError
 
 
 def from_python(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The values, and each DataFrame and dataset by its place. `given` is not changed."""
+    """Return the sweep's values, and its DataFrames and datasets by key path.
+
+    `given` is unchanged.
+    """
     values, in_memory = dict(given), {}
 
-    def source(value: Any, place: str, name: str) -> Any:
+    def source(value: Any, key_path: str, name: str) -> Any:
         keys = dict(value) if isinstance(value, Mapping) else {"path": value}
         held = [key for key in ("path", "dataset") if not _is_scalar(keys.get(key))]
         if not held:
             return value
-        in_memory[place] = content = keys.pop(held[0])
+        in_memory[key_path] = content = keys.pop(held[0])
         if not (hasattr(content, "__len__") and hasattr(content, "__getitem__")):
             raise InputError(
-                f"{place}: a {type(content).__name__} is no source. Give a path, a DataFrame, "
+                f"{key_path}: a {type(content).__name__} is no source. Give a path, a DataFrame, "
                 "or a map-style dataset: one with a length, whose items are (image, label)."
             )
         if keys.get("path") or keys.get("dataset"):
-            raise InputError(f"{place}: give either a path or a dataset.")
+            raise InputError(f"{key_path}: give either a path or a dataset.")
         return {"name": name} | keys | {"path": f"<{type(content).__name__}>"}
 
     if isinstance(given.get("data"), Mapping):
@@ -49,7 +52,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _as_text(value: Any) -> Any:
-    """As in a file, every scalar but None is text, for the settings to give a type."""
+    """Turn every scalar but None into text, as reading a file does. The schema gives the types."""
     if isinstance(value, Mapping):
         return {str(key): _as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range | np.ndarray | pd.Series):

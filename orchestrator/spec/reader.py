@@ -1,4 +1,4 @@
-"""Reading a sweep: YAML or a mapping, and `--set` overrides, in; a checked Sweep out."""
+"""Reading a sweep from YAML or a mapping, applying `--set` overrides, and validating it."""
 
 import os
 import re
@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from adaptation.errors import InputError, located, redact
+from adaptation.errors import InputError, prefix_errors, redact
 from adaptation.models.backbones import LOCAL
-from orchestrator.spec.backbones import Entry
+from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.data import Source
 from orchestrator.spec.mapping import from_python
 from orchestrator.spec.sweep import Sweep
@@ -22,9 +22,9 @@ _NULL, _MERGE = "tag:yaml.org,2002:null", "tag:yaml.org,2002:merge"
 
 
 def read_sweep(given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Sweep:
-    """A file's paths start at its folder, and a mapping's at the working folder."""
+    """Return the validated sweep. Paths start at a file's folder, or else at the working folder."""
     if isinstance(given, Path):
-        with located(given):
+        with prefix_errors(given):
             sweep = _checked({"name": given.stem} | _read_file(given), overrides)
         return _anchored(sweep, given.absolute().parent)
     values, in_memory = from_python(given)
@@ -34,9 +34,9 @@ def read_sweep(given: Path | Mapping[str, Any], overrides: Sequence[str] = ()) -
 
 
 def read_source(argument: str) -> Source:
-    """A path, or a source as a sweep file would have it, such as {path: a.csv, split: test}."""
+    """Parse an argument that is a path, or a source such as {path: a.csv, split: test}."""
     inline = argument.startswith("{") and not os.path.lexists(argument)
-    with located(argument):
+    with prefix_errors(argument):
         try:
             return Source.model_validate(_parse(argument) if inline else argument)
         except ValidationError as error:
@@ -59,7 +59,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 def _checked(values: dict[str, Any], overrides: Sequence[str]) -> Sweep:
     for override in overrides:
-        with located(f"--set {redact(override)}"):
+        with prefix_errors(f"--set {redact(override)}"):
             _override(values, override)
     try:
         return Sweep.parse(values)
@@ -68,7 +68,7 @@ def _checked(values: dict[str, Any], overrides: Sequence[str]) -> Sweep:
 
 
 def _parse(content: bytes | str) -> Any:
-    """YAML with every scalar but null left as text, for the settings to give a type.
+    """Parse YAML, leaving every scalar but null as text. The schema gives the types.
 
     YAML's own types would make a class called `no` false, `01` one, and `1e-5` no number.
     """
@@ -138,7 +138,7 @@ def _override(given: dict[str, Any], override: str) -> None:
 
 def _explain(error: Mapping[str, Any]) -> str:
     steps = (f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"] if not _inner(p))
-    place = "".join(steps).removeprefix(".")
+    key_path = "".join(steps).removeprefix(".")
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
     elif error["type"] == "missing":
@@ -149,25 +149,25 @@ def _explain(error: Mapping[str, Any]) -> str:
         wanted = "should hold keys" if error["type"] == "model_type" else error["msg"]
         found = "empty" if error["input"] is None else redact(repr(error["input"]))[:80]
         cause = f"{wanted.removeprefix('Input ')}, but is {found}."
-    return f"{place}: {cause}" if place else cause
+    return f"{key_path}: {cause}" if key_path else cause
 
 
-def _inner(place: int | str) -> bool:
-    """Whether it is pydantic's name for a branch of a union, or for a mapping's key."""
-    return str(place).startswith(("<", "[key]"))
+def _inner(key_path: int | str) -> bool:
+    """Return whether a part of an error's location is pydantic's own, such as a union's branch."""
+    return str(key_path).startswith(("<", "[key]"))
 
 
 def _anchored(sweep: Sweep, folder: Path) -> Sweep:
-    """With `data.root` and local weights as absolute paths."""
+    """Return the sweep with `data.root` and local weights as absolute paths."""
     root = os.path.realpath(folder / Path(sweep.data.root).expanduser())
     data = sweep.data.model_copy(update={"root": root})
 
     def found(path: str | Path) -> Path:
-        """Weights may lie beside the sweep file or under the root."""
+        """Resolve a path of weights, which may start beside the sweep file or at `data.root`."""
         beside = folder / Path(path).expanduser()
         return beside if beside.exists() else data.locate(str(path))
 
-    def anchored(entry: Entry) -> Entry:
+    def anchored(entry: BackboneEntry) -> BackboneEntry:
         changes = {}
         if entry.weights and not entry.download:
             changes["weights"] = str(found(entry.weights))

@@ -21,24 +21,17 @@ from pydantic import (
 )
 
 from adaptation.augment.augmentations import Augmentations
-from adaptation.errors import InputError, located
+from adaptation.errors import InputError, prefix_errors
 from adaptation.methods import METHODS
 from adaptation.methods.method import Method
 from adaptation.methods.protocols import Protocol, addition_name
 from adaptation.methods.wise import Wise
 from adaptation.models.backbones import Backbone
-from adaptation.settings import (
-    Anomaly,
-    AtLeastOne,
-    Many,
-    Settings,
-    Text,
-    Vat,
-)
-from evaluation.analysis.aims import Aims, Rule, metric_name
-from evaluation.analysis.criteria import margin_of
-from evaluation.metrics import METRICS
-from orchestrator.spec.backbones import Entry, Side, backbones_type
+from adaptation.settings import Anomaly, AtLeastOne, Many, Settings, Text, Vat
+from evaluation.analysis.preferences import Constraint, Preferences, metric_name
+from evaluation.analysis.selection import margin_of
+from evaluation.metrics.definitions import METRICS
+from orchestrator.spec.backbones import BackboneEntry, Side, backbones_type
 from orchestrator.spec.data import Data, Seed
 
 VERSION = 1
@@ -46,10 +39,12 @@ MAX_RUNS = 100_000
 
 ProtocolName = Annotated[str, AfterValidator(lambda name: str(Protocol.parse(name)))]
 MetricName = Annotated[str, AfterValidator(metric_name)]
-Constraint = Annotated[str, AfterValidator(lambda text: str(Rule.parse(text)))]
+ConstraintText = Annotated[str, AfterValidator(lambda text: str(Constraint.parse(text)))]
 
 
 class Grid(Settings):
+    """The `grid` section: the protocols and seeds to run."""
+
     protocols: Many[ProtocolName] = ("LP", "FT", "LP+FT")
     augmentations: Many[Annotated[str, AfterValidator(addition_name)]] = ()
     insertion: AtLeastOne[Literal["lp", "ft", "both"]] = ("lp", "ft")
@@ -63,6 +58,7 @@ class Grid(Settings):
         return self
 
     def expand(self) -> list[Protocol]:
+        """Return every protocol to run: plain, then augmented, then those of `include`."""
         plain = [Protocol.parse(name) for name in self.protocols]
         choices = product(plain, self.insertion, self.augmentations)
         augmented = (protocol.augmented(name, point) for protocol, point, name in choices)
@@ -77,8 +73,8 @@ Seeds = Annotated[
 ]
 
 
-class SearchRule(Settings):
-    """`seeds` is a list, or a count that starts at `seed`."""
+class SearchSettings(Settings):
+    """The `search` section. `seeds` is a list, or a count of seeds that starts at `seed`."""
 
     seed: Seed = 0
     seeds: Seeds = 1
@@ -98,20 +94,20 @@ class SearchRule(Settings):
         return self.seeds
 
 
-class RaceRule(Settings):
-    """How many `backbones` go on after the probes."""
+class RaceSettings(Settings):
+    """The `race` section. `backbones` is how many go on after the probes."""
 
     backbones: PositiveInt = 2
 
 
 Racing = Annotated[
-    Annotated[bool, Tag("<switch>")] | Annotated[RaceRule, Tag("<rule>")],
-    Discriminator(lambda given: "<rule>" if isinstance(given, dict | RaceRule) else "<switch>"),
+    Annotated[bool, Tag("<switch>")] | Annotated[RaceSettings, Tag("<rule>")],
+    Discriminator(lambda given: "<rule>" if isinstance(given, dict | RaceSettings) else "<switch>"),
 ]
 
 
 class Adversarial(Settings):
-    """PGD on `limit` test images. The radius is in pixel values out of 255."""
+    """The `adversarial` section: PGD on `limit` test images, with `radius` out of 255."""
 
     radius: NonNegativeFloat = 1.0
     steps: PositiveInt = 10
@@ -119,13 +115,15 @@ class Adversarial(Settings):
 
 
 class PredictionDepth(Settings):
-    """Votes of the nearest `neighbours`, among `limit` training images, on as many of each set."""
+    """The `depth` section: how many `neighbours` vote, and the `limit` on each set's images."""
 
     neighbours: PositiveInt = 30
     limit: PositiveInt = 1000
 
 
 class Resources(Settings):
+    """The `resources` section: what each trial requests, with `memory` in GB."""
+
     cpu: PositiveFloat | None = None
     gpu: NonNegativeFloat | None = None
     memory: PositiveFloat | None = None
@@ -134,29 +132,34 @@ class Resources(Settings):
 
     @field_validator("gpu")
     @classmethod
-    def _one_card(cls, gpu: float | None) -> float | None:
+    def _at_most_one_gpu(cls, gpu: float | None) -> float | None:
         if gpu and not 0.001 <= gpu <= 1:
-            raise InputError(f"a trial uses one GPU or a share of one, not {gpu:g}. Try 0.25 or 1.")
+            raise InputError(
+                f"a trial uses one GPU or a fraction of one, not {gpu:g}. Try 0.25 or 1."
+            )
         return gpu
 
 
 class Sweep(Settings):
-    """Make one with `parse`, which also gives it a section for each method, such as `lp`."""
+    """A whole sweep file.
+
+    Build one with `parse`, which adds a section for each method, like `lp`.
+    """
 
     version: PositiveInt = VERSION
     name: Text = "sweep"
-    backbone: Entry | tuple[Entry, ...]
+    backbone: BackboneEntry | tuple[BackboneEntry, ...]
     image_size: Side | None = None
     data: Data
     objectives: AtLeastOne[MetricName] | None = None
-    require: Many[Constraint] = ()
+    require: Many[ConstraintText] = ()
     margins: dict[MetricName, PositiveFloat] | None = None
     grid: Grid = Grid()
     race: Racing = False
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
     wise: Wise = Wise()
-    search: SearchRule = SearchRule()
+    search: SearchSettings = SearchSettings()
     anomaly: Anomaly = Anomaly()
     adversarial: Adversarial | None = None
     depth: PredictionDepth | None = None
@@ -168,20 +171,23 @@ class Sweep(Settings):
         return _with_sections(tuple(METHODS.values())).model_validate(given)
 
     @property
-    def backbones(self) -> tuple[Entry, ...]:
+    def backbones(self) -> tuple[BackboneEntry, ...]:
         return self.backbone if isinstance(self.backbone, tuple) else (self.backbone,)
 
-    def with_backbones(self, entries: Sequence[Entry]) -> Self:
+    def with_backbones(self, entries: Sequence[BackboneEntry]) -> Self:
         listed = isinstance(self.backbone, tuple)
         return self.model_copy(update={"backbone": tuple(entries) if listed else entries[0]})
 
-    def method(self, name: str, entry: Entry) -> Method:
-        """The sweep's settings for a method, with the backbone's own in their place."""
+    def method(self, name: str, entry: BackboneEntry) -> Method:
+        """Return the sweep's settings for a method, overridden by the backbone's own."""
         method: Method = getattr(self, METHODS[name].section())
         return method.overridden(entry.own_settings(method))
 
     def suited_to(self, backbones: Sequence[Backbone]) -> Self:
-        """With each listed backbone given its family's defaults. A lone one keeps the paper's."""
+        """Return the sweep with each backbone in a list given the defaults of its family.
+
+        A backbone that is not in a list keeps the paper's defaults.
+        """
         if not isinstance(self.backbone, tuple):
             return self
         entries = []
@@ -192,18 +198,18 @@ class Sweep(Settings):
         return self.with_backbones(entries)
 
     @property
-    def race_rule(self) -> RaceRule | None:
-        return RaceRule() if self.race is True else self.race or None
+    def race_settings(self) -> RaceSettings | None:
+        return RaceSettings() if self.race is True else self.race or None
 
     @property
-    def aims(self) -> Aims:
-        return Aims.of_sweep(
+    def preferences(self) -> Preferences:
+        return Preferences.of_sweep(
             self.model_dump(include={"objectives", "require", "margins", "search"})
         )
 
     @property
     def metrics(self) -> list[str]:
-        """Those that its runs have."""
+        """The names of the metrics that its runs have."""
         return [n for n, m in METRICS.items() if all(attrgetter(key)(self) for key in m.needs)]
 
     @property
@@ -219,14 +225,17 @@ class Sweep(Settings):
         return self
 
     @model_validator(mode="after")
-    def _measures_its_aims(self) -> Self:
-        for name in self.aims.named:
+    def _measures_named_metrics(self) -> Self:
+        for name in self.preferences.named:
             if name not in self.metrics:
                 keys = " and ".join(METRICS[name].needs)
-                raise InputError(f"{name} is an aim, but only a sweep with {keys} measures it.")
+                raise InputError(
+                    f"{name} is an objective or a constraint, but only a sweep with {keys} "
+                    "measures it."
+                )
         for name in self.margins or ():
-            with located(f"margins.{name}"):
-                margin_of(self.aims, name, top=1)
+            with prefix_errors(f"margins.{name}"):
+                margin_of(self.preferences, name, maximum=1)
         return self
 
     @model_validator(mode="before")

@@ -1,4 +1,4 @@
-"""A step under way: the files of its attempt, and the checkpoint that a later one resumes from."""
+"""A running step: the files that it writes, and the checkpoint that a retry resumes from."""
 
 import hashlib
 import io
@@ -18,12 +18,12 @@ from orchestrator.store.records import File, Record
 from orchestrator.store.store import Store
 
 
-class _Draft:
-    """The files of a record to be, in a folder of their own. Without the record, none is left."""
+class Attempt:
+    """One try at a step. Its files go in a folder of its own, which stays only if it commits."""
 
-    def __init__(self, store: Store, key: str) -> None:
-        self.store = store
-        self._folder = f"{key}.{uuid.uuid4().hex[:8]}"
+    def __init__(self, store: Store, step: Step) -> None:
+        self.store, self.step, self._started = store, step, time.monotonic()
+        self._folder = f"{step.key}.{uuid.uuid4().hex[:8]}"
         self._files: dict[str, File] = {}
         self._committed = False
 
@@ -43,7 +43,7 @@ class _Draft:
         self._files[name] = File(size, digest.hexdigest())
 
     def write_array(self, name: str, count: int, parts: Iterable[np.ndarray]) -> None:
-        """A .npy file of `count` rows, from parts that need never be in memory together."""
+        """Write a .npy file of `count` rows, from parts that need not all be in memory at once."""
         parts = iter(parts)
         first, header = next(parts), io.BytesIO()
         shape = (count, *first.shape[1:])
@@ -62,21 +62,11 @@ class _Draft:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.write(f"{name}.parquet", [table.to_parquet(index=False)])
 
-    def _put(self, record: Record) -> Record:
-        self.store.put(record)
-        self._committed = True
-        return record
-
-
-class Attempt(_Draft):
-    """One try at a step."""
-
-    def __init__(self, store: Store, step: Step) -> None:
-        super().__init__(store, step.key)
-        self.step, self._started = step, time.monotonic()
-
     def commit(self, earlier_seconds: float = 0, **outcome: Any) -> Record:
-        """`earlier_seconds` went into the checkpoint that this attempt resumed from."""
+        """Write the step's record, and return it.
+
+        `earlier_seconds` is the time before its checkpoint.
+        """
         record = Record(
             key=self.step.key,
             step=self.step.description,
@@ -85,35 +75,21 @@ class Attempt(_Draft):
             seconds=earlier_seconds + time.monotonic() - self._started,
             **outcome,
         )
-        return self._put(record)
-
-
-class Amendment(_Draft):
-    """A change to a finished step. The old record stands whole until the new one replaces it."""
-
-    def __init__(self, store: Store, record: Record) -> None:
-        super().__init__(store, record.key)
-        self._old = record
-
-    def commit(self, result: dict[str, Any]) -> Record:
-        """Files that were not written anew are carried over."""
-        for name in self._old.files.keys() - self._files.keys():
-            self.write(name, self.store.chunks(self._old, name))
-        changes = {"folder": self._folder, "files": self._files, "result": result}
-        record = self._put(self._old.model_copy(update=changes))
-        self.store.location.remove_folder(f"store/steps/{self._old.folder}")
+        self.store.put(record)
+        self._committed = True
         return record
 
 
 class Paused(Exception):
-    """A step is out of time, and a later attempt will go on from its checkpoint."""
+    """Raised when the budget ends a step at a checkpoint, from which a later run resumes."""
 
 
 class Checkpoint:
     """A training step's state, saved under its key at most every `seconds`.
 
-    Once it is loaded, `earlier_seconds` is the time that earlier attempts took to reach it.
-    If another epoch would end after the Unix time `pause_at`, it is due, and saving raises Paused.
+    After `load`, `earlier_seconds` is the time that earlier attempts took to reach it. If another
+    epoch would end after the Unix time `pause_at`, the checkpoint is due, and saving it raises
+    Paused.
     """
 
     def __init__(self, store: Store, key: str, seconds: float, pause_at: float = math.inf) -> None:
@@ -135,7 +111,10 @@ class Checkpoint:
         return state
 
     def due(self) -> bool:
-        """To be asked once after each epoch."""
+        """Return whether to save now.
+
+        Call it once after each epoch, as it also times the epochs.
+        """
         now = time.monotonic()
         self._pausing, self._asked = time.time() + now - self._asked > self._pause_at, now
         return self._pausing or now - self._saved >= self._seconds
@@ -149,7 +128,7 @@ class Checkpoint:
             raise Paused
 
     def remove(self) -> None:
-        """Also the drafts of workers that were killed while they saved."""
+        """Delete the checkpoint, and any partial files left by workers that were killed."""
         for name in self._location.files("store/checkpoints"):
             if name.startswith(self._key):
                 self._location.remove(f"store/checkpoints/{name}")

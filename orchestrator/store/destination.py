@@ -1,12 +1,10 @@
-"""Where a sweep's output may go."""
+"""Choosing a sweep's output folder, and refusing unsafe ones."""
 
 import hashlib
-import json
 import os
 import re
 import tempfile
 import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
 from adaptation.errors import InputError
@@ -17,14 +15,17 @@ _LONGEST_NAME = 255  # In bytes, on most file systems.
 
 
 def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Location:
-    """`out`, or runs/NAME, unless that is among the user's images or would soon be deleted."""
+    """Return `out` or runs/NAME.
+
+    Raises InputError if it is among the user's images or temporary.
+    """
     location = Location(out) if out else _usual_location(sweep.name)
     if location.folder is None:
         return location
-    for place, source in sweep.data.sources.items():
+    for key_path, source in sweep.data.sources.items():
         if source.path and location.folder.is_relative_to(sweep.data.locate(source.path).resolve()):
             raise InputError(
-                f"{location} is inside {place}, and data folders are never written to. "
+                f"{location} is inside {key_path}, and data folders are never written to. "
                 "Choose another output."
             )
     if remote and _temporary(location.folder, chosen=out is not None and Path(out).is_absolute()):
@@ -36,11 +37,7 @@ def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Loca
 
 
 def _usual_location(name: str) -> Location:
-    """Release 0.1.0 kept only a name's ASCII. If it left this sweep's output, that stays in use."""
-    released = Location(f"runs/{re.sub(r'[^-_0-9A-Za-z]+', '-', name)}")
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        if json.loads(released.read("sweep.json"))["sweep"]["name"] == name:
-            return released
+    """Return runs/NAME, with the name changed as far as a folder's name requires."""
     printable = "".join(c if c.isprintable() else " " for c in unicodedata.normalize("NFC", name))
     folder = re.sub(r"[^-_0-9A-Za-z\x80-\U0010ffff]+", "-", printable)
     if not folder.strip("-") or len(folder.encode()) > _LONGEST_NAME:
@@ -49,7 +46,11 @@ def _usual_location(name: str) -> Location:
 
 
 def _temporary(folder: Path, chosen: bool) -> bool:
-    """Ray's own folders always count. The system's does unless the user spelt it out."""
+    """Return whether a cluster would delete this folder.
+
+    Ray's session folders always count. The system's temporary folder counts unless the user has
+    `chosen` it by an absolute path.
+    """
     if any(re.fullmatch(r"session_(latest|\d{4}-.*)", part) for part in folder.parts):
         return True
     return not chosen and folder.is_relative_to(os.path.realpath(tempfile.gettempdir()))

@@ -1,4 +1,4 @@
-"""The lease: a driver's claim on an output folder, renewed while it lives."""
+"""The lease, a file that keeps two drivers from running in one output folder at once."""
 
 import os
 import socket
@@ -16,12 +16,15 @@ from orchestrator.store.location import Location
 
 _NAME = "store/lease.json"
 _RENEWAL, _REMOTE_RENEWAL, _EXPIRY = 2, 20, 60  # An object store charges for each request.
-_held_here: set[str] = set()  # A lease with this process's number may be a dead predecessor's.
+_held_here: set[str] = set()  # Tokens. A lease with our pid may be from a dead process.
 _claiming = threading.Lock()
 
 
 class Lease(BaseModel):
-    """`renewed` is for readers that cannot ask the storage's clock. 0.1.0 wrote no `token`."""
+    """The content of the lease file.
+
+    `renewed` is for readers that cannot ask the storage's clock.
+    """
 
     host: str
     pid: int
@@ -38,13 +41,13 @@ def _read(location: Location) -> Lease | None:
 
 
 def holder(location: Location) -> Lease | None:
-    """The lease of the driver that is at work there, if one is."""
+    """Return the lease of the driver that is running there, or None if there is none."""
     lease = _read(location)
     if lease is None or (lease.host == socket.gethostname() and not _alive(lease)):
         return None
     try:
         return lease if location.age(_NAME) < _EXPIRY else None
-    except OSError:  # Whoever may only read the output cannot ask its clock, nor take the lease.
+    except OSError:  # Asking the storage's clock takes the right to write.
         return lease if time.time() - lease.renewed < _EXPIRY else None
 
 
@@ -57,8 +60,8 @@ def _alive(lease: Lease) -> bool:
         return False
 
 
-class Claim:
-    """A driver's hold on the lease. It is `lost` if it lapsed, and another driver came."""
+class HeldLease:
+    """A driver's own lease. It is `lost` if it expired and another driver took over."""
 
     def __init__(self, location: Location, running: Callable[[], list[str]]) -> None:
         self._location, self._running = location, running
@@ -66,7 +69,7 @@ class Claim:
         self._busy = threading.RLock()
 
     def held(self) -> bool:
-        """As the storage says now."""
+        """Return whether the lease is still this driver's, by reading it from the storage."""
         with self._busy:
             lease = _read(self._location)
             self.lost |= lease is None or lease.token != self.token
@@ -96,31 +99,31 @@ class Claim:
 
 
 @contextmanager
-def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[Claim]:
-    """Hold the lease, and publish with it the keys of the steps that are running.
+def leased(location: Location, running: Callable[[], list[str]]) -> Iterator[HeldLease]:
+    """Hold the lease for the length of the block, and publish in it the keys of `running` steps.
 
-    Of two drivers that start in the same instant, one soon finds that it has lost it. They spoil
-    no work meanwhile, as every attempt has its own folder and every read is verified.
+    Of two drivers that start in the same instant, one soon finds that it has lost it. They spoil no
+    work meanwhile, as every attempt has its own folder and every read is verified.
     """
-    claim = Claim(location, running)
+    held_lease = HeldLease(location, running)
     with _claiming:
         if other := holder(location):
             raise InputError(
                 f"another sweep is running in {location} (process {other.pid} on {other.host}). "
                 "Wait for it, or choose another output. "
-                f"If it has died, its claim ends in {_EXPIRY} s."
+                f"If it has died, its lease ends in {_EXPIRY} s."
             )
-        claim.write()
-        _held_here.add(claim.token)
+        held_lease.write()
+        _held_here.add(held_lease.token)
     ended = threading.Event()
-    thread = threading.Thread(target=claim.renew_until, args=[ended], daemon=True)
+    thread = threading.Thread(target=held_lease.renew_until, args=[ended], daemon=True)
     thread.start()
     try:
-        yield claim
+        yield held_lease
     finally:
         ended.set()
         thread.join()
         with _claiming, suppress(OSError):  # It will lapse, and must not hide what ended the run.
-            _held_here.discard(claim.token)
-            if claim.held():
+            _held_here.discard(held_lease.token)
+            if held_lease.held():
                 location.remove(_NAME)

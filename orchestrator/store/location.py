@@ -35,7 +35,7 @@ class Location:
         return Location, (self.address,)  # Each node finds its own credentials.
 
     def show(self, name: str) -> str:
-        """Where a file is, for people to read."""
+        """Return a file's path or URI for people to read, without credentials."""
         return f"{str(self).partition('?')[0].rstrip('/')}/{name}"
 
     def exists(self, name: str) -> bool:
@@ -45,7 +45,7 @@ class Location:
         return self._fs.get_file_info(self._path(name)).size
 
     def age(self, name: str) -> float:
-        """Seconds since a file was written, by the storage's own clock: machines' may differ."""
+        """Return the seconds since a file was written, by the storage's own clock."""
         probe = f"{name}.{uuid.uuid4().hex}.clock"
         self.write(probe, b"now")
         try:
@@ -55,7 +55,7 @@ class Location:
         return (now.mtime_ns - then.mtime_ns) / 1e9 if then.is_file else math.inf
 
     def files(self, folder: str) -> dict[str, fs.FileInfo]:
-        """Every file below `folder`, by its path within it."""
+        """Return every file below `folder`, by its path within it."""
         base = self._path(folder)
         found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=True))
         return {info.path.removeprefix(f"{base}/"): info for info in found if info.is_file}
@@ -94,7 +94,7 @@ class Location:
         self.prune(name)
 
     def prune(self, name: str) -> None:
-        """As in an object store, a folder goes with its last file, which `name` may have been."""
+        """Remove the folder of the file `name` if it is empty, as an object store would."""
         if self.folder:
             with suppress(OSError):
                 (self.folder / name).parent.rmdir()

@@ -13,9 +13,9 @@ class File(NamedTuple):
 
 
 class Record(BaseModel):
-    """`step` is the step's description. Records of release 0.1.0 have none.
+    """The record of a finished step. `step` is the step's description, if that is known.
 
-    If its files were `removed`, it still stands for its result, and `files` says what they were.
+    If `clean` has `removed` its files, its result still counts, and `files` says what they were.
     """
 
     key: str

@@ -1,4 +1,4 @@
-"""Taking steps' files out of a store, in an order that is safe to kill at any point."""
+"""Deleting steps' files from a store, in an order that is safe to kill at any point."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
 _KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
-# Whatever has another name was put there by someone else.
+# The names of the files that a store writes. Any other file is the user's, and stays.
 _WRITTEN = {
     "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
     "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?(\.[0-9a-f]{{32}}\.draft)?"),
@@ -16,7 +16,7 @@ _WRITTEN = {
 
 
 class Removal:
-    """Nothing changes until it is carried out. The files of abandoned attempts always go.
+    """A list of deletions, which `execute` carries out. It includes all abandoned attempts.
 
     `stored` has the keys of all the steps that have a record or a checkpoint.
     """
@@ -25,7 +25,7 @@ class Removal:
         self._store, self._records = store, records
         self._emptied: list[Record] = []
         self._forgotten: set[str] = set()
-        unread = set(store.not_understood(records))  # A run sets their files aside.
+        unread = set(store.unreadable_keys(records))  # A run sets their files aside.
         self._files = [
             (match["key"], f"{folder}/{name}", info.size)
             for folder, pattern in _WRITTEN.items()
@@ -36,32 +36,36 @@ class Removal:
         self.stored = records.keys() | paused
 
     def remove_files(self, key: str) -> None:
-        """The step stays done, until something needs them."""
+        """Delete a step's files but keep its record, so it counts as done until they are needed."""
         if key in self._records and self._records[key].files and not self._records[key].removed:
             self._emptied.append(self._records[key])
 
     def forget(self, key: str) -> None:
+        """Delete a step's record with its files and its checkpoint."""
         self._forgotten.add(key)
 
     def sizes(self) -> Counter[str]:
-        """The bytes that go, by their step's key."""
+        """Return the bytes that would be freed, by step key."""
         sizes = Counter[str]()
-        for key, _, size in self._doomed():
+        for key, _, size in self._files_to_delete():
             sizes[key] += size
         return sizes
 
-    def carry_out(self) -> None:
-        """A record that stays is marked before its files go, and one that goes outlasts them."""
+    def execute(self) -> None:
+        """Delete the files.
+
+        A record that stays is marked first, and one that goes is deleted last.
+        """
         location = self._store.location
         for record in self._emptied:
             self._store.put(record.model_copy(update={"removed": True}))
-        for _, name, _ in self._doomed():
+        for _, name, _ in self._files_to_delete():
             location.remove(name)
             location.prune(name)
         for key in self._forgotten & self._records.keys():
-            self._store.void(key)
+            self._store.invalidate(key)
 
-    def _doomed(self) -> Iterator[tuple[str, str, int]]:
+    def _files_to_delete(self) -> Iterator[tuple[str, str, int]]:
         going = self._forgotten | {record.key for record in self._emptied}
         standing = {
             f"store/steps/{record.folder}"

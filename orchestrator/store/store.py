@@ -19,17 +19,17 @@ from datetime import UTC, datetime
 import pandas as pd
 from pydantic import ValidationError
 
-from adaptation.errors import InputError, some
+from adaptation.errors import InputError, first_few
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
 
-FORMAT = 2  # A store keeps its format. 1 differs only in how its images are drawn.
+FORMAT = 2
 _MARKER = "store/format.json"
 Warn = Callable[[str], None]
 
 
 class Damaged(Exception):
-    """The record or the files of the step `key` are missing, or fail their checksums."""
+    """Raised if the record or the files of the step `key` are missing, or fail their checksums."""
 
     def __init__(self, key: str) -> None:
         super().__init__(key)
@@ -37,7 +37,10 @@ class Damaged(Exception):
 
 
 def store_format(location: Location) -> int:
-    """That of the store there, which must be one that this version reads, or of a new one."""
+    """Return the format of the store there, or the current one if there is no store yet.
+
+    Raises InputError for a format that is newer than this version reads.
+    """
     if not location.exists(_MARKER):
         return FORMAT
     try:
@@ -55,15 +58,20 @@ def store_format(location: Location) -> int:
     return version
 
 
+def write_format(location: Location) -> None:
+    """Mark the store at `location` as having the current format."""
+    location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+
+
 class Store:
-    """`warn` is told of whatever is set aside."""
+    """The records and files of finished steps. `warn` is told of any record that is set aside."""
 
     def __init__(self, location: Location, warn: Warn = warnings.warn) -> None:
         self.location, self.warn = location, warn
 
     @classmethod
     def open(cls, location: Location, warn: Warn = warnings.warn) -> "Store":
-        """An existing store, of a format that this version reads."""
+        """Open an existing store. Raises InputError if there is none, or its format is too new."""
         if not location.exists(_MARKER):
             raise InputError(f"{location} holds no sweep. Give the output folder of a run.")
         store_format(location)
@@ -79,14 +87,14 @@ class Store:
                 raise InputError(
                     f"{location} holds a {taken} that no sweep wrote. Choose another output."
                 )
-            location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+            write_format(location)
             # An S3 server that keeps objects as files may turn an emptied folder into a file.
             for folder in ("steps", "records", "checkpoints"):
                 location.write(f"store/{folder}/.keep", b"")
         return cls.open(location, warn)
 
     def record(self, key: str) -> Record | None:
-        """None if there is none, or none that can be understood."""
+        """Return a step's record, or None if it has none or its record cannot be parsed."""
         try:
             record = Record.model_validate_json(self.location.read(f"store/records/{key}.json"))
         except (FileNotFoundError, ValidationError):
@@ -98,8 +106,11 @@ class Store:
         with ThreadPoolExecutor(1 if self.location.folder else 16) as pool:
             return {record.key: record for record in pool.map(self.record, self._keys()) if record}
 
-    def not_understood(self, records: Collection[str]) -> list[str]:
-        """The keys of the record files that are not among the `records`, and cannot be read."""
+    def unreadable_keys(self, records: Collection[str]) -> list[str]:
+        """Return the keys of the record files that cannot be parsed.
+
+        `records` are known to be good.
+        """
         return [key for key in self._keys() if key not in records and not self.record(key)]
 
     def _keys(self) -> list[str]:
@@ -109,38 +120,42 @@ class Store:
     def put(self, record: Record) -> None:
         self.location.write(f"store/records/{record.key}.json", record.model_dump_json().encode())
 
-    def void(self, key: str) -> None:
-        """Have a step done again. Unless its record is understood, its work is kept aside."""
+    def invalidate(self, key: str) -> None:
+        """Remove a step's record, so that it runs again. An unreadable one is set aside instead."""
         if self.record(key):
             self.location.remove(f"store/records/{key}.json")
         elif self.location.exists(f"store/records/{key}.json"):
             self._set_aside([key])
 
     def _set_aside(self, keys: list[str]) -> None:
-        """The files move first, so that a kill leaves none that looks abandoned."""
-        place = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+        """Move steps to store/set-aside.
+
+        The files go first, as without a record they would be deleted.
+        """
+        folder_aside = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
         for name in self.location.files("store/steps"):
             if name.partition(".")[0] in keys:
-                self.location.move(f"store/steps/{name}", f"{place}/steps/{name}")
+                self.location.move(f"store/steps/{name}", f"{folder_aside}/steps/{name}")
         for key in keys:
-            self.location.move(f"store/records/{key}.json", f"{place}/records/{key}.json")
+            self.location.move(f"store/records/{key}.json", f"{folder_aside}/records/{key}.json")
         self.warn(
-            f"the record of {some(keys)} cannot be understood. It was set aside with its step's "
-            f"files in {self.location.show(place)}, and the step is done again if it is needed."
+            f"the record of {first_few(keys)} cannot be understood. It was set aside with its "
+            f"step's files in {self.location.show(folder_aside)}, and the step is done again if it "
+            "is needed."
         )
 
     def recover(self, thorough: bool = False) -> dict[str, Record]:
-        """The records that stand. Failed and damaged steps, and abandoned attempts, are cleared.
+        """Return the valid records, after deleting failed and damaged steps and abandoned attempts.
 
         Every read is verified anyway, so unless `thorough`, only files that are newer than their
         record are hashed here.
         """
         records = self.records()
-        if unread := self.not_understood(records):
+        if unread := self.unreadable_keys(records):
             self._set_aside(unread)
         files, stamps = self.location.files("store/steps"), self.location.files("store/records")
 
-        def stands(record: Record) -> bool:
+        def is_valid(record: Record) -> bool:
             if record.removed:
                 return True
             written = stamps[f"{record.key}.json"].mtime_ns
@@ -152,15 +167,15 @@ class Store:
                     return False
             return record.status != "failed"
 
-        for key in [key for key, record in records.items() if not stands(record)]:
-            self.void(records.pop(key).key)
+        for key in [key for key, record in records.items() if not is_valid(record)]:
+            self.invalidate(records.pop(key).key)
         kept = {record.folder for record in records.values()}
         for folder in {name.partition("/")[0] for name in files if "/" in name} - kept:
             self.location.remove_folder(f"store/steps/{folder}")
         return records
 
     def chunks(self, record: Record, name: str) -> Iterator[bytes]:
-        """A step's file, piece by piece. Raises Damaged at the end if it was not as recorded."""
+        """Yield a step's file in pieces. Raises Damaged at the end if its checksum is wrong."""
         digest = hashlib.sha256()
         try:
             for chunk in self.location.chunks(f"store/steps/{record.folder}/{name}"):

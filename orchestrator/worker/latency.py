@@ -6,18 +6,18 @@ from statistics import median
 import torch
 
 from adaptation.devices import device_name
-from adaptation.errors import counted
+from adaptation.errors import plural
 from adaptation.models.network import Classifier, new_head
 from orchestrator.planning.steps import Latency
-from orchestrator.worker.job import Job, Result
+from orchestrator.worker.context import Result, StepContext
 
 _WARM_UPS, _FEWEST, _SECONDS = 3, 5, 0.5
 
 
 @torch.no_grad()
-def measure_latency(step: Latency, job: Job) -> Result:
-    """The median time from one image's pixels, at the network's size, to its logits on the host."""
-    encoder, device = job.space.encoder(step.network), job.space.device
+def measure_latency(step: Latency, context: StepContext) -> Result:
+    """Return the parameter count, and the median time from one image's pixels to its logits."""
+    encoder, device = context.workspace.encoder(step.network), context.workspace.device
     head = new_head(encoder.backbone.features, step.classes, seed=0).to(device)
     model, size = Classifier(encoder.frozen(), head), encoder.backbone.image_size
     image = torch.full((1, 3, size, size), 128, dtype=torch.uint8)
@@ -33,7 +33,7 @@ def measure_latency(step: Latency, job: Job) -> Result:
     while len(seconds) < _FEWEST or sum(seconds) < _SECONDS:
         seconds.append(timed())
     parameters = sum(tensor.numel() for tensor in Classifier(encoder, head).parameters())
-    threads = "" if device.type == "cuda" else f" with {counted(torch.get_num_threads(), 'thread')}"
+    threads = "" if device.type == "cuda" else f" with {plural(torch.get_num_threads(), 'thread')}"
     return {
         "metrics": {"latency_ms": 1000 * median(seconds), "parameters": parameters},
         "device": f"{device_name(device)}{threads} in {step.network.precision}",

@@ -9,13 +9,15 @@ from adaptation.devices import device_name, fastest_precision
 from adaptation.machine import usable_cpus
 from adaptation.steps import Features
 from evaluation.corruptions import SEVERITIES, corrupt
-from evaluation.corruptions.sampling import corrupt_samples, deal
+from evaluation.corruptions.sampling import assign_corruptions, corrupt_samples
 from orchestrator.planning.steps import Corrupted, Hardware, Sampled
-from orchestrator.worker.job import CHUNK, Job, Result
+from orchestrator.worker.context import CHUNK, Result, StepContext
+
+_ARRAYS = "images", "labels", "units"
 
 
-def describe_hardware(step: Hardware, job: Job) -> Result:
-    device = job.space.device
+def describe_hardware(step: Hardware, context: StepContext) -> Result:
+    device = context.workspace.device
     return {
         "precision": fastest_precision(device),
         "device": device_name(device),
@@ -25,24 +27,25 @@ def describe_hardware(step: Hardware, job: Job) -> Result:
     }
 
 
-def corrupt_images(step: Corrupted, job: Job) -> Result:
-    images, labels, units = (job.space.array(step.clean, n) for n in ("images", "labels", "units"))
+def corrupt_images(step: Corrupted, context: StepContext) -> Result:
+    images, labels, units = (context.workspace.array(step.clean, name) for name in _ARRAYS)
     pixels = (corrupt(images, step.name, severity) for severity in SEVERITIES)
-    job.attempt.write_images(pixels, *(np.tile(each, len(SEVERITIES)) for each in (labels, units)))
+    context.attempt.write_images(pixels, *(np.tile(a, len(SEVERITIES)) for a in (labels, units)))
     return {}
 
 
-def sample_corruptions(step: Sampled, job: Job) -> Result:
-    images, labels, units = (job.space.array(step.clean, n) for n in ("images", "labels", "units"))
-    samples = deal(len(images), step.count, step.seed)
+def sample_corruptions(step: Sampled, context: StepContext) -> Result:
+    images, labels, units = (context.workspace.array(step.clean, name) for name in _ARRAYS)
+    samples = assign_corruptions(len(images), step.count, step.seed)
     rows = samples.image.to_numpy()
-    job.attempt.write_images(corrupt_samples(images, samples), labels[rows], units[rows])
-    job.attempt.write_table("samples", samples)
+    context.attempt.write_images(corrupt_samples(images, samples), labels[rows], units[rows])
+    context.attempt.write_table("samples", samples)
     return {}
 
 
-def extract_features(step: Features, job: Job) -> Result:
-    encoder, images = job.space.encoder(step.network).frozen(), job.space.images(step.images)
+def extract_features(step: Features, context: StepContext) -> Result:
+    encoder = context.workspace.encoder(step.network).frozen()
+    images = context.workspace.images(step.images)
     parts = (encoder.extract(chunk).cpu().numpy() for chunk in images.split(CHUNK))
-    job.attempt.write_array("features", len(images), parts)
+    context.attempt.write_array("features", len(images), parts)
     return {}

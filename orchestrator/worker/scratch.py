@@ -17,7 +17,7 @@ _MARK = ".adaptsweep-scratch"  # It names the host, as others may not see that h
 
 
 class Scratch:
-    """In `root`, or else in this machine's TMPDIR."""
+    """The temporary folder of the run with this id, in `root` or else in this machine's TMPDIR."""
 
     def __init__(self, run: str, root: Path | None = None) -> None:
         name = hashlib.sha256(f"{socket.gethostname()} {run}".encode()).hexdigest()[:8]
@@ -25,7 +25,7 @@ class Scratch:
         self._lock = FileLock(self.folder / f"{uuid.uuid4().hex}.lock", thread_local=False)
 
     def hold(self) -> None:
-        """Have the folder, anew if it was removed, and keep other runs from clearing it."""
+        """Create the folder if it is missing, and lock it so that other runs do not delete it."""
         if not Path(self._lock.lock_file).exists():
             self._lock.release()
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -39,6 +39,7 @@ class Scratch:
 
 
 def clear_stale(root: Path) -> None:
+    """Delete the scratch folders in `root` that no live process holds."""
     for folder in root.glob("adaptsweep-*"):
         with suppress(OSError):  # It is in use, or another user's, or no scratch folder.
             if (folder / _MARK).read_text() == socket.gethostname():

@@ -1,22 +1,22 @@
-"""The step that makes a model, by whichever method: train it, validate it and keep it."""
+"""The work of a step that trains a model by any method: fit it, validate it and store it."""
 
 import numpy as np
 
-from adaptation.methods.model_step import Model
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import serialise
-from evaluation.calibration import log_losses
-from orchestrator.worker.job import Job, Result, finite_logits
+from evaluation.metrics.calibration import log_losses
+from orchestrator.worker.context import Result, StepContext, finite_logits
 from orchestrator.worker.workspace import model_file
 
 
-def train_model(step: Model, job: Job) -> Result:
-    adapted, history = step.fit(job.space, job.checkpoint)
-    validation = job.space.examples(step.validation)
+def train_model(step: ModelStep, context: StepContext) -> Result:
+    adapted, history = step.fit(context.workspace, context.checkpoint)
+    validation = context.workspace.examples(step.validation)
     features, labels = validation.inputs, validation.labels.numpy()
     if adapted.encoder:
         features = adapted.encoder.frozen().extract(validation.inputs)
     logits = finite_logits(adapted.head, features, history)
-    job.attempt.write(model_file(step), [serialise(step.kept(adapted))])
+    context.attempt.write(model_file(step), [serialise(step.module_to_store(adapted))])
     return {
         "val_accuracy": float(np.mean(logits.argmax(axis=1) == labels)),
         "val_loss": float(log_losses(labels, logits.astype(float)).mean()),

@@ -11,9 +11,9 @@ import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from adaptation.inference.anomaly_scores import Distances
 from adaptation.keys import Step
-from adaptation.methods.model_step import Model
-from adaptation.models.anomaly_scores import Distances
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Encoder
 from adaptation.steps import Features, Images, ImageSet, Network, Subgroups
 from adaptation.training.loop import Diverged, Examples
@@ -24,12 +24,15 @@ from orchestrator.store.store import Damaged, Store
 DISTANCES_FILE = "distances.safetensors"
 
 
-def model_file(step: Model) -> str:
+def model_file(step: ModelStep) -> str:
     return "model.safetensors" if step.changes_backbone else "head.safetensors"
 
 
 class Workspace:
-    """`scratch` is a folder on this node, where arrays are copied once and then mapped."""
+    """Reads steps' inputs from the store.
+
+    Arrays are copied to `scratch` once, and memory-mapped.
+    """
 
     def __init__(self, store: Store, scratch: Path, device: torch.device) -> None:
         self.store, self.scratch, self.device = store, scratch, device
@@ -37,7 +40,10 @@ class Workspace:
         self._encoders: dict[tuple[str, str], Encoder] = {}
 
     def record(self, step: Step) -> Record:
-        """An input's record. Whatever builds on a diverged step has diverged too."""
+        """Return an input's record.
+
+        Raises Damaged if it is missing, and Diverged if it diverged.
+        """
         record = self.store.record(step.key)
         if record is None or record.status == "failed":
             raise Damaged(step.key)
@@ -83,9 +89,9 @@ class Workspace:
         return Distances(self._tensors(step, DISTANCES_FILE)).to(self.device)
 
     def encoder(self, network: Network) -> Encoder:
-        """The pretrained encoder. It is shared between steps: copy it before training it.
+        """Return the pretrained encoder. It is shared between steps, so copy it before training.
 
-        Only the last one is kept, so that memory does not grow with the number of backbones.
+        Only the last one is cached, so that memory does not grow with the number of backbones.
         """
         weights, precision = network.weights, network.precision
         if (weights.key, precision) not in self._encoders:
@@ -96,12 +102,15 @@ class Workspace:
         return self._encoders[weights.key, precision]
 
     def blank_encoder(self, network: Network) -> Encoder:
-        """Copying one is quicker than building one."""
+        """Return a new encoder with arbitrary weights.
+
+        Copying the cached one is the quickest way.
+        """
         if held := self._encoders.get((network.weights.key, network.precision)):
             return deepcopy(held)
         return Encoder(network.weights.backbone, network.precision).to(self.device)
 
-    def load(self, step: Model, into: nn.Module) -> None:
+    def load(self, step: ModelStep, into: nn.Module) -> None:
         into.load_state_dict(self._tensors(step, model_file(step)))
 
     def table(self, step: Step, name: str) -> pd.DataFrame:

@@ -5,16 +5,16 @@ import pandas as pd
 from scipy import stats
 
 from evaluation import aggregate
-from evaluation.corruptions.sampling import CELLS, deal
-from evaluation.scoring import score
+from evaluation.corruptions.sampling import CONDITIONS, assign_corruptions
+from evaluation.metrics.scoring import score
 
 
 def simulated_interval(rng, images, samples, skill=0.3, group=1):
     """(low, truth, high) of one model's mCA. An image's and a cell's difficulty each carry over."""
-    harms = stats.norm.ppf(np.linspace(0.02, 0.98, len(CELLS)))
+    harms = stats.norm.ppf(np.linspace(0.02, 0.98, len(CONDITIONS)))
     truth = stats.norm.cdf((skill - harms) / np.hypot(0.8, 0.6)).mean()
-    rows = deal(images, samples, seed=int(rng.integers(1000)))
-    cells = pd.Index(CELLS).get_indexer(list(zip(rows.corruption, rows.severity, strict=True)))
+    rows = assign_corruptions(images, samples, seed=int(rng.integers(1000)))
+    cells = pd.Index(CONDITIONS).get_indexer(list(zip(rows.corruption, rows.severity, strict=True)))
     units = rows.image // group
     difficulty = 0.8 * rng.normal(size=images)[units] + 0.6 * rng.normal(size=samples)
     wrong = difficulty + harms[cells] > skill

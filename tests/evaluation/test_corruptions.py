@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from adaptation.data.images import square
+from adaptation.images.pixels import square
 from evaluation.corruptions import CORRUPTIONS, corrupt
 from evaluation.synthetic_anomalies import synthesise
 from tests.support import picture
@@ -24,7 +24,8 @@ def damage(images, name, severity):
 def test_a_corruption_repeats_and_grows_with_severity(name):
     images = scenes(8, 32)
     first = corrupt(images, name, 3)
-    assert first.shape == images.shape and first.dtype == np.uint8
+    assert first.shape == images.shape
+    assert first.dtype == np.uint8
     assert np.array_equal(first, corrupt(images, name, 3))
     assert damage(images, name, 1) > 0
     if name != "elastic_transform":  # Its severities trade a global warp for a local one.
@@ -53,5 +54,7 @@ def test_synthetic_anomalies_follow_their_recipes():
     gaussian, rademacher, blobs = (np.concatenate(list(synthesise(n, 70, 32))) for n in names)
     assert gaussian.shape == (70, 32, 32, 3)
     assert np.percentile(gaussian, [15.87, 50, 84.13]) == pytest.approx([64, 127.5, 191], abs=1)
-    assert set(rademacher.flat) == {0, 255} and rademacher.mean() == pytest.approx(127.5, abs=1)
-    assert blobs[blobs > 0].min() >= 191 and 0.05 < np.mean(blobs > 0) < 0.5
+    assert set(rademacher.flat) == {0, 255}
+    assert rademacher.mean() == pytest.approx(127.5, abs=1)
+    assert blobs[blobs > 0].min() >= 191
+    assert 0.05 < np.mean(blobs > 0) < 0.5

@@ -3,16 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.corruptions.sampling import deal
+from evaluation.corruptions.sampling import assign_corruptions
 from tests.evaluation.sampled_corruptions import simulated_interval
-from tests.support import cli, run_here, table, write_sweep
+from tests.support import refusal, run_here, table, write_sweep
 
 
 @given(st.integers(1, 400), st.integers(75, 3000), st.integers(0, 5))
-def test_samples_are_even_over_cells_and_images_and_none_repeats(images, samples, seed):
-    rows = deal(images, samples := min(samples, 75 * images), seed)
-    cells = rows.groupby(["corruption", "severity"]).size()
-    assert len(rows) == samples and len(cells) == 75 and np.ptp(cells) <= 1
+def test_samples_are_even_over_conditions_and_images_and_none_repeats(images, samples, seed):
+    rows = assign_corruptions(images, samples := min(samples, 75 * images), seed)
+    conditions = rows.groupby(["corruption", "severity"]).size()
+    assert len(rows) == samples
+    assert len(conditions) == 75
+    assert np.ptp(conditions) <= 1
     assert np.ptp(np.bincount(rows.image, minlength=images)) <= 1
     assert not rows.duplicated().any()
 
@@ -25,14 +27,13 @@ def test_the_interval_of_a_sampled_mca_covers_and_is_not_needlessly_wide():
 
 
 @pytest.mark.parametrize(("asked", "made"), [(160, 160), (5000, 24 * 75)])
-def test_a_sweep_scores_every_cell_of_a_sample_alike(data, tmp_path, asked, made):
+def test_a_sweep_scores_every_condition_of_a_sample_alike(data, tmp_path, asked, made):
     changes = {"data": {"corruptions": {"samples": asked}}, "grid": {"protocols": ["LP"]}}
     run_here(write_sweep(tmp_path / "s.yaml", data, **changes), out := tmp_path / "out")
-    cells = table(out, "details").query("suite == 'corruption' and severity > 0")
-    assert (len(cells), cells.dataset.nunique(), cells.n.sum()) == (75, 15, made)
-    assert table(out, "results").mca[0] == pytest.approx(cells.value.mean())
+    conditions = table(out, "details").query("suite == 'corruption' and severity > 0")
+    assert (len(conditions), conditions.dataset.nunique(), conditions.n.sum()) == (75, 15, made)
+    assert table(out, "results").mca[0] == pytest.approx(conditions.value.mean())
     assert table(out, "contributions").query("metric == 'mca'").unit.nunique() == 24
-    assert (out / "report/corruptions.svg").exists()
 
 
 @pytest.mark.parametrize(
@@ -40,5 +41,5 @@ def test_a_sweep_scores_every_cell_of_a_sample_alike(data, tmp_path, asked, made
     [({"samples": 74}, "75 or more"), ({"samples": 300, "limit": 5}, "limit")],
 )
 def test_samples_that_cannot_be_drawn_as_asked_are_refused(data, tmp_path, settings, cause):
-    refused = cli("plan", write_sweep(tmp_path / "s.yaml", data, data={"corruptions": settings}))
-    assert refused.exit_code == 2 and cause in refused.stderr
+    file = write_sweep(tmp_path / "s.yaml", data, data={"corruptions": settings})
+    assert cause in refusal("plan", file)

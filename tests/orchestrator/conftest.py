@@ -1,8 +1,9 @@
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
-from tests.support import command, write_sweep
+from tests.support import command, shared_folder, write_sweep
 
 WHOLE = {
     "data": {
@@ -10,10 +11,7 @@ WHOLE = {
         "corruptions": {"limit": 3},
         "anomalies": ["odd", {"dataset": "blobs", "limit": 8}],
     },
-    "grid": {
-        "augmentations": ["mixup"],
-        "include": ["(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"],
-    },
+    "grid": {"augmentations": ["mixup"], "include": ["(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]},
     "lp": {"lr": [0.003, 0.03]},
     "ft": {"lr": [0.001, 1e12]},
     "adversarial": {"limit": 12, "steps": 2},
@@ -22,18 +20,23 @@ WHOLE = {
 
 @pytest.fixture(scope="session")
 def swept(data, tmp_path_factory):
-    """(sweep file, output, finished process) of one sweep with every kind of step, through Ray."""
-    folder = tmp_path_factory.mktemp("swept")
-    file = write_sweep(folder / "tiny.yaml", data, **WHOLE)
-    finished = command("run", file, "--out", folder / "out")
-    assert finished.returncode == 0, finished.stderr
-    return file, folder / "out", finished
+    """One sweep with every kind of step, run through Ray, and what it printed."""
+
+    def fill(folder):
+        file = write_sweep(folder / "tiny.yaml", data, **WHOLE)
+        finished = command("run", file, "--out", folder / "out")
+        (folder / "stdout").write_text(finished.stdout)
+        (folder / "stderr").write_text(finished.stderr)
+
+    folder = shared_folder(tmp_path_factory, "swept", fill)
+    printed = {name: (folder / name).read_text() for name in ("stdout", "stderr")}
+    return SimpleNamespace(file=folder / "tiny.yaml", out=folder / "out", **printed)
 
 
 @pytest.fixture
 def out(swept, tmp_path):
     """A copy of that output, to change at will."""
-    return shutil.copytree(swept[1], tmp_path / "moved")
+    return shutil.copytree(swept.out, tmp_path / "moved")
 
 
 @pytest.fixture

@@ -12,28 +12,39 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from safetensors.torch import save_file
 
-from tests.support import random_weights, write_classes
+from tests.support import frame_of, random_weights, write_classes
 
 SWEEP = """\
-backbone: {name: test_resnet, weights: weights.safetensors}
+backbone:
+  - {name: test_resnet, weights: weights.safetensors, label: large}
+  - {name: test_resnet, weights: weights.safetensors, label: small, image_size: 16}
 image_size: 32
+precision: fp32
 data:
-  train: train
-  test: test
+  train: train.csv
+  test: test.csv
+  validation: 0.4
   ood: [shift, larger]
-  corruptions: {limit: 3}
+  fit: pad
+  corruptions: {samples: 75}
   anomalies: [odd, {dataset: blobs, limit: 6}]
+anomaly: {score: knn}
 grid:
-  protocols: [LP]
-  augmentations: [augmix, autoaug, cropflip, cutmix, cutout, mixup, randaug, vat]
-  include: [FT, LP+FT, FT+mixup, "(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
+  protocols: [LP, LP+FT]
+  include: [LP+cutmix, FT+mixup, LP+Last, LP+LoRA, LP+DFR, "WiSE(LP+FT)"]
   seeds: [0, 1]
-lp: {epochs: 30, lr: [0.03, 0.3], views: 2}
-ft: {epochs: 3, lr: [0.01, 1e12], batch_size: 16, batchnorm: [train, frozen]}
+race: true
+lp: {epochs: 30, lr: [0.03, 0.3], views: 2, class_weights: balanced}
+ft: {epochs: 3, lr: [0.001, 1e12], batch_size: 16, batchnorm: frozen, warmup: 0.1}
+last: {epochs: 2, lr: 0.001, batchnorm: frozen}
+lora: {epochs: 2, lr: 0.001}
+dfr: {c: [0.3, 1], draws: 2}
 adversarial: {limit: 6, steps: 2}
+depth: {neighbours: 3}
 """
 LIVE_CHANNELS = 8
 
@@ -55,8 +66,11 @@ def record(checkout, name, folder):
         line = [sys.executable, "-m", "orchestrator", *arguments]
         return subprocess.check_output(line, cwd=checkout, text=True)
 
-    write_classes(folder / "train", ["a", "b", "c"], 14, seed=0)
-    write_classes(folder / "test", ["a", "b", "c"], 5, seed=1)
+    for split, count, seed in (("train", 20, 0), ("test", 6, 1)):
+        frame = frame_of(write_classes(folder / split, ["a", "b", "c"], count, seed))
+        frame["path"] = [path.relative_to(folder) for path in frame.path]
+        frame["subgroup"] = np.resize(["north", "south"], len(frame))
+        frame.to_csv(folder / f"{split}.csv", index=False)
     write_classes(folder / "shift", ["b", "c"], 4, seed=2)
     write_classes(folder / "larger", ["a", "b"], 3, seed=3, side=48)
     write_classes(folder / "odd", ["x"], 5, seed=4)
@@ -64,7 +78,7 @@ def record(checkout, name, folder):
     (folder / "sweep.yaml").write_text(SWEEP)
 
     adaptsweep("run", folder / "sweep.yaml", "--out", folder / "out")
-    adaptsweep("export", folder / "out", "LP+FT", "--to", folder / "model")
+    adaptsweep("export", folder / "out", "LP+Last", "--backbone", "large", "--to", folder / "model")
     predictions = adaptsweep("predict", folder / "model", folder / "test", folder / "odd")
     (folder / "predictions.csv").write_text(predictions.replace(f"{folder}/", ""))
 

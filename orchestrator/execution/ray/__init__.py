@@ -1,1 +1,1 @@
-"""The only code that imports Ray. Start it through `connection`, which sets its switches."""
+"""The only code that imports Ray. Start Ray through `connection`, which keeps it offline."""

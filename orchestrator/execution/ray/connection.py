@@ -1,6 +1,5 @@
 """Using the caller's Ray, joining the cluster that the user named, or starting a private Ray."""
 
-import importlib
 import logging
 import os
 import secrets
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 from adaptation.errors import InputError, redact
 from adaptation.machine import usable_cpus
 from adaptation.process import environment, logger_silenced, signal_handlers_kept
+from orchestrator.execution.ray import internals
 from orchestrator.execution.resources import memory_for_trials
 from orchestrator.worker.scratch import Scratch
 
@@ -24,7 +24,7 @@ _RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:none",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # Its handlers are set below Python, where a thread could not put the caller's back.
+    # Ray sets these handlers in C++, and the caller's could not be restored from a thread.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
 _TUNE = {
@@ -44,9 +44,10 @@ _ONE_AT_A_TIME = threading.Lock()  # A process has one connection to Ray, whatev
 
 
 class Connection(NamedTuple):
-    """`run` names the scratch folders, and `folder` is this machine's.
+    """A connection to Ray for one run of a sweep.
 
-    A `private` Ray is ours alone, on this machine.
+    `run` is a random id that names the scratch folder on each node, and `folder` is the one on this
+    machine. If `private`, we started this Ray, and it has only this machine.
     """
 
     run: str
@@ -55,7 +56,10 @@ class Connection(NamedTuple):
 
 
 def cluster_address(given: str | None) -> str | None:
-    """The cluster given, or the one whose job this is. None is the caller's Ray, or a new one."""
+    """Return the address to join, which is "auto" inside a Ray job, or None to join no cluster.
+
+    Raises InputError for Ray Client.
+    """
     if given is None and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
         return "auto"
     # Under Ray Client, Tune runs in an actor, where it cannot reach the driver's schedule.
@@ -72,17 +76,18 @@ def cluster_address(given: str | None) -> str | None:
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Connection]:
-    """Be connected to Ray, and afterwards leave this process as it was."""
+    """Connect to Ray for the length of the block, and leave the process as it was."""
     with _ONE_AT_A_TIME, ExitStack() as stack:
         stack.enter_context(signal_handlers_kept())
         stack.enter_context(environment(_TUNE, also_restore=_SET_BY_RAY))
         for name in ("ray.tune", "ray.widgets"):
-            stack.enter_context(logger_silenced(name))
+            stack.enter_context(logger_silenced(logging.getLogger(name)))
         import ray
 
         run, borrowed = secrets.token_hex(), ray.is_initialized()
         folder = stack.enter_context(_scratch(run))
-        # On Ctrl-C, Tune must itself end its trials on a Ray that lives on. Ours ends them sooner.
+        # On Ctrl-C, Tune must stop its trials if the caller's Ray lives on. Otherwise, shutting
+        # Ray down stops them sooner.
         stack.enter_context(environment({"TUNE_DISABLE_SIGINT_HANDLER": "0" if borrowed else "1"}))
         if not borrowed:
             stack.enter_context(_own_connection(address, run))
@@ -105,7 +110,10 @@ def _scratch(run: str, root: Path | None = None) -> Iterator[Path]:
 
 
 def _short_root() -> Path:
-    """Where Ray's sockets can be. Batch systems set a TMPDIR that is too long for them."""
+    """Return a temporary folder whose path is short enough for Ray's sockets.
+
+    Batch systems set a TMPDIR that is too long.
+    """
     root = tempfile.gettempdir()
     return Path(root if len(os.fsencode(root)) <= _LONGEST_ROOT or os.name == "nt" else "/tmp")
 
@@ -115,13 +123,13 @@ def _own_connection(address: str | None, run: str) -> Iterator[None]:
     import ray
 
     with ExitStack() as stack:
-        stack.callback(_reread_environment)
+        stack.callback(internals.reread_environment)
         stack.enter_context(environment(_RAY))
         if not address:
             # Ray would keep its token in the HOME that it starts with, where workers do not look.
             stack.enter_context(environment(_LOOPBACK | {"RAY_AUTH_TOKEN": secrets.token_hex()}))
             folder = stack.enter_context(_scratch(f"Ray of {run}", _short_root()))
-        _reread_environment()
+        internals.reread_environment()
         stack.callback(ray.shutdown)
         with signal_handlers_kept():
             if address:
@@ -131,27 +139,11 @@ def _own_connection(address: str | None, run: str) -> Iterator[None]:
         yield
 
 
-def _reread_environment() -> None:
-    """Ray reads its switches on import and its token on first use, and either may be long past."""
-    importlib.reload(importlib.import_module("ray._private.ray_constants"))
-    importlib.import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _job() -> Any:
-    from ray.job_config import JobConfig
-
-    class Job(JobConfig):
-        def _serialize(self) -> bytes:
-            # Ray adds the working folder, where a user's file could stand in for any module.
-            ours = set(map(os.path.realpath, sys.path))
-            self._py_driver_sys_path[:] = filter(ours.__contains__, self._py_driver_sys_path)
-            return super()._serialize()
-
-    return Job()
-
-
 def _for_workers(**variables: str) -> dict[str, Any]:
-    """At Ray's own niceness of 15, any other work on a node would starve them."""
+    """Return the workers' runtime environment, with these variables and normal priority.
+
+    At Ray's default niceness of 15, any other work on a node would starve them.
+    """
     if "RAY_worker_niceness" not in os.environ:
         variables["RAY_worker_niceness"] = "0"
     return {"env_vars": variables}
@@ -161,14 +153,13 @@ def _join(address: str) -> None:
     import ray
 
     try:
-        ray.init(address, job_config=_job(), runtime_env=_for_workers(), **_QUIET)
+        ray.init(address, job_config=internals.job_config(), runtime_env=_for_workers(), **_QUIET)
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(redact(f"no Ray cluster answers at {address}: {error}")) from None
 
 
 def _start(folder: Path) -> None:
     import ray
-    from ray._private.utils import get_num_cpus
 
     # The head asks cloud metadata addresses who it is, unless HOME holds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
@@ -177,13 +168,12 @@ def _start(folder: Path) -> None:
         ray.init(
             "local",
             # Ray knows a container's quota of CPUs, but not which of them a process is bound to.
-            num_cpus=max(min(usable_cpus(), get_num_cpus(override_docker_cpu_warning=True)), 1),
+            num_cpus=max(min(usable_cpus(), internals.cpu_quota()), 1),
             num_gpus=0 if sys.platform == "darwin" else None,  # Trials can only use CUDA.
-            _memory=memory_for_trials(),
             object_store_memory=_OBJECT_STORE_BYTES,
-            job_config=_job(),
+            job_config=internals.job_config(),
             include_dashboard=False,
             runtime_env=for_workers,
-            _temp_dir=str(folder),
+            **internals.init_options(memory_for_trials(), folder),
             **_QUIET,
         )

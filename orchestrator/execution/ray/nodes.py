@@ -1,4 +1,4 @@
-"""Asking things of every node: its size, whether it can take part, and to tidy up."""
+"""Querying every node: its resources and whether it can run trials, and cleaning up on it."""
 
 import uuid
 from collections.abc import Callable
@@ -8,38 +8,38 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from adaptation.errors import InputError, redact
-from orchestrator.execution.resources import Share, Size
+from orchestrator.execution.resources import NodeSize, ResourceRequest
 from orchestrator.installation import fingerprint
 from orchestrator.store.location import Location
 from orchestrator.worker.scratch import Scratch
 
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 def _live_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def node_sizes() -> list[Size]:
+def node_sizes() -> list[NodeSize]:
     return [_size(node["Resources"]) for node in _live_nodes()]
 
 
-def describe_wait(share: Share) -> str:
+def describe_wait(request: ResourceRequest) -> str:
     free = _size(ray.available_resources())
-    return f"Waiting for a worker that has {share}. The nodes have {free} free."
+    return f"Waiting for a worker that has {request}. The nodes have {free} free."
 
 
-def _size(resources: dict[str, float]) -> Size:
-    return Size(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
+def _size(resources: dict[str, float]) -> NodeSize:
+    return NodeSize(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
 
 
 def node_name() -> str:
-    """The address and the start of the ID of this node, as several may share an address."""
+    """Return this node's address and the start of its ID, as several nodes may share an address."""
     return f"{ray.util.get_node_ip_address()}/{ray.get_runtime_context().get_node_id()[:8]}"
 
 
-def _on_each_node(function: Callable[[], str], patience: float) -> dict[str, str]:
-    """What `function` returns on each node, or what went wrong there."""
+def _on_each_node(function: Callable[[], str], timeout: float) -> dict[str, str]:
+    """Return what `function` returns on each node, or what went wrong there."""
     remote = ray.remote(num_cpus=0, max_retries=0)(function)
     calls = {
         f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}": remote.options(
@@ -47,7 +47,7 @@ def _on_each_node(function: Callable[[], str], patience: float) -> dict[str, str
         ).remote()
         for node in _live_nodes()
     }
-    ray.wait(list(calls.values()), num_returns=len(calls), timeout=patience)
+    ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)
     answers = {}
     for name, call in calls.items():
         try:
@@ -58,11 +58,11 @@ def _on_each_node(function: Callable[[], str], patience: float) -> dict[str, str
 
 
 def check_nodes(location: Location) -> None:
-    """Each node must have this very package, and must read and write the store."""
+    """Raise InputError unless every node has the driver's source code and can use the store."""
     name, address, expected = f"store/probes/{uuid.uuid4().hex}", location.address, fingerprint()
 
     def inspect() -> str:
-        # This travels by value, and must work where the package is missing.
+        # Ray pickles this function by value, so it runs even where the package is missing.
         try:
             from orchestrator import installation
         except ImportError as error:
@@ -80,11 +80,11 @@ def check_nodes(location: Location) -> None:
 
     location.write(name, b"probe")
     try:
-        answers = _on_each_node(inspect, _PATIENCE)
+        answers = _on_each_node(inspect, _TIMEOUT)
     finally:
         location.remove_folder("store/probes")
-    if faults := [f"node {node} {fault}" for node, fault in answers.items() if fault]:
-        raise InputError(redact("\n".join(faults)))
+    if problems := [f"node {node} {problem}" for node, problem in answers.items() if problem]:
+        raise InputError(redact("\n".join(problems)))
 
 
 def clear_scratch(run: str) -> None:
@@ -94,4 +94,4 @@ def clear_scratch(run: str) -> None:
         Scratch(run).remove()
         return ""
 
-    _on_each_node(clear, patience=4)
+    _on_each_node(clear, timeout=4)

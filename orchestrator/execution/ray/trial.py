@@ -1,4 +1,4 @@
-"""The Tune trial that does one step. Its actor is reused, so torch is imported once a slot."""
+"""The Tune trial that runs one step. Actors are reused, so each worker imports torch once."""
 
 import pickle
 import time
@@ -9,18 +9,19 @@ import ray
 from ray import tune
 
 from orchestrator.execution.ray.nodes import node_name
-from orchestrator.execution.retries import TrialEnd
+from orchestrator.execution.retries import TrialOutcome
 from orchestrator.store.attempt import Paused
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
-from orchestrator.worker.faults import diagnose
+from orchestrator.worker.diagnosis import diagnose
 from orchestrator.worker.scratch import Scratch
 
 
 class StepTrial(tune.Trainable):
-    """Its config holds the `cpu`, `gpu` and `memory` that it asks for, and what to do with them.
+    """A trial whose config has the `cpu`, `gpu` and `memory` to request, and the work to do.
 
-    That is a pickled `step` with its `pause_at`, or to `nap` for so many seconds until it is woken.
+    That is either a pickled `step` with its `pause_at`, or `poll_seconds` for a keep-alive trial,
+    which sleeps in such intervals until it is stopped.
     """
 
     @classmethod
@@ -33,7 +34,7 @@ class StepTrial(tune.Trainable):
     ) -> None:
         import torch
 
-        import orchestrator.worker.perform  # noqa: F401  (So that a warm worker has all it needs.)
+        import orchestrator.worker.run_step  # noqa: F401  (So that a warm worker has all it needs.)
         from adaptation.devices import why_no_cuda
         from orchestrator.worker.workspace import Workspace
 
@@ -43,8 +44,8 @@ class StepTrial(tune.Trainable):
         torch.backends.cudnn.benchmark = cuda = granted and not self._no_gpu
         self._scratch, device = Scratch(run), torch.device("cuda" if cuda else "cpu")
         self._scratch.hold()
-        self._space = Workspace(Store(location), self._scratch.folder, device)
-        self._checkpoint_seconds, self._spent = checkpoint_seconds, False
+        self._workspace = Workspace(Store(location), self._scratch.folder, device)
+        self._checkpoint_seconds, self._broken = checkpoint_seconds, False
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -52,29 +53,29 @@ class StepTrial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         import torch
 
-        if self._spent:  # Tune replaces the actor of a trial that raises.
+        if self._broken:  # Tune replaces the actor of a trial that raises.
             raise RuntimeError("After an error on its GPU, this worker cannot go on.")
-        if "nap" in self.config:
-            time.sleep(self.config["nap"])
+        if "poll_seconds" in self.config:
+            time.sleep(self.config["poll_seconds"])
             return {"no_gpu": self._no_gpu}
-        end = self._perform()
-        self._spent = end.kind in ("device", "gpu memory")
-        if not self._spent:
-            torch.cuda.empty_cache()  # Other trials share the card.
-        return {"done": not self._spent, "end": tuple(end)}
+        outcome = self._perform()
+        self._broken = outcome.kind in ("device", "gpu memory")
+        if not self._broken:
+            torch.cuda.empty_cache()  # Other trials share the GPU.
+        return {"done": not self._broken, "outcome": tuple(outcome)}
 
-    def _perform(self) -> TrialEnd:
-        from orchestrator.worker.perform import perform
+    def _perform(self) -> TrialOutcome:
+        from orchestrator.worker.run_step import run_step
 
         step, node = pickle.loads(self.config["step"]), node_name()
         try:
             self._scratch.hold()
-            perform(step, self._space, node, self._checkpoint_seconds, self.config["pause_at"])
+            run_step(step, self._workspace, node, self._checkpoint_seconds, self.config["pause_at"])
         except Paused:
-            return TrialEnd("paused", node=node)
+            return TrialOutcome("paused", node=node)
         except Damaged as damaged:
-            return TrialEnd("damaged", damaged.key, node)
+            return TrialOutcome("damaged", damaged.key, node)
         except Exception:
             error = traceback.format_exc()
-            return TrialEnd(diagnose(error).kind, error, node)
-        return TrialEnd("recorded", node=node)
+            return TrialOutcome(diagnose(error).kind, error, node)
+        return TrialOutcome("recorded", node=node)

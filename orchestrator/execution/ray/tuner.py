@@ -1,111 +1,131 @@
-"""One Tuner for the whole graph, fed by a Searcher that only asks the crew what is next."""
+"""One Tuner for the whole graph, with a Searcher that asks the worker pool for each trial."""
 
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ray import cloudpickle, tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from orchestrator.execution.crew import Crew
 from orchestrator.execution.ray.connection import Connection
-from orchestrator.execution.ray.deaths import death_of, every_death_reported
+from orchestrator.execution.ray.internals import every_death_reported
 from orchestrator.execution.ray.trial import StepTrial
-from orchestrator.execution.retries import TrialEnd
+from orchestrator.execution.retries import TrialOutcome
+from orchestrator.execution.worker_pool import WorkerPool
 from orchestrator.store.location import Location
+from orchestrator.worker.diagnosis import LOST, NO_MEMORY, diagnose
 
-_NO_LIMIT = 10**6  # The crew keeps its own.
+_NO_LIMIT = 10**6  # The worker pool limits concurrency itself.
 
 
 class _Unsaved:
+    """A mixin that pickles as a bare object, as Tune saves its parts for a restore we never use."""
+
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return object, ()  # Tune pickles its parts for a restore that we never ask for.
+        return object, ()
 
 
-class _Turns(_Unsaved, Searcher):
-    """Tune asks ten times a second, so `suggest` never touches storage."""
+class _PoolSearcher(_Unsaved, Searcher):
+    """Suggests the pool's next assignment. Tune asks ten times a second, so it reads no storage."""
 
-    def __init__(self, crew: Crew) -> None:
+    def __init__(self, pool: WorkerPool) -> None:
         super().__init__()
-        self.crew = crew
+        self.pool = pool
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        dispatcher = self.crew.dispatcher
+        dispatcher = self.pool.dispatcher
         if dispatcher.finished:
             return Searcher.FINISHED
-        if (turn := self.crew.next(trial_id)) is None:
+        if (assignment := self.pool.next(trial_id)) is None:
             return None
-        share = turn.share
-        config = {"cpu": share.cpu, "gpu": share.gpu, "memory": share.memory, "warm": turn.warm}
-        if turn.step is None:
-            return config | {"nap": turn.nap}
-        pause_at = time.time() + dispatcher.budget.allowance(turn.step, dispatcher.schedule)
-        return config | {"step": cloudpickle.dumps(turn.step), "pause_at": pause_at}
+        request = assignment.request
+        config = {
+            "cpu": request.cpu,
+            "gpu": request.gpu,
+            "memory": request.memory,
+            "warm": assignment.warm,
+        }
+        if assignment.step is None:
+            return config | {"poll_seconds": assignment.poll_seconds}
+        pause_at = time.time() + dispatcher.budget.allowance(assignment.step, dispatcher.schedule)
+        return config | {"step": cloudpickle.dumps(assignment.step), "pause_at": pause_at}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """`_Watcher` reports instead, as only a callback learns why a trial died."""
+        """Do nothing.
+
+        `_PoolCallback` reports instead, as only a callback learns why a trial died.
+        """
 
     def save(self, checkpoint_path: str) -> None:
-        """The store is the only state."""
+        """Do nothing, as the store holds all the state."""
 
 
-class _Handover(FIFOScheduler):
+class _ReuseScheduler(FIFOScheduler):
     """Gives a worker that falls free to the trial that was made for it.
 
-    Tune would give it to the oldest, and discard the worker that is starting for that one. Among
-    short steps, a second worker would then never come up.
+    Tune would give it to the oldest pending trial, and discard the worker that is starting for that
+    one. Among short steps, a second worker would then never come up.
     """
 
-    _heir = None
+    _next_trial = None
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         if trial.config["warm"]:
-            self._heir = trial
+            self._next_trial = trial
 
     def choose_trial_to_run(self, tune_controller: Any) -> Any:
-        heir, self._heir = self._heir, None
-        return heir
+        next_trial, self._next_trial = self._next_trial, None
+        return next_trial
 
 
-class _Ending(_Unsaved, tune.Stopper):
-    def __init__(self, crew: Crew) -> None:
-        self.crew = crew
+class _PoolStopper(_Unsaved, tune.Stopper):
+    """Stops a keep-alive trial when there is work, and all trials when the sweep is over."""
+
+    def __init__(self, pool: WorkerPool) -> None:
+        self.pool = pool
 
     def __call__(self, trial_id: str, result: Any) -> bool:
-        return "end" not in result and self.crew.wakes(trial_id)
+        return "outcome" not in result and self.pool.should_stop_idling(trial_id)
 
     def stop_all(self) -> bool:
-        return self.crew.dispatcher.finished or self.crew.dispatcher.budget.overrun
+        return self.pool.dispatcher.finished or self.pool.dispatcher.budget.overrun
 
 
-class _Watcher(_Unsaved, tune.Callback):
-    """Tune swallows what is raised while it handles a trial, so news waits for its round's end."""
+class _PoolCallback(_Unsaved, tune.Callback):
+    """Passes trial events to the pool.
 
-    def __init__(self, crew: Crew, warn: Callable[[str], None], tick: Callable[[], None]) -> None:
-        self.crew, self.warn, self.tick = crew, warn, tick
-        self._news: list[Callable[[], None]] = []
+    Tune swallows exceptions that are raised while it handles a trial, so events are queued until
+    the end of its loop's iteration.
+    """
+
+    def __init__(
+        self, pool: WorkerPool, warn: Callable[[str], None], tick: Callable[[], None]
+    ) -> None:
+        self.pool, self.warn, self.tick = pool, warn, tick
+        self._events: list[Callable[[], None]] = []
         self._warned: set[str] = set()
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._news.append(partial(self.crew.started, trial.trial_id))
+        self._events.append(partial(self.pool.started, trial.trial_id))
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        self._news.append(partial(self._read, trial.trial_id, result))
+        self._events.append(partial(self._read, trial.trial_id, result))
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._news.append(partial(self.crew.freed, trial.trial_id, "step" in trial.config))
+        self._events.append(partial(self.pool.freed, trial.trial_id, "step" in trial.config))
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._news.append(lambda: self.crew.lost(trial.trial_id, death_of(trial)))
+        self._events.append(lambda: self.pool.lost(trial.trial_id, _death_of(trial)))
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        while self._news:
-            self._news.pop(0)()
+        while self._events:
+            self._events.pop(0)()
         self.tick()
 
     def _read(self, trial: str, result: dict[str, Any]) -> None:
@@ -113,27 +133,34 @@ class _Watcher(_Unsaved, tune.Callback):
             self._warned.add(cause)
             self.warn(
                 f"trials on {result['hostname']} were granted a GPU, but run on its CPUs: {cause}. "
-                "Mend that, or set resources.gpu: 0 to use all the CPUs."
+                "Fix that, or set resources.gpu: 0 to use all the CPUs."
             )
-        if "end" in result:
-            self.crew.reported(trial, TrialEnd(*result["end"]))
+        if "outcome" in result:
+            self.pool.reported(trial, TrialOutcome(*result["outcome"]))
+
+
+def _death_of(trial: Any) -> TrialOutcome:
+    """Return the outcome of a trial whose worker died, from the error that Tune logged."""
+    logged = Path(trial.error_file).read_text(errors="replace")
+    detail = f"{NO_MEMORY if 'low on memory' in logged else LOST}\n{logged}"
+    return TrialOutcome(diagnose(detail).kind, detail)
 
 
 def run_trials(
-    crew: Crew,
+    pool: WorkerPool,
     connection: Connection,
     location: Location,
     checkpoint_seconds: int,
     warn: Callable[[str], None],
     tick: Callable[[], None],
 ) -> None:
-    """Run trials until there are no more steps. What they did is in the store, not here."""
+    """Run trials until no step is left, calling `tick` often. Their results go to the store."""
     fixed = {"location": location, "run": connection.run, "checkpoint_seconds": checkpoint_seconds}
     tuner = tune.Tuner(
         tune.with_parameters(StepTrial, **fixed),
         tune_config=tune.TuneConfig(
-            search_alg=_Turns(crew),
-            scheduler=_Handover(),
+            search_alg=_PoolSearcher(pool),
+            scheduler=_ReuseScheduler(),
             num_samples=-1,
             max_concurrent_trials=_NO_LIMIT,
             reuse_actors=True,
@@ -143,16 +170,16 @@ def run_trials(
         run_config=tune.RunConfig(
             name="adaptsweep",
             storage_path=str(connection.folder),
-            stop=(ending := _Ending(crew)),
-            callbacks=[_Watcher(crew, warn, tick)],
+            stop=(stopper := _PoolStopper(pool)),
+            callbacks=[_PoolCallback(pool, warn, tick)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
-            # Silent too. In a notebook, the default one would clear the cell's output.
+            # It prints nothing at this verbosity. A notebook's default would clear the cell.
             progress_reporter=tune.CLIReporter(),
         ),
     )
     with warnings.catch_warnings(action="ignore"), every_death_reported():
         tuner.fit()
     # Tune returns as usual after a Ctrl-C that it handled.
-    if not ending.stop_all():
+    if not stopper.stop_all():
         raise KeyboardInterrupt

@@ -101,7 +101,8 @@ def test_autoaugment_draws_operations_as_often_as_the_imagenet_policy():
 def test_augmix_draws_depths_from_one_to_three_and_nothing_like_a_corruption():
     drawn = np.array([each.operations for each in AugMix().draw(9000, 32, rng(0))])
     depths = np.bincount((drawn != "identity").sum(axis=0))
-    assert depths[0] == 0 and stats.chisquare(depths[1:]).pvalue > 0.001
+    assert depths[0] == 0
+    assert stats.chisquare(depths[1:]).pvalue > 0.001
     assert not {"color", "contrast", "brightness", "sharpness"} & set(drawn.flat)
 
 
@@ -112,9 +113,12 @@ def test_copies_of_one_image_get_different_draws_that_repeat_for_a_seed(name, de
     first, again, later = (
         getattr(Augmentations(), name)(copies, targets, rng(seed))[0] for seed in (0, 0, 1)
     )
-    assert first.dtype == torch.uint8 and first.shape == copies.shape and copies.equal(untouched)
+    assert first.dtype == torch.uint8
+    assert first.shape == copies.shape
+    assert copies.equal(untouched)
     assert len(first.flatten(1).unique(dim=0)) > 15
-    assert first.equal(again) and not first.equal(later)
+    assert first.equal(again)
+    assert not first.equal(later)
 
 
 @pytest.mark.parametrize("mixing", [MixUp(), CutMix()])
@@ -135,7 +139,8 @@ def test_mixup_weights_are_uniform_at_alpha_one():
 def test_cutout_hides_one_square_of_half_the_side():
     result, _ = Cutout()(torch.zeros(50, 3, 32, 32, dtype=torch.uint8), torch.eye(50), rng(0))
     hidden = result[:, 0] > 0
-    assert (hidden.sum((1, 2)) == 256).all() and (hidden.any(1).sum(1) == 16).all()
+    assert (hidden.sum((1, 2)) == 256).all()
+    assert (hidden.any(1).sum(1) == 16).all()
 
 
 def test_settings_can_drop_flips_and_inversion():

@@ -1,6 +1,6 @@
 """Two methods that only this file knows run through planning, search, Ray, tables and export."""
 
-import json
+import re
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -15,12 +15,12 @@ import adaptsweep
 from adaptation.augment.augmentations import Augmentation
 from adaptation.methods import METHODS
 from adaptation.methods.method import Method
-from adaptation.methods.model_step import Adapted, Model
+from adaptation.methods.model_step import ModelStep, TrainedModel
 from adaptation.methods.protocols import Protocol
 from adaptation.settings import AtLeastOne, Optimisation, Rates, Training
 from adaptation.steps import Features, Images, Network
 from adaptation.training.loop import train
-from tests.support import cli, write_sweep
+from tests.support import cli_json, refusal, write_sweep
 
 
 class Biases(Method, Optimisation):
@@ -35,38 +35,40 @@ class Biases(Method, Optimisation):
     batch_size: int = 16
     lr: Rates = (1e-3, 1e-2)
 
-    def step(self, setup, choice):
-        data = setup.network, setup.train, setup.validation
-        return TuneBiases(*data, setup.previous, self.at(choice["lr"]), setup.augmentation)
+    def step(self, inputs, params):
+        data = inputs.network, inputs.train, inputs.validation
+        return TuneBiases(*data, inputs.previous, self.at(params["lr"]), inputs.augmentation)
 
 
 @dataclass(frozen=True, eq=False)
-class TuneBiases(Model):
+class TuneBiases(ModelStep):
     kind = "biases"
     changes_backbone = True
 
     network: Network
     train: Images
     validation: Images
-    start: Model
+    start: ModelStep
     training: Training
     augmentation: Augmentation | None
 
-    def fit(self, space, checkpoint):
-        model, images = self.start.whole(space).eval(), space.examples(self.train)
-        adapted = Adapted(model.head, model.encoder)
+    def fit(self, workspace, checkpoint):
+        model = self.start.restore_classifier(workspace).eval()
+        images = workspace.examples(self.train)
+        trained = TrainedModel(model.head, model.encoder)
 
         def loss(epoch, rows, rng):
-            batch = images.batch(rows, space.device)
+            batch = images.batch(rows, workspace.device)
             inputs, targets = self.augmentation(*batch, rng) if self.augmentation else batch
             return cross_entropy(model(inputs), targets)
 
         options = {"seed": 0, "stage": "bias", "checkpoint": checkpoint}
-        return adapted, train(self.kept(adapted), loss, len(images), self.training, **options)
+        module = self.module_to_store(trained)
+        return trained, train(module, loss, len(images), self.training, **options)
 
-    def kept(self, adapted):
-        biases = [p for name, p in adapted.encoder.named_parameters() if name.endswith("bias")]
-        return nn.ParameterList([*biases, *adapted.head.parameters()])
+    def module_to_store(self, trained):
+        biases = [p for name, p in trained.encoder.named_parameters() if name.endswith("bias")]
+        return nn.ParameterList([*biases, *trained.head.parameters()])
 
 
 class Shrinking(Method):
@@ -78,38 +80,38 @@ class Shrinking(Method):
 
     factor: AtLeastOne[float] = (0.5, 1.0)
 
-    def step(self, setup, choice):
-        start = setup.previous
-        return Shrink(setup.network, setup.train, start.validation, start, choice["factor"])
+    def step(self, inputs, params):
+        start = inputs.previous
+        return Shrink(inputs.network, inputs.train, start.validation, start, params["factor"])
 
 
 @dataclass(frozen=True, eq=False)
-class Shrink(Model):
+class Shrink(ModelStep):
     kind = "shrink"
 
     network: Network
     train: Images
     validation: Images | Features
-    start: Model
+    start: ModelStep
     factor: float
 
     @property
     def changes_backbone(self):
         return self.start.changes_backbone
 
-    def fit(self, space, checkpoint):
-        adapted = self.start.restore(space)
-        for parameter in adapted.head.parameters():
+    def fit(self, workspace, checkpoint):
+        trained = self.start.restore(workspace)
+        for parameter in trained.head.parameters():
             parameter.data *= self.factor
-        return adapted, []
+        return trained, []
 
-    def kept(self, adapted):
-        return adapted.head
+    def module_to_store(self, trained):
+        return trained.head
 
-    def restore(self, space):
-        adapted = self.start.restore(space)
-        space.load(self, into=adapted.head)
-        return adapted
+    def restore(self, workspace):
+        trained = self.start.restore(workspace)
+        workspace.load(self, into=trained.head)
+        return trained
 
 
 PROTOCOLS = ["LP", "LP+Bias", "LP+Shrink", "LP+Bias+Shrink"]
@@ -142,10 +144,10 @@ def results(file):
 
 
 def test_they_are_planned(file):
-    plan = json.loads(cli("plan", file, "--json").stdout)
+    plan = cli_json("plan", file)
     assert plan["protocols"] == [*PROTOCOLS, *AUGMENTED, "WiSE(LP+Bias)"]
     assert plan["search"]["LP+Bias+Shrink"] == {"factor": [0.01, 0.02, 0.04]}
-    assert 'Did you mean "factor"' in cli("plan", file, "--set", "shrink.factors=1").stderr
+    assert 'Did you mean "factor"' in refusal("plan", file, "--set", "shrink.factors=1")
 
 
 @pytest.mark.parametrize(
@@ -158,7 +160,8 @@ def test_the_notation_holds_them_to_their_places(name, cause):
 
 def test_they_are_searched_and_get_columns(results, file):
     runs, search = results.runs.set_index("protocol"), results.search
-    assert set(runs.status) == {"complete"} and runs.id_accuracy.notna().all()
+    assert set(runs.status) == {"complete"}
+    assert runs.id_accuracy.notna().all()
     tried = {"LP+Bias": 2, "LP+Shrink": 3, "LP+Bias+Shrink": 3}
     assert search.base.value_counts().to_dict() == tried
     chosen = search[search.chosen].set_index("base")
@@ -168,7 +171,7 @@ def test_they_are_searched_and_get_columns(results, file):
     assert runs.bias_augmentation["LP+(Bias+mixup)"] == "mixup"
     assert runs.cka_id["LP+Shrink"] == 1 > runs.cka_id["LP+Bias"] == runs.cka_id["LP+Bias+Shrink"]
     page = file.with_name("out").joinpath("report.html").read_text()
-    assert "LP+Shrink chose 0.04, the largest factor tried. Widen shrink.factor." in page
+    assert re.search(r"LP\+Shrink chose 0.04.*shrink.factor", page)
 
 
 @pytest.mark.parametrize("protocol", ["LP+Shrink", "LP+(Bias+mixup)+Shrink", "WiSE(LP+Bias)"])
@@ -180,11 +183,10 @@ def test_an_export_gives_its_runs_accuracy(results, protocol, tmp_path):
 
 
 def test_the_store_keeps_what_each_trained_and_export_puts_it_together(results, file, tmp_path):
-    probed, tuned = (
-        load_file(results.export(name, tmp_path / name) / "model.safetensors")
-        for name in ("LP", "LP+Bias+Shrink")
-    )
+    folders = (results.export(name, tmp_path / name) for name in ("LP", "LP+Bias+Shrink"))
+    probed, tuned = (load_file(folder / "model.safetensors") for folder in folders)
     moved = {name for name in probed if not torch.equal(probed[name], tuned[name])}
-    assert "bn1.bias" in moved and {n for n in moved if not n.endswith("bias")} == {"fc.weight"}
+    assert "bn1.bias" in moved
+    assert {n for n in moved if not n.endswith("bias")} == {"fc.weight"}
     kept = file.with_name("out").glob("store/steps/biases-*/*")
     assert 0 < max(each.stat().st_size for each in kept) < 20_000

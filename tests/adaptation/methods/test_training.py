@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
 from adaptation.augment.augmentations import Augmentations, MixUp, RandAugment
-from adaptation.augment.views import ViewBank
+from adaptation.augment.views import ViewCache
 from adaptation.methods.ft import fine_tune
 from adaptation.methods.lp import probe, probe_views
 from adaptation.methods.wise import interpolate
@@ -35,10 +35,12 @@ def same(first, second):
     return all(one.equal(other) for one, other in pairs)
 
 
-def bank(model, spool, views, epochs=4):
-    spool.mkdir(exist_ok=True)
+def view_cache(model, folder, views, epochs=4):
+    folder.mkdir(exist_ok=True)
     frozen = model.encoder.frozen()
-    return ViewBank(frozen, IMAGES, RandAugment(), views=views, epochs=epochs, seed=0, spool=spool)
+    return ViewCache(
+        frozen, IMAGES, RandAugment(), views=views, epochs=epochs, seed=0, folder=folder
+    )
 
 
 def test_cached_probe_equals_a_plain_probe_through_the_backbone(model, device):
@@ -85,17 +87,19 @@ def test_fine_tuning_equals_a_plain_loop_over_timms_own_model(model, device, opt
 
 
 def test_probe_leaves_every_backbone_parameter_and_buffer_unchanged(model, tmp_path):
-    views = bank(model.train(), tmp_path, views=2)
+    views = view_cache(model.train(), tmp_path, views=2)
     before = deepcopy(model.encoder), deepcopy(views.encoder)
     probe_views(model.head, views, SETTINGS)
-    assert same(model.encoder, before[0]) and same(views.encoder, before[1])
+    assert same(model.encoder, before[0])
+    assert same(views.encoder, before[1])
 
 
 def test_a_view_depends_on_its_index_alone_and_all_keeps_none(model, tmp_path):
     rows = generator("rows").permutation(33)
-    cycled, fresh = bank(model, tmp_path / "two", 2), bank(model, tmp_path / "all", 4)
+    cycled, fresh = view_cache(model, tmp_path / "two", 2), view_cache(model, tmp_path / "all", 4)
     seen = [cycled.batch(epoch, rows)[0] for epoch in range(4)]
-    assert seen[0].equal(seen[2]) and not seen[0].equal(seen[1])
+    assert seen[0].equal(seen[2])
+    assert not seen[0].equal(seen[1])
     assert fresh.batch(1, rows)[0].equal(seen[3])
     assert not any((tmp_path / "all").iterdir())
 
@@ -126,7 +130,8 @@ def test_batchnorm_statistics_move_only_in_train_mode(model, mode, optimizer):
     settings = Training(epochs=3, batch_size=33, lr=1e-3, optimizer=optimizer)
     history = fine_tune(model, IMAGES, settings, seed=0, batchnorm=mode)
     assert norm.running_mean.equal(before.running_mean) == (mode == "frozen")
-    assert not norm.weight.equal(before.weight) and history[-1]["loss"] < history[0]["loss"]
+    assert not norm.weight.equal(before.weight)
+    assert history[-1]["loss"] < history[0]["loss"]
 
 
 def assert_resumes_across(model, optimizer, device):
@@ -154,7 +159,8 @@ def test_resumed_fine_tuning_equals_unbroken_and_repeats_no_epoch(model):
     history = fine_tune(model, IMAGES, SETTINGS, checkpoint=tape, **options)
     later = Tape(tape.saved[1])
     assert fine_tune(resumed, IMAGES, SETTINGS, checkpoint=later, **options) == history
-    assert same(model, resumed) and len(later.saved) == 1
+    assert same(model, resumed)
+    assert len(later.saved) == 1
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
@@ -242,7 +248,7 @@ def test_balanced_class_weights_give_scikit_learns_weighted_loss(model, device, 
         history = probe(model.head, Examples(features, labels, 3), settings, seed=0)
     elif stage == "views":
         unchanged = RandAugment(operations=["identity"])
-        views = ViewBank(frozen, images, unchanged, views=1, epochs=1, seed=0, spool=tmp_path)
+        views = ViewCache(frozen, images, unchanged, views=1, epochs=1, seed=0, folder=tmp_path)
         history = probe_views(model.head, views, settings)
     else:
         history = fine_tune(model, images, settings, seed=0, batchnorm="frozen")

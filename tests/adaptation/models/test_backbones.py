@@ -57,7 +57,8 @@ def test_every_layout_gives_identical_features(layout, state, data, tmp_path):
     torch.save(LAYOUTS[layout](state), tmp_path / "weights.pth")
     files = tmp_path / "weights.pth", data / "test_resnet.safetensors"
     found, expected = (load_encoder("test_resnet", file).eval()(pictures(2)) for file in files)
-    assert found.equal(expected) and found.any()
+    assert found.equal(expected)
+    assert found.any()
 
 
 def test_a_prefix_chooses_among_a_checkpoints_copies(state, tmp_path):
@@ -67,7 +68,8 @@ def test_a_prefix_chooses_among_a_checkpoints_copies(state, tmp_path):
         source = BackboneSource(name="test_resnet", weights=str(file), prefix=prefix)
         return load_file(fetch_backbone(source, 32).weights)["conv1.0.weight"]
 
-    assert fetched("teacher.backbone.").any() and not fetched("student").any()
+    assert fetched("teacher.backbone.").any()
+    assert not fetched("student").any()
     with pytest.raises(InputError, match=r"no backbone under the prefix .*teacher\.backbone"):
         fetched("ema")
 
@@ -146,17 +148,16 @@ def test_a_checkpoints_other_objects_are_passed_over_and_never_run(options, stat
     }
     torch.save(whole, tmp_path / "last.ckpt", **options)
     found = fetched(tmp_path / "last.ckpt")
-    assert found.backbone == fetched(data / "test_resnet.safetensors").backbone and not found.notes
+    assert found.backbone == fetched(data / "test_resnet.safetensors").backbone
+    assert not found.notes
     assert not (tmp_path / "sprung").exists()
 
 
 def test_a_pickled_network_gives_its_weights(state, data, tmp_path):
     (network := timm.create_model("test_resnet")).load_state_dict(state)
     torch.save(network, tmp_path / "whole.pt")
-    assert (
-        fetched(tmp_path / "whole.pt").backbone
-        == fetched(data / "test_resnet.safetensors").backbone
-    )
+    expected = fetched(data / "test_resnet.safetensors").backbone
+    assert fetched(tmp_path / "whole.pt").backbone == expected
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -171,9 +172,11 @@ def test_torchscript_and_a_damaged_file_are_refused(tmp_path):
 def test_the_copy_that_was_taken_is_named_until_a_prefix_chooses(state, tmp_path):
     torch.save({"state_dict": state, "state_dict_ema": other(state)}, file := tmp_path / "w.pth")
     (note,) = fetched(file).notes
-    assert '"state_dict" was taken' in note and 'prefix to "state_dict_ema"' in note
+    assert '"state_dict" was taken' in note
+    assert 'prefix to "state_dict_ema"' in note
     averaged = fetched(file, prefix="state_dict_ema")
-    assert not averaged.notes and not load_file(averaged.weights)["conv1.0.weight"].any()
+    assert not averaged.notes
+    assert not load_file(averaged.weights)["conv1.0.weight"].any()
 
 
 def test_blocks_that_a_sequential_has_numbered_give_its_features(tmp_path):

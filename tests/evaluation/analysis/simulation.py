@@ -15,7 +15,7 @@ def simulate(rng, truths, seed_noise, images=300, seeds=3, group=1, metrics=("id
     """(results, contributions) of protocols whose true accuracies, one for each metric, are given.
 
     A prediction is right if skill beats difficulty. Most of an image's difficulty is the same
-    for every model, and is shared by its group. A seed moves the skill, much alike on every
+    for every model, and is shared by its group. A seed contributions the skill, much alike on every
     metric, by `seed_noise`: one number, or one for each protocol.
     """
     names, units = list(truths), np.arange(images) // group
@@ -34,13 +34,13 @@ def simulate(rng, truths, seed_noise, images=300, seeds=3, group=1, metrics=("id
         luck = 0.3 * rng.normal(size=(*skill.shape, images))
         correct = difficulty + quirks < skill[..., None] + luck
         results[metric] = correct.mean(axis=2).ravel()
-        moves = (correct.mean(axis=1) - correct.mean(axis=(1, 2))[:, None]) / images
-        moves = np.add.reduceat(moves, np.arange(0, images, group), axis=1)
+        contributions = (correct.mean(axis=1) - correct.mean(axis=(1, 2))[:, None]) / images
+        contributions = np.add.reduceat(contributions, np.arange(0, images, group), axis=1)
         table = {
-            "protocol": np.repeat(names, moves.shape[1]),
+            "protocol": np.repeat(names, contributions.shape[1]),
             "metric": metric,
             "unit": np.tile(np.unique(units), len(names)) + index * images,
-            "contribution": moves.ravel(),
+            "contribution": contributions.ravel(),
             "weight": 1 / images,
         }
         tables.append(pd.DataFrame(table))
@@ -54,7 +54,7 @@ def unequal_spreads(rng, typical):
 
 
 def unshrunk_widths(results, contributions, metric="id_accuracy"):
-    """Of release 0.1.0's intervals: each protocol's own variances, by Satterthwaite's rule."""
+    """Return the widths of textbook intervals: each protocol's own variances, by Satterthwaite."""
     runs = results.groupby("protocol", sort=False)[metric]
     squares = (contributions.contribution**2).groupby(contributions.protocol, sort=False)
     seeds, images = runs.var() / runs.size(), squares.sum() * squares.size() / (squares.size() - 1)
@@ -72,6 +72,9 @@ def scored(**correct):
     """(results, contributions) of protocols that get these images right, alike with two seeds."""
     results, tables = runs(**{name: [np.mean(each)] * 2 for name, each in correct.items()}), []
     for name, each in zip(results.protocol.unique(), correct.values(), strict=True):
-        moves = {"unit": range(len(each)), "contribution": (each - np.mean(each)) / len(each)}
-        tables.append(pd.DataFrame(moves).assign(protocol=name, metric="id_accuracy"))
+        contributions = {
+            "unit": range(len(each)),
+            "contribution": (each - np.mean(each)) / len(each),
+        }
+        tables.append(pd.DataFrame(contributions).assign(protocol=name, metric="id_accuracy"))
     return results, pd.concat(tables)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evaluation import aggregate, augmentation_effects
-from evaluation.scoring import predictions_of, score
+from evaluation.metrics.scoring import predictions_of, score
 from tests.evaluation.analysis.simulation import (
     PAPERS_GRID,
     runs,
@@ -21,14 +21,17 @@ from tests.evaluation.analysis.simulation import (
 def test_a_protocol_without_kin_gets_students_interval(seeds):
     (row,) = aggregate(runs(FT=seeds)).itertuples()
     student = stats.ttest_1samp(seeds, 0).confidence_interval()
-    assert (row.low, row.high) == pytest.approx(student, abs=0.002) and row.basis == "seeds only"
+    assert (row.low, row.high) == pytest.approx(student, abs=0.002)
+    assert row.basis == "seeds only"
 
 
 def test_an_effect_is_the_difference_from_the_plain_protocol():
     results = runs(FT=[0.70, 0.74, 0.72], FT_mixup=[0.80, 0.83, 0.77], LP=[0.1])
     (effect,) = augmentation_effects(results).itertuples()
     assert (effect.base, effect.augmentation, effect.insertion) == ("FT", "mixup", "ft")
-    assert effect.effect == pytest.approx(0.08) and effect.low < 0.05 and effect.high > 0.11
+    assert effect.effect == pytest.approx(0.08)
+    assert effect.low < 0.05
+    assert effect.high > 0.11
 
 
 @pytest.mark.parametrize(("right", "images"), [(4, 4), (0, 30), (49, 50), (210, 300), (997, 1000)])
@@ -36,14 +39,16 @@ def test_an_accuracys_interval_holds_wilsons_and_is_near_the_exact_one(right, im
     (row,) = aggregate(*scored(LP=np.arange(images) < right)).itertuples()
     test = stats.binomtest(right, images)
     wilson, exact = test.proportion_ci(method="wilson"), test.proportion_ci()
-    assert row.low <= wilson.low + 1e-9 and row.high >= wilson.high - 1e-9
+    assert row.low <= wilson.low + 1e-9
+    assert row.high >= wilson.high - 1e-9
     assert (row.low, row.high) == pytest.approx(tuple(exact), abs=1 / images)
 
 
 def test_the_basis_says_which_noise_is_counted():
     results, contributions = simulate(np.random.default_rng(0), {"LP": 0.7}, 0, seeds=1)
     assert aggregate(results, contributions).basis[0] == "images only"
-    assert aggregate(results).basis[0] == "none" and np.isnan(aggregate(results).low[0])
+    assert aggregate(results).basis[0] == "none"
+    assert np.isnan(aggregate(results).low[0])
 
 
 def test_balanced_accuracy_is_as_unsure_as_its_rarest_class():
@@ -97,7 +102,8 @@ def test_where_seeds_dominate_intervals_cover_the_truth_and_are_narrower(seeds, 
         covered = (table.low <= 0.75) & (table.high >= 0.75)
         found.append([covered, table.high - table.low, unshrunk_widths(*tables)])
     covered, width, unshrunk = np.mean(found, axis=(0, 2))
-    assert covered >= coverage and width < unshrunk * (0.5 if seeds == 2 else 1)
+    assert covered >= coverage
+    assert width < unshrunk * (0.5 if seeds == 2 else 1)
 
 
 @pytest.mark.parametrize("group", [1, 10])
@@ -107,4 +113,5 @@ def test_where_images_dominate_intervals_cover_the_truth_and_pairing_narrows_the
         tables = simulate(rng, {"FT": 0.7, "FT+mixup": 0.75}, 0.02, group=group)
         mean, gap = aggregate(*tables).iloc[1], augmentation_effects(*tables).iloc[0]
         covered += [mean.low <= 0.75 <= mean.high, gap.low <= 0.05 <= gap.high]
-    assert np.mean(covered) >= 0.92 and gap.high - gap.low < mean.high - mean.low
+    assert np.mean(covered) >= 0.92
+    assert gap.high - gap.low < mean.high - mean.low

@@ -1,10 +1,8 @@
-import json
-
 import pytest
 
 from adaptation import InputError
 from evaluation.analysis.plain_tables import read_results
-from tests.support import cli
+from tests.support import cli_json, refusal
 
 CLEAN = """\
 protocol,id_accuracy,ood_accuracy,rms_corrupted
@@ -16,9 +14,9 @@ LP+FT,0.93,0.86,0.22
 
 @pytest.fixture
 def pareto(tmp_path):
-    def run(text):
+    def run(text, using=cli_json):
         (tmp_path / "t.csv").write_text(text)
-        return json.loads(cli("pareto", tmp_path / "t.csv", "--json").stdout)
+        return using("pareto", tmp_path / "t.csv")
 
     return run
 
@@ -26,15 +24,23 @@ def pareto(tmp_path):
 @pytest.mark.parametrize(
     "rows",
     [
-        "LP;0,912;1.410,5\nFT;0,95;1.500",
-        "LP;91,2 %;1\u00a0410,5\nFT;95%;1500",
-        "LP;91.2%;1,410.5\nFT;9.5e-1;1,500",
+        "LP;0,912;1410,5\nFT;0,95;1500",
+        "LP;91,2 %;1410,5\nFT;95%;1500",
+        "LP;91.2%;1410.5\nFT;9.5e-1;1500",
     ],
 )
-def test_numbers_are_read_as_a_spreadsheet_writes_them(tmp_path, rows):
+def test_decimal_commas_and_percent_signs_are_read(tmp_path, rows):
     (tmp_path / "t.csv").write_text(f"Results\n\nprotocol;mca;train_seconds\n{rows}", "utf-16")
     found = read_results(tmp_path / "t.csv")
-    assert list(found.mca) == [0.912, 0.95] and list(found.train_seconds) == [1410.5, 1500]
+    assert list(found.mca) == pytest.approx([0.912, 0.95], rel=1e-15)
+    assert list(found.train_seconds) == [1410.5, 1500]
+
+
+@pytest.mark.parametrize("row", ["LP;0,9;1.410", "LP;0.9;1,410", "LP;90;1,410"])
+def test_a_number_with_a_thousands_mark_is_never_misread(tmp_path, row):
+    (tmp_path / "t.csv").write_text(f"protocol;mca;train_seconds\n{row}\n")
+    with pytest.warns(UserWarning, match='train_seconds .*"1.410" on line 2'):
+        assert "train_seconds" not in read_results(tmp_path / "t.csv")
 
 
 def test_columns_may_be_written_as_words_and_values_as_percentages(tmp_path):
@@ -44,28 +50,23 @@ def test_columns_may_be_written_as_words_and_values_as_percentages(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["Average", "MEAN (all)", "Grand Total:", "std. dev.", "avg of 3"])
-def test_a_summary_row_is_named_and_left_out(pareto, name):
-    clean, found = pareto(CLEAN), pareto(f"{CLEAN}{name},2.79,,#DIV/0!\n")
-    (warning,) = found.pop("warnings")
-    assert f'"{name}" on line 5' in warning and clean.pop("warnings") == [] and found == clean
+def test_a_summary_row_is_refused(pareto, name):
+    assert f'"{name}" on line 5' in pareto(f"{CLEAN}{name},2.79,,#DIV/0!\n", using=refusal)
 
 
-def test_an_average_under_another_name_is_named_and_a_protocol_like_one_is_kept(pareto):
-    found = pareto(f"{CLEAN}Mittelwert,0.93,0.81,0.2\n")
-    assert '"Mittelwert" on line 5' in found["warnings"][0]
-    found = pareto(f"{CLEAN}Mean Teacher,0.5,0.5,0.5\n")
-    assert found["warnings"] == [] and len(found["protocols"]) == 4
+def test_a_protocol_whose_name_begins_like_a_summary_is_kept(pareto):
+    assert len(pareto(f"{CLEAN}Mean Teacher,0.5,0.5,0.5\n")["protocols"]) == 4
 
 
 def test_each_numeric_column_that_is_not_used_is_named(pareto):
     text = "protocol,seed,mca,ood_acc,f1,cka_id,remark\nLP,0,0.5,0.6,70%,1,good\n"
     unknown, idle = pareto(text)["warnings"]
-    assert unknown.endswith(': "ood_acc" (is it ood_accuracy?), "f1".') and "cka_id" in idle
+    assert unknown.endswith(': "ood_acc", "f1".')
+    assert "cka_id" in idle
 
 
-def test_an_error_under_one_percent_is_named_and_kept_among_percentages(pareto):
-    found = pareto("protocol,mca,rms_corrupted\nLP,70,0.8\nFT,70,2.1\n")
-    assert found["front"] == ["LP"] and '"0.8" on line 2' in found["warnings"][0]
+def test_an_error_under_one_percent_is_kept_among_percentages(pareto):
+    assert pareto("protocol,mca,rms_corrupted\nLP,70,0.8\nFT,70,2.1\n")["front"] == ["LP"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,6 @@ def test_an_error_under_one_percent_is_named_and_kept_among_percentages(pareto):
         (CLEAN.replace("0.17", "17.1"), r'rms_corrupted should be a fraction.*"17\.1" on line 2'),
         ("protocol,mca\nLP,51\nFT,0.6\nLP+FT,62\n", r'a percentage.*"0\.6" on line 3'),
         (CLEAN.replace("0.17", "-1"), '"-1" on line 2'),
-        ('protocol,mca,train_seconds\nLP,70,"1,410"\n', '"1,410" on line 2'),
         (CLEAN.replace("0.77", "0.7.7"), r'"0\.7\.7" on line 3'),
         ("protocol,accuracy\nLP,0.5\n", "Its columns are protocol, accuracy"),
     ],

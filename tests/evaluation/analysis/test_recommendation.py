@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from adaptation import InputError
 from evaluation import pareto_front, recommend
+from evaluation.analysis.candidates import Candidates
 from evaluation.analysis.classes import ClassRecalls
-from evaluation.analysis.entrants import Entrants
 from evaluation.analysis.plain_tables import PAPER, read_results
 from tests.evaluation.analysis.simulation import PAPERS_GRID, runs, scored, simulate
 
 COLUMNS = ["id_accuracy", "mca", "rms_corrupted"]
-FIGURES = st.tuples(*[st.integers(1, 9).map(lambda tenths: tenths / 10)] * 3)
+VALUES = st.tuples(*[st.integers(1, 9).map(lambda tenths: tenths / 10)] * 3)
 
 
 def results(**rows):
@@ -26,16 +26,18 @@ def verdicts(advice):
 def test_the_choice_has_the_smallest_worst_regret_and_says_what_it_gives_up():
     table = results(sharp=(0.9, 0.5, 0.1), even=(0.86, 0.66, 0.1), tough=(0.7, 0.7, 0.1))
     advice = recommend(table)
-    assert advice.protocol == "even" and "0.040 of ID accuracy to sharp" in advice.text
+    assert advice.protocol == "even"
+    assert "0.040 of ID accuracy to sharp" in advice.text
     assert recommend(table, require=["mca>=0.7"]).protocol == "tough"
     assert recommend(table, objectives=["id_accuracy"]).protocol == "sharp"
     assert recommend(table, margins={"mca": 0.1}).protocol == "sharp"
-    assert recommend(table, require=["mca > 0.9"]).text == "No protocol meets mca > 0.9."
+    assert recommend(table, require=["mca > 0.9"]).protocol is None
 
 
 def test_a_table_without_a_default_objective_is_told_what_it_could_name():
     advice = recommend(runs("balanced_accuracy", LP=[0.5], FT=[0.6]))
-    assert advice.protocol is None and "Name one of balanced_accuracy" in advice.text
+    assert advice.protocol is None
+    assert "Name one of balanced_accuracy" in advice.text
 
 
 def test_a_tiny_gap_does_not_outweigh_nine_points():
@@ -48,7 +50,7 @@ def test_percentages_give_the_choice_of_their_fractions():
     assert "4.0 points of ID accuracy to sharp" in recommend(table).text
 
 
-@given(st.lists(FIGURES, min_size=1, max_size=8), st.randoms(), st.sampled_from([0.01, 0.3]))
+@given(st.lists(VALUES, min_size=1, max_size=8), st.randoms(), st.sampled_from([0.01, 0.3]))
 def test_the_choice_ignores_dominated_rows_and_the_order_of_rows(rows, random, margin):
     def choice(table):
         return recommend(table, margins={"mca": margin}).protocol
@@ -79,7 +81,8 @@ def test_each_rival_is_tied_undecided_or_worse():
     table = runs(best=0.9 + steady, twin=0.898 + steady, poor=0.8 + steady, shaky=[0.8, 0.95, 0.85])
     advice = recommend(table)
     assert verdicts(advice) == ("best", ["twin"], ["shaky"], ["poor"])
-    assert "(more seeds could settle it): shaky." in advice.text and 0.6 < advice.chance < 0.9
+    assert "(more seeds could settle it): shaky." in advice.text
+    assert 0.6 < advice.chance < 0.9
     assert list(pareto_front(table).verdict) == ["recommended", "tied", "worse", "undecided"]
     assert recommend(table, margins={"id_accuracy": 0.001}).tied == []
 
@@ -97,12 +100,14 @@ def test_equal_predictions_tie_only_on_enough_images(images, verdict, accuracy):
 
 def test_one_seed_shows_no_tie_and_no_noise_shows_nothing():
     right = np.arange(900) < 800
-    table, moves = scored(LP=right, LP_FT=right, FT=np.arange(900) < 600)
-    lone = recommend(table := table.drop_duplicates(), moves)
+    table, contributions = scored(LP=right, LP_FT=right, FT=np.arange(900) < 600)
+    lone = recommend(table := table.drop_duplicates(), contributions)
     assert verdicts(lone) == ("LP", [], ["LP+FT"], ["FT"])
-    assert "With one seed" in lone.text and "(more seeds could settle it): LP+FT." in lone.text
+    assert "With one seed" in lone.text
+    assert "(more seeds could settle it): LP+FT." in lone.text
     bare = recommend(table)
-    assert verdicts(bare) == ("LP", [], ["LP+FT", "FT"], []) and bare.chance is None
+    assert verdicts(bare) == ("LP", [], ["LP+FT", "FT"], [])
+    assert bare.chance is None
 
 
 def test_an_even_trade_off_is_left_to_the_margins():
@@ -110,7 +115,8 @@ def test_an_even_trade_off_is_left_to_the_margins():
         results(a=(0.9 + d, 0.8 - d, 0.1), b=(0.8 - d, 0.9 + d, 0.1)) for d in (-1e-4, 0, 1e-4)
     ]
     advice = recommend(pd.concat(seeds))
-    assert advice.undecided == ["b"] and "other margins" in advice.text
+    assert advice.undecided == ["b"]
+    assert "other margins" in advice.text
 
 
 def test_the_luckiest_of_many_equals_is_seldom_said_to_lead():
@@ -127,15 +133,15 @@ def test_a_constraint_that_is_met_or_missed_within_noise_is_named():
     assert "within noise" not in recommend(*tables, require="id_accuracy>=0.6").text
 
 
-def test_cross_fitting_removes_the_winners_luck():
+def test_cross_fitting_recontributions_the_winners_luck():
     rng, flattered, fitted = np.random.default_rng(0), [], []
     for _ in range(12):
-        table, moves = simulate(rng, {f"p{i}": 0.7 for i in range(20)}, 0, images=100, seeds=1)
-        flattered.append(table.id_accuracy.max() - table.id_accuracy.mean())
-        fitted.append(
-            recommend(table, moves).cross_fitted["id_accuracy"] - table.id_accuracy.mean()
-        )
-    assert np.mean(flattered) > 0.03 and abs(np.mean(fitted)) < 0.01
+        tables = simulate(rng, {f"p{i}": 0.7 for i in range(20)}, 0, images=100, seeds=1)
+        accuracies = tables[0].id_accuracy
+        flattered.append(accuracies.max() - accuracies.mean())
+        fitted.append(recommend(*tables).cross_fitted["id_accuracy"] - accuracies.mean())
+    assert np.mean(flattered) > 0.03
+    assert abs(np.mean(fitted)) < 0.01
 
 
 @pytest.mark.parametrize(
@@ -149,7 +155,7 @@ def test_cross_fitting_removes_the_winners_luck():
         ({"margins": {"mca": 2}}, "write 0.01"),
     ],
 )
-def test_a_bad_aim_is_refused(options, cause):
+def test_a_bad_preference_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         pareto_front(results(a=(1, 1, 1)), **options)
 
@@ -158,10 +164,9 @@ def test_a_neglected_class_and_a_scarce_one_are_named():
     rows = [("LP", "cat", 0.9, 50), ("LP", "lynx", 0, 20), ("LP", "puma", 1, 3)]
     rows += [("FT", "lynx", 0.05, 20), ("FT", "lynx", 0.3, 20), ("LP+FT", "lynx", 0.3, 20)]
     details = pd.DataFrame(rows, columns=["protocol", "class_name", "value", "n"])
-    recalls = ClassRecalls(
-        details.assign(suite="id", metric="recall"), ["cat", "lynx", "puma", "ox"]
-    )
-    lp, ft, both = (recalls.neglected(Entrants(details), row) for row in range(3))
+    details = details.assign(suite="id", metric="recall")
+    recalls = ClassRecalls(details, ["cat", "lynx", "puma", "ox"])
+    lp, ft, both = (recalls.neglected(Candidates(details), row) for row in range(3))
     assert lp.startswith('LP never predicts the right class for "lynx" (0 of')
     assert 'almost never predicts the right class for "lynx" (1 to 6 of' in ft
     assert both is None

@@ -16,8 +16,8 @@ def test_with_many_protocols_the_prior_is_found_and_the_variances_are_smyths(wei
     rng, common, count = np.random.default_rng(0), 0.02**2, 3000
     truths = weight * common / rng.chisquare(weight, count)
     own = truths * rng.chisquare(2, count) / 2
-    variances, freedoms = moderated(own, np.full(count, 2))
-    assert np.median(freedoms) == pytest.approx(weight + 2, rel=0.2)
+    variances, dof = moderated(own, np.full(count, 2))
+    assert np.median(dof) == pytest.approx(weight + 2, rel=0.2)
     smyths = (weight * common + 2 * own) / (weight + 2)
     assert variances == pytest.approx(np.maximum(smyths, own), rel=0.1)
 
@@ -25,7 +25,8 @@ def test_with_many_protocols_the_prior_is_found_and_the_variances_are_smyths(wei
 def test_an_unstable_protocol_keeps_its_own_spread():
     steady = {f"p{index}": [0.8, 0.802 + index / 5000] for index in range(20)}
     found = widths(runs(**steady, shaky=[0.5, 0.7]))
-    assert found["shaky"] > 0.4 and found.drop("shaky").max() < 0.03
+    assert found["shaky"] > 0.4
+    assert found.drop("shaky").max() < 0.03
 
 
 def test_seeds_that_agree_by_chance_still_have_the_noise_of_their_kin():
@@ -44,4 +45,5 @@ def test_probes_borrow_nothing_from_fine_tuning_nor_one_base_from_another_if_it_
 def test_a_lone_seed_is_given_the_noise_of_its_kin():
     results = runs(FT=[0.7, 0.72, 0.71], FT_cutmix=[0.6, 0.63, 0.61], FT_mixup=[0.5], LP=[0.5])
     found = widths(results)
-    assert found["FT+mixup"] > found["FT"] and np.isnan(found["LP"])
+    assert found["FT+mixup"] > found["FT"]
+    assert np.isnan(found["LP"])

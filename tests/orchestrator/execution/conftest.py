@@ -1,6 +1,7 @@
 import os
 import secrets
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,10 +13,10 @@ TOKEN = secrets.token_hex()  # One for all tests, as Ray reads it once in a proc
 
 @pytest.fixture(scope="session")
 def unbroken(data, tmp_path_factory):
-    """(sweep file, the output of an unbroken run)"""
+    """A sweep's `file`, and the output of a run of it that met no fault."""
     folder = tmp_path_factory.mktemp("unbroken")
     run_here(file := write_sweep(folder / "gated.yaml", data, **GATED), folder / "out")
-    return file, folder / "out"
+    return SimpleNamespace(file=file, out=folder / "out")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Stopping a real sweep at a known point, and judging what a fault there has left."""
+"""Stopping a real sweep at a known point, and checking what a fault there has left."""
 
 import pickle
 import subprocess
@@ -9,7 +9,7 @@ import psutil
 
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
-from tests.support import ADAPTSWEEP, TIMED, table, wait_for
+from tests.support import ADAPTSWEEP, untimed, wait_for
 
 GATED = {
     "grid": {"protocols": ["LP", "LP+(FT+randaug)"]},
@@ -80,10 +80,7 @@ def alive(processes):
 
 def assert_unharmed(out, unbroken, finished_before):
     for name in ("results", "details", "history"):
-        found, expected = (
-            table(each, name).drop(columns=TIMED, errors="ignore") for each in (out, unbroken)
-        )
-        pd.testing.assert_frame_equal(found, expected, check_exact=True)
+        pd.testing.assert_frame_equal(untimed(out, name), untimed(unbroken, name), check_exact=True)
     records = Store(Location(str(out))).records()
     assert all(records[key] == record for key, record in finished_before.items())
     assert not any(out.glob("store/checkpoints/*-*"))

@@ -1,6 +1,7 @@
 """A part of a machine: few cores, little memory, a long TMPDIR, and Slurm."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -12,6 +13,11 @@ from tests.support import SWEEPS, table, wait_for
 
 pytestmark = pytest.mark.slow
 BIN = Path(sys.executable).parent
+
+
+def raylet_of(driver):
+    """Return the command line of the driver's raylet."""
+    return next(" ".join(each.cmdline()) for each in family_of(driver) if each.name() == "raylet")
 
 
 def test_one_core_a_long_tmpdir_and_namesakes_of_our_modules(unbroken, gate, tmp_path, empty_cache):
@@ -26,18 +32,21 @@ def test_one_core_a_long_tmpdir_and_namesakes_of_our_modules(unbroken, gate, tmp
         "env": os.environ | {"TMPDIR": str(temporary)},
     }
     options["env"].pop("TORCHINDUCTOR_CACHE_DIR", None)
-    others = set(Path("/tmp").glob("adaptsweep-*"))
-    with gate.holding(unbroken[0], out, **options) as (driver, before):
+    with gate.holding(unbroken.file, out, **options) as (driver, before):
         assert gate.await_worker(driver).nice() == os.nice(0)
+        rays_folder = Path(re.search(r"/tmp/adaptsweep-\w+", raylet_of(driver))[0])
     wait_for(lambda: not gate.waiting())
-    assert any(temporary.iterdir()) and set(Path("/tmp").glob("adaptsweep-*")) - others
-    with gate.holding(unbroken[0], out, **options) as (driver, _):
+    assert any(temporary.iterdir())
+    with gate.holding(unbroken.file, out, **options) as (driver, _):
         gate.open()
-        assert driver.wait(300) == 0 and "up to 1 run at once" in driver.stderr.read()
-    assert not any(temporary.iterdir()) and set(Path("/tmp").glob("adaptsweep-*")) <= others
-    assert_unharmed(out, unbroken[1], before)
+        assert driver.wait(300) == 0
+        assert "up to 1 run at once" in driver.stderr.read()
+    assert not any(temporary.iterdir())
+    assert not rays_folder.exists()
+    assert_unharmed(out, unbroken.out, before)
 
 
+@pytest.mark.alone
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is no fewer than one")
 def test_after_rays_memory_monitor_kills_a_worker_fewer_run_at_once(
     unbroken, gate, tmp_path, monkeypatch
@@ -50,7 +59,7 @@ def test_after_rays_memory_monitor_kills_a_worker_fewer_run_at_once(
     monkeypatch.setenv("RAY_memory_usage_threshold", f"{threshold:.4f}")
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     command = ["taskset", "-c", cores, BIN / "adaptsweep", "run"]
-    with gate.holding(unbroken[0], out := tmp_path / "out", command=command) as (driver, before):
+    with gate.holding(unbroken.file, out := tmp_path / "out", command=command) as (driver, before):
         worker, ballast = gate.await_worker(driver), []
 
         def killed():
@@ -62,8 +71,8 @@ def test_after_rays_memory_monitor_kills_a_worker_fewer_run_at_once(
         ballast.clear()
         gate.open()
         assert driver.wait(300) == 0
-        assert "ran out of memory. The sweep goes on with at most 1 trial" in driver.stderr.read()
-    assert_unharmed(out, unbroken[1], before)
+        assert "at most 1 trial" in driver.stderr.read()
+    assert_unharmed(out, unbroken.out, before)
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -81,15 +90,17 @@ def test_slurm_requeues_at_the_time_limit_and_the_next_job_finishes(
     }
     network = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
     options = {"command": [*network, SWEEPS / "slurm.sh"], "env": os.environ | slurm}
-    with gate.holding(unbroken[0], out := tmp_path / "out", **options) as (script, before):
+    with gate.holding(unbroken.file, out := tmp_path / "out", **options) as (script, before):
         family = family_of(script)
         script.send_signal(signal.SIGUSR1)
-        assert script.wait(120) == 0 and requeued.read_text().split() == [job]
+        assert script.wait(120) == 0
+        assert requeued.read_text().split() == [job]
     wait_for(lambda: not alive(family))
     assert "running" not in set(table(out, "steps").status)
-    with gate.holding(unbroken[0], out, **options) as (script, _):
+    with gate.holding(unbroken.file, out, **options) as (script, _):
         gate.open()
-        assert script.wait(300) == 0 and requeued.read_text().split() == [job]
+        assert script.wait(300) == 0
+        assert requeued.read_text().split() == [job]
         assert nodes == 1 or "up to 2 run at once" in script.stderr.read()
     assert not Path(f"/tmp/ray-job-{job}").exists()
-    assert_unharmed(out, unbroken[1], before)
+    assert_unharmed(out, unbroken.out, before)

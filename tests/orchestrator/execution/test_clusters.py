@@ -10,15 +10,15 @@ import pytest
 import torch
 
 from tests.orchestrator.execution.faults import alive, assert_unharmed
-from tests.support import ADAPTSWEEP, SWEEPS, table, wait_for, write_sweep
+from tests.support import ADAPTSWEEP, SWEEPS, process, table, wait_for, write_sweep
 
 pytestmark = pytest.mark.slow
-NO_CARD = pytest.mark.skipif(torch.cuda.is_available(), reason="these GPUs must not be real")
+NO_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="these GPUs must not be real")
 
 
 def test_a_killed_node_changes_nothing(unbroken, cluster, gate, tmp_path):
     node, out = cluster.add_node(num_cpus=1), tmp_path / "out"
-    with gate.holding(unbroken[0], out, "--address", cluster.address) as (driver, before):
+    with gate.holding(unbroken.file, out, "--address", cluster.address) as (driver, before):
         worker = gate.await_worker(driver)
         assert worker.nice() == os.nice(0)
         cluster.remove_node(node, allow_graceful=False)
@@ -26,11 +26,11 @@ def test_a_killed_node_changes_nothing(unbroken, cluster, gate, tmp_path):
         wait_for(lambda: not alive([worker]))
         gate.open()
         assert driver.wait(300) == 0
-    assert_unharmed(out, unbroken[1], before)
+    assert_unharmed(out, unbroken.out, before)
     assert table(out, "steps").query("kind == 'finetune'").node.item().endswith(spare.node_id[:8])
 
 
-@NO_CARD
+@NO_GPU
 def test_four_trials_share_each_gpu_of_two_nodes_and_say_if_it_is_unusable(
     data, cluster, gate, tmp_path
 ):
@@ -48,21 +48,22 @@ def test_four_trials_share_each_gpu_of_two_nodes_and_say_if_it_is_unusable(
     assert said.count("were granted a GPU, but run on its CPUs: torch ") == 1
 
 
-@NO_CARD
-def test_an_error_on_the_gpu_replaces_the_worker_and_one_of_memory_doubles_its_share(
+@NO_GPU
+def test_an_error_on_the_gpu_replaces_the_worker_and_one_of_memory_doubles_its_request(
     unbroken, cluster, gate, tmp_path
 ):
     cluster.add_node(num_cpus=1, num_gpus=1)
     arguments = "--address", cluster.address, "--set", "resources.gpu=0.5"
-    with gate.holding(unbroken[0], out := tmp_path / "out", *arguments) as (driver, before):
+    with gate.holding(unbroken.file, out := tmp_path / "out", *arguments) as (driver, before):
         first = gate.await_worker(driver)
         gate.throw(torch.AcceleratorError("CUDA error: device-side assert triggered"))
         second = gate.await_worker(driver, other_than=[first])
         gate.throw(RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED in `cublasCreate(handle)`"))
         wait_for(lambda: not alive([first, second]))
         gate.open()
-        assert driver.wait(300) == 0 and "set resources.gpu: 1." in driver.stderr.read()
-    assert_unharmed(out, unbroken[1], before)
+        assert driver.wait(300) == 0
+        assert "set resources.gpu: 1." in driver.stderr.read()
+    assert_unharmed(out, unbroken.out, before)
 
 
 def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp_path):
@@ -76,35 +77,24 @@ def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp
     # Ray hands the driver's import path to the workers, so the edit is hidden from it again.
     code = f"from sys import path; path.insert(0, {str(edited)!r}); import orchestrator.cli as c"
     code += "; del path[0]; c.app()"
-    other = subprocess.run(
-        [sys.executable, "-c", code, *arguments, tmp_path / "a"], capture_output=True, text=True
-    )
-    assert other.returncode == 2 and "Install the same on both" in other.stderr
+    other = process(sys.executable, "-c", code, *arguments, tmp_path / "a", status=2)
+    assert "Install the same on both" in other.stderr
 
     # A private mount is a folder that only the driver sees.
     (private := tmp_path / "private").mkdir()
     mounted = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', private]
-    unshared = subprocess.run(
-        [*mounted, *ADAPTSWEEP, *arguments, private], capture_output=True, text=True
-    )
-    assert unshared.returncode == 2 and "cannot read and write the store" in unshared.stderr
+    unshared = process(*mounted, *ADAPTSWEEP, *arguments, private, status=2)
+    assert "cannot read and write the store" in unshared.stderr
 
 
 def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
     unbroken, cluster, gate, tmp_path
 ):
     gate.open()
-    line = [
-        *ADAPTSWEEP,
-        "run",
-        unbroken[0],
-        "--out",
-        tmp_path / "out",
-        "--address",
-        cluster.address,
-    ]
+    line = [*ADAPTSWEEP, "run", unbroken.file, "--out", out := tmp_path / "out"]
+    line += ["--address", cluster.address, "--set=resources.autoscale=true"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*line, "--set=resources.autoscale=true"], **pipes) as driver:
+    with subprocess.Popen(line, **pipes) as driver:
         try:
             assert any("no live node has a GPU" in said for said in driver.stderr)
             assert "0 fit now, and up to 64 more" in next(driver.stderr)
@@ -112,4 +102,4 @@ def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
             assert driver.wait(300) == 0
         finally:
             driver.kill()
-    assert_unharmed(tmp_path / "out", unbroken[1], {})
+    assert_unharmed(out, unbroken.out, {})

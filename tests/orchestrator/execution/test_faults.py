@@ -1,15 +1,17 @@
 """What happens when a sweep's parts die or fail, against real Ray."""
 
+import re
 import shutil
 import signal
 
 import pytest
 
+import adaptsweep
 from orchestrator.store.lease import holder
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
 from tests.orchestrator.execution.faults import GATED, alive, assert_unharmed, family_of
-from tests.support import cli, command, run_here, table, wait_for, write_sweep
+from tests.support import cli, command, refusal, run_here, table, wait_for, write_sweep
 
 pytestmark = pytest.mark.slow
 
@@ -22,15 +24,18 @@ def test_a_budgeted_race_that_is_killed_and_resumed_equals_an_unbroken_one(data,
     both = f"backbone={[{'name': name, 'weights': f'{name}.safetensors'} for name in names]}"
     run_here(file, tmp_path / "unbroken", [both])
 
+    # Whether the probes end within a budget's grace period would depend on the host's speed.
+    run_here(file, out, [both], until=lambda now: now.graph.first_answer <= now.records.keys())
     brief = command("run", file, "--out", out, "--set", both, "--budget", "1s")
-    assert brief.returncode == 0 and "\nUse LP on " in brief.stdout
-    assert "The budget ran out with" in brief.stdout and (out / "report.html").exists()
+    assert adaptsweep.load(out).recommend().protocol == "LP"
+    assert "The budget ran out with" in brief.stdout
+    assert (out / "report.html").exists()
     with gate.holding(file, out, "--set", both, "--budget", "1h") as (_, before):
         assert not any(key.startswith("finetune") for key in before)
     wait_for(lambda: not gate.waiting())
     gate.open()
     rest = command("run", file, "--out", out, "--set", both, "--budget", "1h")
-    assert rest.returncode == 0 and "The budget ran out" not in rest.stdout
+    assert "The budget ran out" not in rest.stdout
     assert_unharmed(out, tmp_path / "unbroken", before)
     assert "skipped" in set(table(out, "results").status)
 
@@ -39,64 +44,55 @@ def test_a_budget_ends_a_step_that_has_no_checkpoint_and_would_never_finish(data
     changes = {"grid": {"protocols": ["LP"]}, "adversarial": {"steps": 1}}
     file, out = write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
     # With no step of its kind to go by, an attack is thought to be as quick as its backbone.
-    run_here(file, out, ["adversarial=null"], publish=False)
+    run_here(file, out, ["adversarial=null"])
     for record in (store := Store(Location(str(out)))).records().values():
         store.put(record.model_copy(update={"seconds": 1e-9}))
-    ended = command(
-        "run", file, "--out", out, "--budget", "30s", "--set", "adversarial.steps=9999999"
-    )
-    assert ended.returncode == 0 and "The budget ran out with 1 of 1 run" in ended.stdout
-    assert "\nUse LP" in ended.stdout and "pending" in set(table(out, "steps").status)
+    ended = command("run", file, "--out", out, "--budget=20s", "--set=adversarial.steps=9999999")
+    assert "1 of 1 run" in ended.stdout
+    assert adaptsweep.load(out).recommend().protocol == "LP"
+    assert "pending" in set(table(out, "steps").status)
 
 
-def test_a_killed_worker_changes_nothing(unbroken, gate, tmp_path):
-    with gate.holding(unbroken[0], out := tmp_path / "out") as (driver, before):
-        gate.await_worker(driver).kill()
-        gate.open()
-        assert driver.wait(300) == 0
-    assert_unharmed(out, unbroken[1], before)
-
-
-def test_ctrl_c_and_a_killed_driver_both_resume_and_leave_no_process(unbroken, gate, tmp_path):
-    file, out = unbroken[0], tmp_path / "out"
-    with gate.holding(file, out) as (driver, before):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_signal_stops_a_sweep_cleanly_and_it_resumes(unbroken, gate, tmp_path, stop):
+    with gate.holding(unbroken.file, out := tmp_path / "out") as (driver, before):
         family = family_of(driver)
-        assert "another sweep is running" in cli("run", file, "--out", out).stderr
-        driver.send_signal(signal.SIGINT)
-        assert driver.wait(60) == 130 and "To resume, run: adaptsweep run" in driver.stderr.read()
+        driver.send_signal(stop)
+        assert driver.wait(60) == 130
+        said = driver.stderr.read()
+    assert f"adaptsweep run {unbroken.file} --out {out}" in said
+    assert "SIGTERM received" not in said
     wait_for(lambda: not alive(family), 60)
     assert "running" not in set(table(out, "steps").status)
+    run_here(unbroken.file, out)
+    assert_unharmed(out, unbroken.out, before)
 
-    with gate.holding(file, out) as (driver, _):
-        wait_for(lambda: holder(Location(str(out))).running)
-        assert "is running it" in cli("status", out).stdout
+
+def test_a_killed_driver_leaves_no_process_and_a_killed_worker_changes_nothing(
+    unbroken, gate, tmp_path
+):
+    with gate.holding(unbroken.file, out := tmp_path / "out") as (driver, before):
         family = family_of(driver)
     wait_for(lambda: not alive(family), 120)
     assert not any(out.glob("store/records/finetune*"))
 
-    gate.open()
-    assert command("run", file, "--out", out).returncode == 0
-    assert_unharmed(out, unbroken[1], before)
+    with gate.holding(unbroken.file, out) as (driver, _):
+        gate.await_worker(driver).kill()
+        gate.open()
+        assert driver.wait(300) == 0
+    assert_unharmed(out, unbroken.out, before)
 
 
-def test_a_finished_run_is_exported_during_a_first_sweep_and_after_a_kill(unbroken, gate, tmp_path):
-    with gate.holding(unbroken[0], out := tmp_path / "out"):
+def test_other_commands_work_beside_a_first_sweep_and_after_it_is_killed(unbroken, gate, tmp_path):
+    with gate.holding(unbroken.file, out := tmp_path / "out") as (driver, _):
         wait_for(lambda: any(out.glob("store/records/evaluate-*.json")))
-        assert cli("export", out, "LP", "--to", tmp_path / "during").exit_code == 0
-    assert cli("export", out, "LP", "--to", tmp_path / "after").exit_code == 0
-    cli("export", unbroken[1], "LP", "--to", tmp_path / "unbroken")
+        wait_for(lambda: holder(Location(str(out))).running)
+        assert f"Process {driver.pid} " in cli("status", out).stdout
+        assert "another sweep is running" in refusal("run", unbroken.file, "--out", out)
+        cli("export", out, "LP", "--to", tmp_path / "during")
+    cli("export", out, "LP", "--to", tmp_path / "after")
+    cli("export", unbroken.out, "LP", "--to", tmp_path / "unbroken")
     assert len({file.read_bytes() for file in tmp_path.glob("*/config.json")}) == 1
-
-
-def test_sigterm_stops_a_sweep_as_ctrl_c_does(unbroken, gate, tmp_path):
-    with gate.holding(unbroken[0], out := tmp_path / "out") as (driver, _):
-        family = family_of(driver)
-        driver.terminate()
-        assert driver.wait(60) == 130
-        message = driver.stderr.read()
-    assert "To resume, run: adaptsweep run" in message and "SIGTERM received" not in message
-    wait_for(lambda: not alive(family), 60)
-    assert "running" not in set(table(out, "steps").status)
 
 
 def test_a_step_that_keeps_failing_is_recorded_and_retried_by_the_next_run(data, tmp_path):
@@ -104,9 +100,8 @@ def test_a_step_that_keeps_failing_is_recorded_and_retried_by_the_next_run(data,
     run_here(file, tmp_path / "reference")
     key = table(tmp_path / "reference", "results").ft_key[1]
     (obstacle := out / "store/checkpoints" / key).mkdir(parents=True)
-    failed = command("run", file, "--out", out)
-    assert failed.returncode == 1 and f"Failed: {key}" in failed.stdout
-    assert "is a directory\nCheck that every node can read and write" in failed.stdout
+    failed = command("run", file, "--out", out, status=1)
+    assert re.search(f"Failed: {key}\n.*is a directory\n.*read and write", failed.stdout)
     assert list(table(out, "results").status) == ["complete", "failed", "complete"]
     assert list(table(out, "steps").status).count("blocked") == 1
     assert "is a directory" in cli("status", out).stdout
@@ -120,12 +115,13 @@ def test_an_error_in_the_driver_ends_the_run_with_its_cause(own_data, gate, tmp_
         shutil.rmtree(own_data / "train")  # The damaged set cannot be stored again.
         probe = next(record for key, record in records.items() if key.startswith("probe"))
         gate.throw(Damaged(probe.step["fields"]["train"]))
-        assert driver.wait(120) == 2 and "changed or went missing" in driver.stderr.read()
+        assert driver.wait(120) == 2
+        assert "changed or went missing" in driver.stderr.read()
 
 
 def test_a_driver_whose_lease_is_taken_stops(unbroken, gate, tmp_path):
     location = Location(str(out := tmp_path / "out"))
-    with gate.holding(unbroken[0], out) as (driver, _):
+    with gate.holding(unbroken.file, out) as (driver, _):
         other = holder(location).model_copy(update={"host": "elsewhere", "token": "other"})
 
         def stopped():
@@ -133,4 +129,5 @@ def test_a_driver_whose_lease_is_taken_stops(unbroken, gate, tmp_path):
             return driver.poll() is not None
 
         wait_for(stopped)
-        assert driver.returncode == 2 and "has taken over" in driver.stderr.read()
+        assert driver.returncode == 2
+        assert "has taken over" in driver.stderr.read()

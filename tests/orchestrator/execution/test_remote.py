@@ -23,6 +23,7 @@ from tests.support import (
     OFFLINE,
     SWEEPS,
     cli,
+    process,
     save_random_weights,
     table,
     wait_for,
@@ -85,7 +86,8 @@ def test_a_sweep_runs_with_its_output_on_s3(s3, data, tmp_path):
     assert max(sizes) > weights.stat().st_size > 40e6  # Uploads go in parts of 10 MB.
 
     results = pd.read_parquet(f"s3://testkey:{SECRET}@bucket/run/results.parquet?{query}")
-    assert list(results.status) == ["complete"] * 2 and results.id_accuracy.notna().all()
+    assert list(results.status) == ["complete"] * 2
+    assert results.id_accuracy.notna().all()
     exporting = ["export", out, "FT", "--to", tmp_path / "model"]
     for arguments in (
         ["status", out],
@@ -96,8 +98,7 @@ def test_a_sweep_runs_with_its_output_on_s3(s3, data, tmp_path):
         ["clean", out, "--keep", "recommended"],
         ["run", file, "--out", out],
     ):
-        result = cli(*arguments)
-        assert result.exit_code == 0 and SECRET not in result.output
+        assert SECRET not in cli(*arguments).output
     assert len(list(bucket.rglob("model.safetensors"))) + len(list(bucket.rglob("head.*"))) == 1
     written = [tmp_path / "log", *filter(Path.is_file, bucket.rglob("*"))]
     assert not any(SECRET.encode() in file.read_bytes() for file in written)
@@ -122,8 +123,10 @@ def test_a_lease_on_s3_holds_by_the_servers_clock_and_is_seldom_written(s3):
     with leased(location, list):
         first = holder(location)
         time.sleep(3)
-        assert holder(location) == first and 2 <= location.age("store/lease.json") < 60
-    assert holder(location) is None and not any(bucket.rglob("lease*"))
+        assert holder(location) == first
+        assert 2 <= location.age("store/lease.json") < 60
+    assert holder(location) is None
+    assert not any(bucket.rglob("lease*"))
 
 
 SUBMISSIONS = """
@@ -140,7 +143,7 @@ ray up -y --no-config-cache cluster.yaml
 ray submit cluster.yaml sweeps/submit.py -- sweeps/tiny.yaml --out $PWD/submitted
 job="ray job submit --address http://127.0.0.1:8265 --working-dir sweeps --"
 $job adaptsweep run tiny.yaml --out $PWD/job
-$job adaptsweep run tiny.yaml > refused.log 2>&1 || true
+if $job adaptsweep run tiny.yaml > refused.log 2>&1; then exit 1; fi
 """
 
 
@@ -169,14 +172,7 @@ def test_ray_submit_and_ray_job_submit_each_complete_a_sweep(data, tmp_path):
     }
     (tmp_path / "cluster.yaml").write_text(yaml.safe_dump(config))
     namespaces = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
-    script = subprocess.run(
-        [*namespaces, "bash", "-c", SUBMISSIONS],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=600,
-    )
-    assert script.returncode == 0, script.stdout[-3000:] + script.stderr[-3000:]
+    process(*namespaces, "bash", "-c", SUBMISSIONS, cwd=tmp_path)
     for out in ("submitted", "job"):
         assert list(table(tmp_path / out, "results").status) == ["complete"]
     assert "is a temporary folder" in (tmp_path / "refused.log").read_text()

@@ -3,15 +3,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from adaptation import InputError
-from orchestrator.execution.resources import GB, Footprint, Share, Size, choose_share, doubt_about
+from orchestrator.execution.resources import (
+    GB,
+    MemoryEstimate,
+    NodeSize,
+    ResourceRequest,
+    autoscaling_warning,
+    choose_request,
+)
 from orchestrator.spec.sweep import Resources
-from tests.support import cli, planned, write_sweep
+from tests.support import planned, refusal, write_sweep
 
-FOOTPRINT = Footprint(on_cpu=4 * GB, on_gpu=2 * GB)
+ESTIMATE = MemoryEstimate(on_cpu=4 * GB, on_gpu=2 * GB)
 
 
 def sizes(nodes):
-    return [Size(cpus, gpus, gigabytes * GB) for cpus, gpus, gigabytes in nodes]
+    return [NodeSize(cpus, gpus, gigabytes * GB) for cpus, gpus, gigabytes in nodes]
 
 
 @pytest.mark.parametrize(
@@ -30,51 +37,52 @@ def sizes(nodes):
         ({"memory": 2}, [(64, 0, 32)], (1, 0, 16)),
     ],
 )
-def test_shares_follow_the_request_and_the_cluster(asked, nodes, expected):
-    share = choose_share(Resources(**asked), sizes(nodes), FOOTPRINT)
-    assert (share.cpu, share.gpu, share.fitting(sizes(nodes))) == expected
+def test_a_trials_resources_follow_the_settings_and_the_cluster(asked, nodes, expected):
+    request = choose_request(Resources(**asked), sizes(nodes), ESTIMATE)
+    assert (request.cpu, request.gpu, request.fitting(sizes(nodes))) == expected
 
 
 @pytest.mark.parametrize("asked", [{"cpu": 9}, {"gpu": 0.25}, {"memory": 17}])
 def test_a_request_that_fits_no_node_is_refused(asked):
     with pytest.raises(InputError, match="fits no node"):
-        choose_share(Resources(**asked), sizes([(8, 0, 16)] * 2), FOOTPRINT)
+        choose_request(Resources(**asked), sizes([(8, 0, 16)] * 2), ESTIMATE)
 
 
 @pytest.mark.parametrize(
-    ("gpu", "gpus", "doubted"), [(None, 0, True), (None, 1, False), (0, 0, False)]
+    ("gpu", "gpus", "warned"), [(None, 0, True), (None, 1, False), (0, 0, False)]
 )
-def test_autoscaling_that_would_ask_for_no_gpu_unbidden_is_doubted(gpu, gpus, doubted):
+def test_autoscaling_that_would_ask_for_no_gpu_by_default_is_warned_of(gpu, gpus, warned):
     asked = Resources(autoscale=True, gpu=gpu)
-    share = choose_share(asked, sizes([(8, gpus, 16)]), FOOTPRINT)
-    assert ("Set resources.gpu" in (doubt_about(share, asked) or "")) == doubted
+    request = choose_request(asked, sizes([(8, gpus, 16)]), ESTIMATE)
+    assert bool(autoscaling_warning(request, asked)) == warned
 
 
 @given(st.integers(1, 200), st.integers(2, 900), st.integers(1, 200))
 def test_more_memory_halves_the_workers_until_one_is_left(cpus, gigabytes, workers):
     nodes = sizes([(cpus, 0, gigabytes)])
-    share = Share(1, 0, GB)
-    workers = min(workers, share.fitting(nodes))
+    request = ResourceRequest(1, 0, GB)
+    workers = min(workers, request.fitting(nodes))
     while workers > 1:
-        share, workers = share.with_more_memory(nodes, workers), workers // 2
-        assert share.fitting(nodes) == workers
-    assert share.with_more_memory(nodes, 1) == share
+        request, workers = request.with_more_memory(nodes, workers), workers // 2
+        assert request.fitting(nodes) == workers
+    assert request.with_more_memory(nodes, 1) == request
 
 
 def test_fine_tuning_takes_more_memory_than_probing_except_on_a_gpu(data, tmp_path):
-    def footprint(protocol):
+    def memory_estimate(protocol):
         changes = {"grid": {"protocols": [protocol]}, "precision": "fp32"}
         file = write_sweep(tmp_path / "s.yaml", data, **changes)
         ingest, _, schedule = planned(file, tmp_path / "out")
-        return Footprint.of(schedule.graph.steps.values(), ingest.weight_bytes)
+        return MemoryEstimate.of(schedule.graph.steps.values(), ingest.weight_bytes)
 
-    probing, tuning = footprint("LP"), footprint("FT")
-    assert probing.on_cpu < tuning.on_cpu and probing.on_gpu == tuning.on_gpu
+    probing, tuning = memory_estimate("LP"), memory_estimate("FT")
+    assert probing.on_cpu < tuning.on_cpu
+    assert probing.on_gpu == tuning.on_gpu
 
 
 @pytest.mark.parametrize("address", ["ray://127.0.0.1:1", "auto"])
 def test_ray_client_is_refused_before_any_work(address, data, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", "ray://127.0.0.1:1")
     file, out = write_sweep(tmp_path / "s.yaml", data), tmp_path / "out"
-    refused = cli("run", file, "--address", address, "--out", out)
-    assert refused.exit_code == 2 and "ray job submit" in refused.stderr and not out.exists()
+    assert "ray job submit" in refusal("run", file, "--address", address, "--out", out)
+    assert not out.exists()

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from scipy.io import savemat
 
-from adaptation.data.catalogue import CIFAR10_CLASSES
+from adaptation.sources.catalogue import CIFAR10_CLASSES
 from evaluation.corruptions import CORRUPTIONS
 from tests.support import picture, random_weights, write_classes
 

@@ -1,30 +1,32 @@
-import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from adaptation.progress import watched_by
+from adaptation.progress import reporting_to
 from orchestrator.inputs.audit import audit
-from orchestrator.inputs.image_sets import take_survey
+from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.data import Data
-from tests.support import cli, frame_of, picture, write_classes, write_sweep
+from tests.support import cli, cli_json, frame_of, picture, write_classes, write_sweep
 
 
 def warnings(root, **keys):
-    return audit(take_survey(Data(root=str(root), **{"train": "train"} | keys), 32))
+    return audit(read_splits(Data(root=str(root), **{"train": "train"} | keys), 32))
 
 
-def test_clean_data_draws_no_warning_and_no_claim_about_groups(data, tmp_path):
+def test_clean_data_draws_no_warning_and_says_that_groups_were_not_compared(data, tmp_path):
     said = cli("check", write_sweep(tmp_path / "s.yaml", data), "--out", tmp_path).stdout
-    assert "Warning" not in said and "Groups were not compared" in said and "test (all)" in said
+    assert "Warning" not in said
+    assert "Groups were not compared" in said
+    assert "test (all)" in said
 
 
 def test_json_gives_each_set_even_where_names_collide(data, tmp_path):
     sets = {"ood": [{"path": "shift", "name": "test"}], "anomalies": ["odd"]}
     file = write_sweep(tmp_path / "s.yaml", data, data=sets)
-    found = json.loads(cli("check", file, "--json", "--out", tmp_path).stdout)
+    found = cli_json("check", file, "--out", tmp_path)
     assert found["sets"] == {"train": 51, "validation": 9, "test": 24, "ood/test": 12, "odd": 10}
 
 
@@ -84,12 +86,14 @@ def test_folders_of_masks_are_named_with_the_key_that_leaves_them_out(tmp_path):
 )
 def test_classes_that_are_probably_none_are_named(classes, words, tmp_path):
     found = warnings(write_classes(tmp_path / "train", classes, 10).parent)
-    assert words in "".join(found) and len(found) == bool(words)
+    assert words in "".join(found)
+    assert len(found) == bool(words)
 
 
 def test_a_blank_image_is_named(own_data):
     Image.new("RGB", (32, 32), (9, 80, 9)).save(own_data / "train/a/void.png")
-    assert warnings(own_data) == [f"1 blank image, all of one colour: {own_data}/train/a/void.png."]
+    (warning,) = warnings(own_data)
+    assert re.search(r"blank.*/train/a/void\.png", warning)
 
 
 @pytest.mark.parametrize("trait", ["file format", "image size", None])
@@ -98,11 +102,8 @@ def test_a_class_that_its_files_give_away_is_named(trait, tmp_path):
     for name in "abc":
         (tmp_path / "train" / name).mkdir(parents=True)
         for number in range(20):
-            side = (
-                rng.integers(100, 128)
-                if (name, trait) == ("c", "image size")
-                else rng.integers(24, 64)
-            )
+            large = (name, trait) == ("c", "image size")
+            side = rng.integers(100, 128) if large else rng.integers(24, 64)
             suffix = rng.choice(["png", "bmp"]) if (name, trait) != ("c", "file format") else "jpg"
             Image.fromarray(picture(rng, side)).save(tmp_path / f"train/{name}/{number}.{suffix}")
     found = [warning.split(".")[0] for warning in warnings(tmp_path)]
@@ -113,7 +114,8 @@ def test_a_crop_that_drops_much_is_named_until_another_fit_is_set(own_data):
     for path in own_data.glob("train/*/*"):
         Image.open(path).resize((96, 32)).save(path)
     (warning,) = warnings(own_data)
-    assert "drops 67%" in warning and not warnings(own_data, fit="pad")
+    assert "drops 67%" in warning
+    assert not warnings(own_data, fit="pad")
 
 
 def test_an_image_on_two_rows_with_two_labels_is_named(data, tmp_path):
@@ -124,6 +126,6 @@ def test_an_image_on_two_rows_with_two_labels_is_named(data, tmp_path):
 
 def test_listing_checking_and_comparing_are_counted_for_whoever_watches(data, empty_cache):
     ends = []
-    with watched_by(lambda tally: tally.finished and ends.append((tally.activity, tally.done))):
+    with reporting_to(lambda count: count.finished and ends.append((count.activity, count.done))):
         warnings(data)
     assert ends == [("Listing", 60), ("Checking", 60), ("Comparing", 9), ("Comparing", 12)]

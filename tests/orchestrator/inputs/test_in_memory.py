@@ -14,17 +14,17 @@ from torchvision.datasets import ImageFolder
 
 from adaptation import InputError
 from orchestrator.inputs.audit import audit
-from orchestrator.inputs.image_sets import take_survey
+from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.reader import read_sweep
 from tests.support import frame_of, pictures, tiny_sweep, write_sweep
 
 
-def survey(**data):
-    return take_survey(read_sweep({"backbone": "resnet18", "data": data}).data, 32)
+def splits(**data):
+    return read_splits(read_sweep({"backbone": "resnet18", "data": data}).data, 32)
 
 
 def keys(found):
-    return [part.step.key for _, part in found.parts]
+    return [part.step.key for _, part in found.with_roles]
 
 
 def content(part):
@@ -47,7 +47,8 @@ def test_a_mapping_of_python_values_reads_as_the_file_does(data, tmp_path):
         grid={"seeds": range(2)},
         lp={"lr": np.logspace(0, 1, 2), "epochs": np.int64(10), "nesterov": True},
     )
-    assert read_sweep(given) == read_sweep(file) and given["data"]["ood"] is ood
+    assert read_sweep(given) == read_sweep(file)
+    assert given["data"]["ood"] is ood
 
 
 def test_a_dataframe_gives_the_steps_of_the_folder_that_it_lists(data, monkeypatch):
@@ -56,19 +57,21 @@ def test_a_dataframe_gives_the_steps_of_the_folder_that_it_lists(data, monkeypat
     frame = frame.astype({"label": "category"}).rename(columns={"path": "Path"})
     frame = frame.assign(boxes=[[1, 2]] * len(frame)).set_axis([7] * len(frame))
     before = frame.copy()
-    found = survey(train=frame, ood=[frame_of(data / "shift"), frame_of(data / "test")])
-    assert keys(found) == keys(survey(train="train", ood=["shift", "test"]))
-    assert [part.name for part in found.ood] == ["ood-1", "ood-2"] and frame.equals(before)
+    found = splits(train=frame, ood=[frame_of(data / "shift"), frame_of(data / "test")])
+    assert keys(found) == keys(splits(train="train", ood=["shift", "test"]))
+    assert [part.name for part in found.ood] == ["ood-1", "ood-2"]
+    assert frame.equals(before)
 
 
 def test_a_dataframe_takes_a_sources_keys_and_a_tables_columns(data):
     frame = frame_of(data / "train").assign(split=["fit", "fit", "held"] * 20)
     frame["group"] = np.arange(60) // 3
-    found = survey(
+    found = splits(
         train={"path": frame, "split": "fit"},
         test={"path": frame, "split": "held", "class_map": {"c": None}},
     )
-    assert len(found.test.listing) == 13 and found.test.dropped == 7
+    assert len(found.test.listing) == 13
+    assert found.test.dropped == 7
     assert any("share the groups" in warning for warning in audit(found))
 
 
@@ -76,21 +79,23 @@ def test_a_dataframe_takes_a_sources_keys_and_a_tables_columns(data):
     "transform", [None, transforms.ToTensor(), transforms.PILToTensor(), np.asarray]
 )
 def test_a_torchvision_dataset_gives_the_pixels_and_class_names_of_its_folder(data, transform):
-    found = survey(train=data / "train", test=ImageFolder(data / "test", transform))
-    assert content(found.test) == content(survey(train=data / "train", test=data / "test").test)
+    found = splits(train=data / "train", test=ImageFolder(data / "test", transform))
+    assert content(found.test) == content(splits(train=data / "train", test=data / "test").test)
 
 
 def test_a_datasets_keys_follow_its_content_and_its_copies_are_noticed(data):
     whole = ImageFolder(data / "train")
-    assert keys(survey(train=whole)) == keys(survey(train=Subset(whole, range(59, -1, -1))))
-    found = survey(train={"dataset": whole, "limit": 60}, test=Subset(whole, [0, 20, 40]))
-    assert found.train.classes == ("a", "b", "c") and "Leak" in audit(found)[0]
+    assert keys(splits(train=whole)) == keys(splits(train=Subset(whole, range(59, -1, -1))))
+    found = splits(train={"dataset": whole, "limit": 60}, test=Subset(whole, [0, 20, 40]))
+    assert found.train.classes == ("a", "b", "c")
+    assert "Leak" in audit(found)[0]
 
 
 def test_numbers_are_class_names_where_the_dataset_has_none_and_anomalies_need_no_label():
     grey = TensorDataset(pictures(30)[:, :1], torch.arange(30) % 2)
-    found = survey(train=grey, anomalies=pictures(4, seed=1))
-    assert found.train.classes == ("0", "1") and len(found.anomalies[0].listing) == 4
+    found = splits(train=grey, anomalies=pictures(4, seed=1))
+    assert found.train.classes == ("0", "1")
+    assert len(found.anomalies[0].listing) == 4
 
 
 BLANK = Image.new("RGB", (8, 8))
@@ -118,10 +123,10 @@ BLANK = Image.new("RGB", (8, 8))
 )
 def test_a_source_that_cannot_be_used_is_refused_with_its_place_and_cause(source, message):
     with pytest.raises(InputError, match=f"(?s)^data.train: .*{re.escape(message)}"):
-        survey(train=source)
+        splits(train=source)
 
 
 def test_a_dataset_with_a_random_transform_is_refused(data):
     torch.manual_seed(0)
     with pytest.raises(InputError, match="Take the random transforms out"):
-        survey(train=ImageFolder(data / "train", transforms.RandomHorizontalFlip()))
+        splits(train=ImageFolder(data / "train", transforms.RandomHorizontalFlip()))

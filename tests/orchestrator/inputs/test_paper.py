@@ -7,10 +7,10 @@ import pytest
 from torchvision import datasets
 
 from adaptation import InputError
-from adaptation.data.catalogue import CATALOGUE, CIFAR10C
 from adaptation.models.backbones import NAMED
+from adaptation.sources.catalogue import CATALOGUE, CIFAR10C
 from evaluation.corruptions import CORRUPTIONS
-from evaluation.metrics import MAIN_METRICS
+from evaluation.metrics.definitions import MAIN_METRICS
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.spec.reader import read_sweep
 from tests.orchestrator.inputs.miniatures import write_downloads
@@ -34,9 +34,8 @@ def mirror(site, serve, empty_cache, monkeypatch):
     for download in filter(None, downloads):
         name = download.path.name
         monkeypatch.setitem(vars(download), "url", f"{address}/{name}")
-        monkeypatch.setitem(
-            vars(download), "md5", hashlib.md5((site / name).read_bytes()).hexdigest()
-        )
+        md5 = hashlib.md5((site / name).read_bytes()).hexdigest()
+        monkeypatch.setitem(vars(download), "md5", md5)
     for reader in (datasets.cifar, datasets.stl10, datasets.svhn):
         monkeypatch.setattr(reader, "check_integrity", lambda *_: True)
     return address
@@ -48,11 +47,12 @@ def test_every_official_format_is_read_and_no_set_is_skipped(mirror, empty_cache
     swaps = ["data.anomalies[6].dataset=places365", "data.anomalies[0].dataset=cifar100"]
     ingest, store, _ = planned(PAPER, tmp_path / "out", [*SMALL, *swaps])
 
-    (stl10,) = ingest.survey.ood
+    (stl10,) = ingest.splits.ood
     in_file_order = stl10.labels[np.argsort(stl10.listing.table.index)]
-    assert list(in_file_order) == [0, 2, 1, 3, 4, 5, 7, 8, 9] and stl10.dropped == 1
+    assert list(in_file_order) == [0, 2, 1, 3, 4, 5, 7, 8, 9]
+    assert stl10.dropped == 1
     assert (next(stl10.listing.decoded(96))[:, :8] == 255).all()
-    sizes = {part.name: len(part.listing) for part in ingest.survey.anomalies}
+    sizes = {split.name: len(split.listing) for split in ingest.splits.anomalies}
     assert sizes == {"cifar100": 10, "svhn": 3, "textures": 3, "lsun": 3, "places365": 3}
 
     corrupted = {name: step for suite, name, step in ingest.inputs[0].sets if suite == "corruption"}
@@ -74,8 +74,8 @@ def test_the_papers_sweep_runs_end_to_end(mirror, empty_cache, tmp_path):
         "ft.lr=[1e-5, 3e-4]",
         "resources.gpu=0",
     ]
-    finished = command("run", PAPER, "--out", tmp_path / "out", *(f"--set={o}" for o in overrides))
-    assert finished.returncode == 0, finished.stderr
+    command("run", PAPER, "--out", tmp_path / "out", *(f"--set={o}" for o in overrides))
     results, details = table(tmp_path / "out", "results"), table(tmp_path / "out", "details")
-    assert len(results) == 34 and results[list(MAIN_METRICS)].notna().all().all()
+    assert len(results) == 34
+    assert results[list(MAIN_METRICS)].notna().all().all()
     assert details.query("suite == 'anomaly'").dataset.nunique() == 7

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, Weights
-from evaluation.metrics import METRICS
+from evaluation.metrics.definitions import METRICS
 from orchestrator.planning.decisions import usable
 from orchestrator.planning.graph import planner
-from orchestrator.planning.runs import Inputs
+from orchestrator.planning.runs import BackboneInputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Corrupted
 from orchestrator.spec.reader import read_sweep
@@ -30,7 +30,7 @@ SETS = (
     ("id", "t", TEST),
     ("corruption", "c", Corrupted(TEST, "fog")),
 )
-INPUTS = Inputs(Weights(BACKBONE), TRAIN, VALIDATION, SETS, None)
+INPUTS = BackboneInputs(Weights(BACKBONE), TRAIN, VALIDATION, SETS, None)
 
 
 def record(step, accuracy=0.8, loss=None, status="complete"):

@@ -1,17 +1,17 @@
-"""Races over simulated figures whose truth is known, and the work that their real plans take."""
+"""Races over simulated metrics whose truth is known, and the work that their real plans take."""
 
 from itertools import product
 
 import numpy as np
 
 from adaptation.steps import Images
-from evaluation.analysis.aims import Aims
-from evaluation.analysis.criteria import Criteria
-from evaluation.metrics import DEFAULT_OBJECTIVES, METRICS
-from orchestrator.planning.programme import Lineup
+from evaluation.analysis.preferences import Preferences
+from evaluation.analysis.selection import SelectionRule
+from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
 from orchestrator.planning.race import Race
-from orchestrator.planning.runs import Inputs
-from orchestrator.planning.steps import Corrupted, Score
+from orchestrator.planning.run_order import CandidateGrid
+from orchestrator.planning.runs import BackboneInputs
+from orchestrator.planning.steps import Corrupted, Evaluate
 from tests.evaluation.analysis.simulation import PAPERS_GRID
 from tests.orchestrator.planning.dry_run import INPUTS, drain, record
 
@@ -22,7 +22,7 @@ PROTOCOLS = sorted(PAPERS_GRID, key=lambda p: (p.base == "FT", p.fine_tunes, len
 
 
 def simulate(rng, backbones, spread=0.02, noise=0.01, likeness=0.8):
-    """The truth (backbones, protocols, objectives), and the figures of each seed before those.
+    """The truth (backbones, protocols, objectives), and each seed's metrics in a first axis.
 
     A base protocol, each of its additions and their meeting with a backbone each move the truth
     by about `spread`, and backbones differ by three times that. Seeds move a fine-tuned model by
@@ -36,9 +36,7 @@ def simulate(rng, backbones, spread=0.02, noise=0.01, likeness=0.8):
 
     parts = sorted({part for p in PROTOCOLS for part in (p.base, *p.additions)})
     of_part = dict(zip(parts, effects(len(parts)), strict=True))
-    of_protocol = np.array(
-        [sum(of_part[part] for part in (p.base, *p.additions)) for p in PROTOCOLS]
-    )
+    of_protocol = np.array([sum(map(of_part.get, (p.base, *p.additions))) for p in PROTOCOLS])
     of_backbone = 3 * effects(backbones, 1, share=likeness)
     gains = of_backbone + of_protocol + 0.5 * effects(backbones, len(PROTOCOLS))
     scales = np.array([1 if p.fine_tunes else 1 / 3 for p in PROTOCOLS])[:, None]
@@ -48,36 +46,36 @@ def simulate(rng, backbones, spread=0.02, noise=0.01, likeness=0.8):
     return truth, truth + SIGNS * luck
 
 
-def added_regret(truth, figures):
+def added_regret(truth, metrics):
     """The true worst-case regret of the race's choice, minus that of the whole grid's."""
     labels = list(map(str, range(len(truth))))
 
-    def look(heat):
-        own = figures[heat.turn, int(heat.entrant.backbone), PROTOCOLS.index(heat.entrant.protocol)]
+    def metrics_of(planned):
+        (backbone, protocol), seed_index, _ = planned
+        own = metrics[seed_index, int(backbone), PROTOCOLS.index(protocol)]
         return dict(zip(DEFAULT_OBJECTIVES, own, strict=True))
 
-    race = Race(Lineup(labels, PROTOCOLS, SEEDS, Aims(), DEFAULT_OBJECTIVES), look, places=2)
-    run = np.zeros(figures.shape[:-1], bool)
-    for (backbone, protocol), turn, whole in race.heats:
-        run[turn, int(backbone), PROTOCOLS.index(protocol)] |= whole
+    grid = CandidateGrid(labels, PROTOCOLS, SEEDS, Preferences(), DEFAULT_OBJECTIVES)
+    race = Race(grid, metrics_of, max_backbones=2)
+    run = np.zeros(metrics.shape[:-1], bool)
+    for (backbone, protocol), seed_index, full in race.planned_runs:
+        run[seed_index, int(backbone), PROTOCOLS.index(protocol)] |= full
 
     names = [f"{protocol} on {label}" for label, protocol in product(labels, PROTOCOLS)]
-    criteria = Criteria(Aims(), dict.fromkeys(DEFAULT_OBJECTIVES, 1), names)
+    rule = SelectionRule(Preferences(), dict.fromkeys(DEFAULT_OBJECTIVES, 1), names)
     regrets = ((truth * SIGNS).max(axis=(0, 1)) - truth * SIGNS).max(axis=-1).ravel()
 
     def regret(runs):
-        means = (figures * runs[..., None]).sum(axis=0) / runs.sum(axis=0).clip(1)[..., None]
-        return regrets[
-            criteria.least_regret(means.reshape(len(names), -1), runs.any(axis=0).ravel())
-        ]
+        means = (metrics * runs[..., None]).sum(axis=0) / runs.sum(axis=0).clip(1)[..., None]
+        return regrets[rule.least_regret(means.reshape(len(names), -1), runs.any(axis=0).ravel())]
 
     return regret(run) - regret(np.ones_like(run))
 
 
 def image_passes(steps):
     """Through a backbone. A training pass counts as four, and a part that two share counts once."""
-    parts = {part.key: part for step in steps for part in step.parts or [step]}
-    return sum(part.cost for part in parts.values() if part.through)
+    parts = {part.key: part for step in steps for part in step.substeps or [step]}
+    return sum(part.cost for part in parts.values() if part.weights_used)
 
 
 def _papers_inputs():
@@ -88,7 +86,7 @@ def _papers_inputs():
     sets = [("validation", "validation", validation), ("id", "test", test)]
     sets += [("ood", "stl10", images("stl10", 7200)), ("anomaly", "all", images("odd", 14_000))]
     sets += [("corruption", name, Corrupted(test, name)) for name in "abcdefghijklmno"]
-    return Inputs(INPUTS.weights, images("train", 45_000), validation, tuple(sets), None)
+    return BackboneInputs(INPUTS.weights, images("train", 45_000), validation, tuple(sets), None)
 
 
 class Plans:
@@ -97,21 +95,23 @@ class Plans:
     def __init__(self, backbones, *overrides):
         listed = ", ".join(f"{{name: resnet50, label: '{index}'}}" for index in range(backbones))
         self._overrides, self._inputs = (f"backbone=[{listed}]", *overrides), _papers_inputs()
-        schedule, self.whole = drain(*self._overrides, inputs=self._inputs)
-        self._places = {
+        schedule, self.full = drain(*self._overrides, inputs=self._inputs)
+        self._positions = {
             run.model.key: (run.seed, int(run.backbone), PROTOCOLS.index(run.protocol))
             for run in schedule.graph.runs
         }
 
-    def race(self, figures, *overrides, status=lambda step: "complete", **options):
+    def race(self, metrics, *overrides, status=lambda step: "complete", **options):
         """Its schedule, and the steps that it did."""
 
         def outcome(step):
             made = record(step, status=status(step))
-            if isinstance(step, Score) and made.status == "complete":
-                own = zip(DEFAULT_OBJECTIVES, figures[self._places[step.model.key]], strict=True)
-                whole = step.kind == "evaluate"
-                made.result = {"metrics": {m: v for m, v in own if whole or not METRICS[m].late}}
+            if isinstance(step, Evaluate) and made.status == "complete":
+                own = zip(DEFAULT_OBJECTIVES, metrics[self._positions[step.model.key]], strict=True)
+                full = step.kind == "evaluate"
+                made.result = {
+                    "metrics": {m: v for m, v in own if full or not METRICS[m].full_only}
+                }
             return made
 
         changes = "race=true", *self._overrides, *overrides

@@ -8,7 +8,7 @@ import pytest
 
 from adaptation import InputError
 from orchestrator.planning.budget import Budget
-from orchestrator.planning.pace import Pace
+from orchestrator.planning.durations import DurationModel
 from orchestrator.planning.progress import ProgressMeter
 from tests.orchestrator.planning.dry_run import record, scheduled
 
@@ -27,11 +27,12 @@ def clock(monkeypatch):
 
 def play(schedule, budget, clock, slots=2):
     """Yields each step as it ends, with the progress then. Rates differ by backbone and by kind."""
-    rng, pace, running = np.random.default_rng(0), Pace(schedule), []
-    meter = ProgressMeter(schedule, pace)
+    rng, durations, running = np.random.default_rng(0), DurationModel(schedule), []
+    meter = ProgressMeter(schedule, durations)
     while True:
-        while len(running) < slots and (step := budget.start(schedule, pace)):
-            rate = SECONDS_AN_IMAGE[int(step.through.backbone.digest)] if step.through else 0.001
+        while len(running) < slots and (step := budget.start(schedule, durations)):
+            weights = step.weights_used
+            rate = SECONDS_AN_IMAGE[int(weights.backbone.digest)] if weights else 0.001
             rate *= (0.7 if step.backpropagates else 1) * rng.uniform(0.9, 1.1)
             seconds = 0 if step.on_driver else 0.3 + step.cost * rate
             heapq.heappush(running, (clock[0] + seconds, step.key, step, seconds))
@@ -46,19 +47,19 @@ def play(schedule, budget, clock, slots=2):
 @pytest.mark.parametrize("race", ["false", "true"])
 def test_after_the_first_tenth_the_time_left_is_within_a_factor_of_two(clock, race):
     readings = [each for _, each in play(scheduled(*SMALL, f"race={race}"), Budget(), clock)]
-    ratios = [
-        each.seconds_left / (clock[0] - each.seconds)
-        for each in readings
-        if 0.1 < each.seconds / clock[0] < 0.95
-    ]
-    assert len(ratios) > 20 and min(ratios) > 0.5 and max(ratios) < 2
+    midway = [each for each in readings if 0.1 < each.seconds / clock[0] < 0.95]
+    ratios = [each.seconds_left / (clock[0] - each.seconds) for each in midway]
+    assert len(ratios) > 20
+    assert min(ratios) > 0.5
+    assert max(ratios) < 2
 
 
 @pytest.mark.parametrize("seconds", [100, 400])
 def test_a_budget_starts_only_what_fits_and_more_of_it_ends_as_no_budget_does(clock, seconds):
     schedule = scheduled(*SMALL, "ft.epochs=1", "grid.seeds=[0, 1, 2, 3, 4, 5]")
     done = [step for step, _ in play(schedule, Budget(seconds), clock)]
-    assert 0.7 * seconds < clock[0] <= seconds and not schedule.done
+    assert 0.7 * seconds < clock[0] <= seconds
+    assert not schedule.done
     assert [step.kind for step in done].count("preview") == 3
     done += [step for step, _ in play(schedule, Budget(), clock)]
     assert sorted(step.key for step in done) == sorted(schedule.graph.steps)
@@ -66,13 +67,14 @@ def test_a_budget_starts_only_what_fits_and_more_of_it_ends_as_no_budget_does(cl
 
 def test_the_first_answer_may_run_a_little_over_and_nothing_else_starts(clock):
     done = [step for step, _ in play(scheduled(*SMALL), Budget(1, began=-1), clock)]
-    assert "preview" in {step.kind for step in done} and clock[0] < 60
+    assert "preview" in {step.kind for step in done}
+    assert clock[0] < 60
     assert not {"finetune", "corrupted", "evaluate"} & {step.kind for step in done}
 
 
 def test_no_step_runs_beside_one_that_measures_latency(clock):
     schedule = scheduled(*SMALL)
-    beside = [set(schedule.running) for s, _ in play(schedule, Budget(), clock, 8) if s.alone]
+    beside = [set(schedule.running) for s, _ in play(schedule, Budget(), clock, 8) if s.exclusive]
     assert beside == [set()] * 3
 
 

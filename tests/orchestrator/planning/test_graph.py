@@ -38,7 +38,7 @@ def test_an_edit_runs_only_the_new_keys():
 
 
 def test_keys_are_those_that_stored_sweeps_have():
-    keys = {str(run.protocol): run.score.key for run in drain("grid.seeds=[0]")[0].graph.runs}
+    keys = {str(run.protocol): run.evaluation.key for run in drain("grid.seeds=[0]")[0].graph.runs}
     assert keys["(LP+vat)+(FT+augmix)"] == "evaluate-50dd341894f5be5758c6"
 
 

@@ -3,9 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from evaluation.analysis.aims import Aims
-from orchestrator.planning.programme import PROBE, Lineup
+from evaluation.analysis.preferences import Preferences
 from orchestrator.planning.race import Race
+from orchestrator.planning.run_order import PROBE, CandidateGrid
 from tests.orchestrator.planning.simulated_race import (
     PROTOCOLS,
     Plans,
@@ -22,47 +22,48 @@ def plans():
     return Plans(3, *SMALL)
 
 
-def fates(schedule):
-    runs, graph = schedule.graph.runs, schedule.graph
-    return {run.place: (schedule.run_status(run), graph.skipped.get(run.place)) for run in runs}
+def outcomes(schedule):
+    runs, skipped = schedule.graph.runs, schedule.graph.skipped
+    return {run.identity: (schedule.run_status(run), skipped.get(run.identity)) for run in runs}
 
 
-def raced(figures, seeds=3, places=2, **aims):
-    """The race over `figures(backbone, protocol, turn)`, on three backbones and four protocols."""
+def raced(results, seeds=3, max_backbones=2, **preferences):
+    """A race of three backbones and four protocols, on `results(backbone, protocol, seed)`."""
 
-    def look(heat):
-        return figures(heat.entrant.backbone, PROTOCOLS.index(heat.entrant.protocol), heat.turn)
+    def metrics_of(planned):
+        (backbone, protocol), seed_index, _ = planned
+        return results(backbone, PROTOCOLS.index(protocol), seed_index)
 
     metrics = ["id_accuracy", "mca", "latency_ms"]
-    return Race(
-        Lineup("abc", PROTOCOLS[:4], seeds, Aims().overridden(**aims), metrics), look, places
-    )
+    wanted = Preferences().overridden(**preferences)
+    grid = CandidateGrid("abc", PROTOCOLS[:4], seeds, wanted, metrics)
+    return Race(grid, metrics_of, max_backbones)
 
 
-def whole_runs(race):
-    entrants = (heat.entrant for heat in race.heats if heat.whole)
-    return Counter((backbone, PROTOCOLS.index(protocol)) for backbone, protocol in entrants)
+def full_runs(race):
+    candidates = (planned.candidate for planned in race.planned_runs if planned.full)
+    return Counter((backbone, PROTOCOLS.index(protocol)) for backbone, protocol in candidates)
 
 
-@pytest.mark.parametrize(("backbones", "share"), [(1, 0.55), (4, 0.25)])
+@pytest.mark.parametrize(("backbones", "fraction"), [(1, 0.55), (4, 0.25)])
 @pytest.mark.slow
-def test_racing_the_papers_grid_saves_most_of_its_work_and_adds_little_regret(backbones, share):
+def test_racing_the_papers_grid_saves_most_of_its_work_and_adds_little_regret(backbones, fraction):
     rng, plans = np.random.default_rng(0), Plans(backbones)
     assert np.mean([added_regret(*simulate(rng, backbones)) for _ in range(400)]) <= 0.003
     _, done = plans.race(simulate(rng, backbones)[1])
-    assert image_passes(done) <= share * image_passes(plans.whole)
+    assert image_passes(done) <= fraction * image_passes(plans.full)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_race_ends_the_same_on_any_slots_in_any_order_and_when_resumed(plans, seed):
-    _, figures = simulate(rng := np.random.default_rng(seed), 3)
-    unbroken, done = plans.race(figures, slots=1)
-    shuffled, others = plans.race(figures, slots=8, pick=lambda running: rng.integers(len(running)))
+    _, metrics = simulate(rng := np.random.default_rng(seed), 3)
+    unbroken, done = plans.race(metrics, slots=1)
+    shuffled, others = plans.race(metrics, slots=8, pick=lambda running: rng.integers(len(running)))
     kept = {step.key: shuffled.records[step.key] for step in others[: rng.integers(len(others))]}
-    resumed, _ = plans.race(figures, records=kept)
-    assert fates(unbroken) == fates(shuffled) == fates(resumed)
+    resumed, _ = plans.race(metrics, records=kept)
+    assert outcomes(unbroken) == outcomes(shuffled) == outcomes(resumed)
     assert sorted(step.key for step in done) == sorted(step.key for step in others)
-    assert {status for status, _ in fates(unbroken).values()} == {"complete", "skipped"}
+    assert {status for status, _ in outcomes(unbroken).values()} == {"complete", "skipped"}
 
 
 @pytest.mark.parametrize("race", ["true", "false"])
@@ -72,58 +73,54 @@ def test_every_backbones_probe_is_scored_before_any_other_training_or_corruption
     first_work = [step for step in done[: third + 1] if not step.on_driver]
     assert [step.kind for step in first_work[:4]] == ["hardware", *["latency"] * 3]
     assert {step.kind for step in first_work[4:]} == {"features", "probe", "preview"}
-    assert (
-        len({step.model.network.weights.key for step in first_work if step.kind == "preview"}) == 3
-    )
+    assert len({s.model.network.weights.key for s in first_work if s.kind == "preview"}) == 3
 
 
-@pytest.mark.parametrize("fate", ["failed", "diverged"])
-def test_a_race_goes_on_past_runs_that_are_lost(plans, fate):
+@pytest.mark.parametrize("lost", ["failed", "diverged"])
+def test_a_race_goes_on_past_runs_that_are_lost(plans, lost):
     def status(step):
         tuned = getattr(step, "model", step).kind == "finetune"
-        return fate if tuned else "complete"
+        return lost if tuned else "complete"
 
     schedule, _ = plans.race(simulate(np.random.default_rng(0), 3)[1], status=status)
-    states = Counter((p.fine_tunes, state) for (_, p, _), (state, _) in fates(schedule).items())
-    assert set(states) == {(True, fate), (True, "skipped"), (False, "complete"), (False, "skipped")}
+    states = Counter((p.fine_tunes, state) for (_, p, _), (state, _) in outcomes(schedule).items())
+    assert set(states) == {(True, lost), (True, "skipped"), (False, "complete"), (False, "skipped")}
 
 
 def test_the_hopeless_get_no_corruptions_and_the_leader_gets_every_seed():
-    def figures(backbone, protocol, turn):
+    def metrics(backbone, protocol, seed_index):
         accuracy = {"a": 0.5, "b": 0.9, "c": 0.7}[backbone] - 0.2 * (protocol > 1) + protocol / 100
         return {"id_accuracy": accuracy, "mca": accuracy}
 
-    race = raced(figures)
-    assert whole_runs(race) == {("b", 1): 3, ("b", 0): 2}
-    assert [heat.entrant.protocol for heat in race.heats if heat.entrant.backbone == "a"] == [PROBE]
+    race = raced(metrics)
+    assert full_runs(race) == {("b", 1): 3, ("b", 0): 2}
+    assert [p for (backbone, p), *_ in race.planned_runs if backbone == "a"] == [PROBE]
     assert race.dropped["a", PROBE] == "its backbone's probe trailed b and c"
     assert race.dropped["c", PROBE] == f"it trailed {PROTOCOLS[1]} on b on the clean images"
 
 
 def test_a_leader_that_fails_on_the_corruptions_gives_the_others_a_second_chance():
-    def figures(backbone, protocol, turn):
+    def metrics(backbone, protocol, seed_index):
         brittle = (backbone, protocol) == ("a", 0)
-        return {
-            "id_accuracy": 0.9 if brittle else 0.8,
-            "mca": 0.2 if brittle else 0.7 + protocol / 100,
-        }
+        accuracy, mca = (0.9, 0.2) if brittle else (0.8, 0.7 + protocol / 100)
+        return {"id_accuracy": accuracy, "mca": mca}
 
-    assert whole_runs(raced(figures, places=1))["a", 3] == 3
+    assert full_runs(raced(metrics, max_backbones=1))["a", 3] == 3
 
 
 def test_no_one_wins_on_one_lucky_seed():
-    def figures(backbone, protocol, turn):
-        accuracy = 0.8 if protocol == 3 else 0.6 if turn else 0.81
+    def metrics(backbone, protocol, seed_index):
+        accuracy = 0.8 if protocol == 3 else 0.6 if seed_index else 0.81
         return {"id_accuracy": accuracy, "mca": accuracy}
 
-    assert whole_runs(raced(figures, places=1))["a", 3] == 3
+    assert full_runs(raced(metrics, max_backbones=1))["a", 3] == 3
 
 
-def test_a_backbone_that_breaks_a_limit_on_cost_takes_no_place():
-    def figures(backbone, protocol, turn):
+def test_a_backbone_that_breaks_a_limit_on_cost_is_not_shortlisted():
+    def metrics(backbone, protocol, seed_index):
         size = "abc".index(backbone)
         return {"id_accuracy": 0.5 + size / 5, "mca": 0.5 + size / 5, "latency_ms": 10.0**size}
 
-    race = raced(figures, places=1, require=["latency_ms<20"])
-    assert {backbone for backbone, _ in whole_runs(race)} == {"b"}
+    race = raced(metrics, max_backbones=1, require=["latency_ms<20"])
+    assert {backbone for backbone, _ in full_runs(race)} == {"b"}
     assert race.dropped["c", PROBE] == "its backbone breaks latency_ms < 20"

@@ -11,7 +11,7 @@ probing = partial(drain, "grid={protocols: [LP], seeds: [0]}", "precision=fp32")
 
 
 def chosen(schedule):
-    return schedule.graph.runs[0].stages[-1].choice["lr"]
+    return schedule.graph.runs[0].stages[-1].params["lr"]
 
 
 def by_candidate(scores):
@@ -67,7 +67,8 @@ def test_candidates_are_averaged_over_seeds_and_one_that_diverges_with_any_is_ou
 def test_each_seeds_fine_tuning_candidates_start_from_that_seeds_probe():
     _, done = drain("grid={protocols: [LP+FT], seeds: [0, 1]}", "search.seeds=2")
     tuned = [step for step in done if step.kind == "finetune"]
-    assert len(tuned) == 2 * 6 and all(step.seed == step.probe.seed for step in tuned)
+    assert len(tuned) == 2 * 6
+    assert all(step.seed == step.probe.seed for step in tuned)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,8 @@ def test_each_seeds_fine_tuning_candidates_start_from_that_seeds_probe():
 )
 def test_rates_are_added_until_the_winner_is_inside_or_none_is_left(best, widen, tried, warned):
     schedule, done = probing("lp.lr=[0.1, 1]", f"search.widen={widen}", outcome=peak_at(best))
-    assert rates(done) == tried and chosen(schedule) == min(best, max(tried))
+    assert rates(done) == tried
+    assert chosen(schedule) == min(best, max(tried))
     assert bool(schedule.warnings()) == warned
 
 

@@ -8,7 +8,7 @@ import pytest
 from adaptation import InputError
 from orchestrator.spec.reader import read_sweep
 from orchestrator.spec.sweep import Sweep
-from tests.support import SWEEPS, cli
+from tests.support import SWEEPS, cli, cli_json
 
 MINIMAL = "backbone: resnet18\ndata:\n  train: photos\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -26,7 +26,8 @@ def read(tmp_path):
 
 def test_only_backbone_and_train_are_needed_and_paths_start_at_the_file(read, tmp_path):
     sweep = read(MINIMAL + "  ood:\nlp:\n")
-    assert sweep.name == "mine" and sweep.data.locate(sweep.data.train.path) == tmp_path / "photos"
+    assert sweep.name == "mine"
+    assert sweep.data.locate(sweep.data.train.path) == tmp_path / "photos"
     assert [str(protocol) for protocol in sweep.grid.expand()] == ["LP", "FT", "LP+FT"]
 
 
@@ -67,7 +68,8 @@ def test_overrides_reach_lists_short_forms_and_new_sections(read):
         "data.corruptions=null",
     )
     sweep = read(MINIMAL + "  ood: [x]", *overrides)
-    assert sweep.grid.seeds == (4,) and sweep.data.corruptions is None
+    assert sweep.grid.seeds == (4,)
+    assert sweep.data.corruptions is None
     assert (sweep.data.train.path, sweep.data.train.limit) == ("photos", 9)
     assert sweep.data.ood[0].title == "n"
 
@@ -109,9 +111,10 @@ def test_a_mistake_is_refused_with_its_place_and_cause(read, content, message):
 
 
 def test_the_papers_sweep_plans_without_its_downloads(empty_cache):
-    plan = json.loads(cli("plan", SWEEPS / "paper.yaml", "--json").stdout)
+    plan = cli_json("plan", SWEEPS / "paper.yaml")
     assert (len(set(plan["protocols"])), plan["runs"]) == (34, 102)
-    assert len(plan["downloads"]) == 7 and not empty_cache.exists()
+    assert len(plan["downloads"]) == 7
+    assert not empty_cache.exists()
     assert "places365" in cli("plan", SWEEPS / "paper.yaml").stdout
 
 

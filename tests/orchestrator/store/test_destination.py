@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from adaptation import InputError
@@ -24,30 +22,11 @@ def usual_folder(name):
 
 def test_each_name_has_its_own_output_in_any_script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = [
-        "猫",
-        "犬",
-        "猫 v1",
-        "犬 v1",
-        "कि",
-        "का",
-        "🐈",
-        "???",
-        "..",
-        "猫" * 90,
-        "犬" * 90,
-        "a b/c",
-    ]
+    names = ["猫", "犬", "猫 v1", "犬 v1", "कि", "का", "🐈"]
+    names += ["???", "..", "猫" * 90, "犬" * 90, "a b/c"]
     folders = list(map(usual_folder, names))
     for folder in folders:
         folder.mkdir(parents=True)
     assert sorted(folders) == sorted((tmp_path / "runs").iterdir())
     assert (folders[2].name, folders[-1].name) == ("猫-v1", "a-b-c")
     assert usual_folder("cafe\u0301") == usual_folder("caf\u00e9")
-
-
-def test_the_output_that_the_first_release_gave_a_name_is_still_its_own(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (released := tmp_path / "runs/-").mkdir(parents=True)
-    (released / "sweep.json").write_text(json.dumps({"sweep": {"name": "猫"}}))
-    assert usual_folder("猫") == released != usual_folder("犬")

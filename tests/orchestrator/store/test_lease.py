@@ -18,7 +18,7 @@ def store(tmp_path):
 
 
 def write_foreign_lease(store, clock_ahead=0, age=0):
-    """As release 0.1.0 writes one, on another machine."""
+    """Write the lease of a driver on another machine."""
     lease = {"host": "elsewhere", "pid": 1, "renewed": time.time() + clock_ahead, "running": []}
     store.location.write("store/lease.json", json.dumps(lease).encode())
     os.utime(store.location.folder / "store/lease.json", (time.time() - age,) * 2)
@@ -50,8 +50,8 @@ def test_a_lease_lapses_by_the_storages_clock_whatever_its_holders_says(store):
 
 
 def test_a_driver_that_has_lost_its_lease_notices_and_leaves_the_new_holders(store):
-    with leased(store.location, list) as claim:
-        assert claim.held()
+    with leased(store.location, list) as held_lease:
+        assert held_lease.held()
         write_foreign_lease(store)
-        wait_for(lambda: claim.lost)
+        wait_for(lambda: held_lease.lost)
     assert holder(store.location).host == "elsewhere"

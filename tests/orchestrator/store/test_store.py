@@ -38,7 +38,8 @@ def test_a_truncated_or_altered_file_is_never_read_and_voids_its_record(store, s
     os.utime(file, (time.time() + 5,) * 2)
     with pytest.raises(Damaged):
         store.read(record, "rows.npy")
-    assert store.recover() == {} and not file.exists()
+    assert store.recover() == {}
+    assert not file.exists()
 
 
 def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
@@ -47,13 +48,15 @@ def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
         (folder,) = (store.location.folder / "store/steps").glob("noise-*")
         (folder / "second").symlink_to("/dev/full")
         attempt.write("second", [b"does not"])
-    assert not store.records() and not folder.exists()
+    assert not store.records()
+    assert not folder.exists()
 
 
 def test_a_damaged_checkpoint_is_ignored(store):
     checkpoint = Checkpoint(store, "step-1", seconds=60)
     checkpoint.save(b"state")
-    assert checkpoint.load() == b"state" and not checkpoint.due()
+    assert checkpoint.load() == b"state"
+    assert not checkpoint.due()
     file = store.location.folder / "store/checkpoints/step-1"
     file.write_bytes(file.read_bytes()[:-1])
     assert checkpoint.load() is None
@@ -73,10 +76,11 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
 
 def test_a_location_prints_without_credentials():
     location = Location("s3://key:hunter2@bucket/x?endpoint_override=127.0.0.1:1&region=us-east-1")
-    assert "hunter2" not in str(location) and location.show("a") == "s3://***@bucket/x/a"
+    assert "hunter2" not in str(location)
+    assert location.show("a") == "s3://***@bucket/x/a"
 
 
-@pytest.mark.parametrize("notice", [Store.recover, lambda store: store.void(STEP.key)])
+@pytest.mark.parametrize("notice", [Store.recover, lambda store: store.invalidate(STEP.key)])
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -106,7 +110,8 @@ def test_a_record_counts_the_time_before_each_checkpoint_that_it_resumed_from(st
     second.load()
     second.save(b"second")
     third = Checkpoint(store, STEP.key, 0)
-    assert third.load() == b"second" and third.earlier_seconds > 1000
+    assert third.load() == b"second"
+    assert third.earlier_seconds > 1000
     third.remove()
     assert list(store.location.files("store/checkpoints")) == [".keep"]
 

@@ -11,7 +11,7 @@ import torch
 
 from adaptation.augment.augmentations import Augmentations
 from adaptation.models.network import Classifier, new_head
-from orchestrator.worker.perform import perform
+from orchestrator.worker.run_step import run_step
 from orchestrator.worker.workspace import Workspace
 from tests.adaptation.methods.test_training import assert_resumes_across
 from tests.standin import DEVICE, StandIn
@@ -59,9 +59,9 @@ with StandIn():
         # The stand-in has no autocast, which `auto` would use on a CPU with bfloat16.
         file = write_sweep(folder / f"{name}.yaml", data, name, precision="fp32", **BRIEF | changes)
         _, store, schedule = planned(file, folder / name)
-        space = Workspace(store, folder / "scratch", DEVICE)
+        workspace = Workspace(store, folder / "scratch", DEVICE)
         while step := schedule.start():
-            schedule.finish(record := perform(step, space, "here", 0))
+            schedule.finish(record := run_step(step, workspace, "here", 0))
             assert record.status == "complete"
         print(*(key.partition("-")[0] for key in store.records()))
 

@@ -1,10 +1,9 @@
-import subprocess
 import sys
 
 import pytest
 
 from adaptation.keys import Step
-from tests.support import SWEEPS
+from tests.support import SWEEPS, process
 
 
 def kinds(base):
@@ -17,6 +16,5 @@ def kinds(base):
 @pytest.mark.slow
 def test_every_kind_of_step_runs_on_another_device_and_checkpoints_cross_over(data, tmp_path):
     line = [sys.executable, "-m", "tests.orchestrator.worker.on_standin", data, tmp_path]
-    finished = subprocess.run(line, cwd=SWEEPS.parent, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr[-4000:]
+    finished = process(*line, cwd=SWEEPS.parent)
     assert kinds(Step) - set(finished.stdout.split()) == set()

@@ -12,12 +12,12 @@ from scipy.special import expit
 import adaptsweep
 from adaptation.models.network import serialise
 from orchestrator.results.reader import Output
-from orchestrator.results.stored_plan import read_plan
-from orchestrator.worker.workspace import Workspace
 from tests.support import (
     Tape,
     cli,
+    cpu_workspace,
     run_here,
+    stored_runs,
     stored_test_predictions,
     table,
     write_sites,
@@ -48,18 +48,15 @@ def out(request, data, tmp_path_factory):
 
 
 def runs_and_workspace(out, scratch):
-    store = Output(str(out)).store
-    records = store.records()
-    runs = read_plan(store, records).schedule(records).graph.runs
-    return {str(run.protocol): run for run in runs}, Workspace(store, scratch, torch.device("cpu"))
+    return stored_runs(out), cpu_workspace(Output(str(out)).store, scratch)
 
 
 def test_each_export_reproduces_its_runs_predictions_and_flags(out, tmp_path):
     results, details = adaptsweep.load(out), table(out, "details")
     assert set(results.runs.status) == {"complete"}
-    score = Output(str(out)).setup["sweep"]["anomaly"]["score"]
+    score = Output(str(out)).manifest["sweep"]["anomaly"]["score"]
     for protocol in PROTOCOLS:
-        assert cli("export", out, protocol, "--to", tmp_path / protocol).exit_code == 0
+        cli("export", out, protocol, "--to", tmp_path / protocol)
         model = adaptsweep.load_model(tmp_path / protocol)
         paths, stored = stored_test_predictions(out, protocol)
         found = model.predict(paths)
@@ -75,12 +72,14 @@ def test_each_export_reproduces_its_runs_predictions_and_flags(out, tmp_path):
 
 @pytest.mark.parametrize("protocol", [*TUNED, "FT+DFR"])
 def test_resuming_gives_the_stored_tensors(out, tmp_path, protocol):
-    runs, space = runs_and_workspace(out, tmp_path)
+    runs, workspace = runs_and_workspace(out, tmp_path)
     step = runs[protocol].model
-    _, history = step.fit(space, tape := Tape())
-    resumed, again = step.fit(space, later := Tape(*tape.saved))
-    stored = space.store.read(space.record(step), "model.safetensors")
-    assert serialise(step.kept(resumed)) == stored and again == history and not later.saved
+    _, history = step.fit(workspace, tape := Tape())
+    resumed, again = step.fit(workspace, later := Tape(*tape.saved))
+    stored = workspace.store.read(workspace.record(step), "model.safetensors")
+    assert serialise(step.module_to_store(resumed)) == stored
+    assert again == history
+    assert not later.saved
     assert all(len(state) < 4 * len(stored) + 100_000 for state in tape.saved)
 
 
@@ -92,62 +91,74 @@ def test_last_and_lora_change_and_store_only_their_part(out, tmp_path):
     base, last, lora = states.values()
     last, lora = ({n for n in base if not each[n].equal(base[n])} for each in (last, lora))
     ends = ("layer4", "stages.3", "blocks.4", "blocks.5", "norm", "head", "fc")
-    assert len(last) > 2 and all(name.startswith(ends) for name in last)
+    assert len(last) > 2
+    assert all(name.startswith(ends) for name in last)
     assert ("layer4.0.bn1.running_mean" in last) == ("bn1.running_mean" in base)
-    assert len(lora) > 2 and all(base[n].dim() > 1 or n.startswith(ends[-2:]) for n in lora)
+    assert len(lora) > 2
+    assert all(base[n].dim() > 1 or n.startswith(ends[-2:]) for n in lora)
 
-    runs, space = runs_and_workspace(out, tmp_path / "scratch")
+    runs, workspace = runs_and_workspace(out, tmp_path / "scratch")
     whole, *parts = (
-        space.record(runs[name].stages[place].step).files["model.safetensors"].size
+        workspace.record(runs[name].stages[place].step).files["model.safetensors"].size
         for name, place in (("FT+DFR", 0), ("LP+(Last+randaug)", 1), ("LoRA", 0))
     )
-    assert parts[0] < 0.9 * whole and parts[1] < 0.1 * whole
+    assert parts[0] < 0.9 * whole
+    assert parts[1] < 0.1 * whole
 
 
 def test_the_frozen_blocks_have_no_backward_pass(out, tmp_path):
-    runs, space = runs_and_workspace(out, tmp_path)
-    encoder = runs["LP+(Last+randaug)"].model.fit(space, Tape())[0].encoder
+    runs, workspace = runs_and_workspace(out, tmp_path)
+    encoder = runs["LP+(Last+randaug)"].model.fit(workspace, Tape())[0].encoder
     layers = encoder.layers(torch.zeros(2, 3, 32, 32))
     assert [each.requires_grad for each in (*layers[:4], layers[-1])] == [False] * 4 + [True]
 
 
 def test_dfr_fits_on_validation_images_that_do_nothing_else(out, tmp_path):
-    runs, space = runs_and_workspace(out, tmp_path)
+    runs, workspace = runs_and_workspace(out, tmp_path)
     for protocol in ("LP+DFR", "FT+DFR"):
-        model, score = runs[protocol].model, runs[protocol].score
-        sets = model.halves.fit.images, score.calibration.images, runs["LP"].score.sets[0].images
-        fit, calibrated, validation = (set(space.array(each, "units")) for each in sets)
+        model, score = runs[protocol].model, runs[protocol].evaluation
+        sets = (
+            model.halves.fit.images,
+            score.calibration.images,
+            runs["LP"].evaluation.sets[0].images,
+        )
+        fit, calibrated, validation = (set(workspace.array(each, "units")) for each in sets)
         assert score.thresholds.images is score.calibration.images
-        assert not fit & calibrated and fit | calibrated == validation
+        assert not fit & calibrated
+        assert fit | calibrated == validation
     search = table(out, "search").query("base == 'LP+DFR'")
     best = search.val_worst_group_accuracy.max()
-    assert (
-        list(search.c) == [1, 10] and search.val_worst_group_accuracy[search.chosen].item() == best
-    )
+    assert list(search.c) == [1, 10]
+    assert search.val_worst_group_accuracy[search.chosen].item() == best
 
 
-def test_the_tables_and_the_report_break_the_figures_down(out):
+def test_the_details_add_up_to_the_metrics(out):
     results, details = table(out, "results").set_index("protocol"), table(out, "details")
-    score = Output(str(out)).setup["sweep"]["anomaly"]["score"]
+    score = Output(str(out)).manifest["sweep"]["anomaly"]["score"]
 
     def by_run(metric, suite):
         rows = details[(details.metric == metric) & (details.suite == suite)]
         return rows.groupby("protocol", sort=False)
 
-    for column, figures in {
+    for column, metrics in {
         "worst_group_accuracy": by_run("subgroup_accuracy", "id").value.min(),
         "anomaly_auroc": by_run(f"auroc_{score}", "anomaly").value.mean(),
         "anomaly_auroc_shifted": by_run(f"auroc_shifted_{score}", "anomaly").value.mean(),
         "ood_false_alarms": by_run(f"flagged_{score}", "ood").value.mean(),
         "prediction_depth": by_run("prediction_depth", "id").value.mean(),
     }.items():
-        assert list(results[column]) == pytest.approx(list(figures))
+        assert list(results[column]) == pytest.approx(list(metrics))
     assert set(by_run("subgroup_accuracy", "id").n.sum()) == {24}
     assert list(by_run("depth_share", "anomaly").value.sum()) == pytest.approx([1] * len(results))
     compared = set(by_run("auroc_knn", "anomaly").groups)
     assert compared == ({"LP", "LP+DFR"} if score == "energy" else set(PROTOCOLS))
+
+
+@pytest.mark.parametrize("out", ["test_resnet"], indirect=True)
+def test_the_report_shows_subgroups_anomaly_scores_and_depth(out):
+    cli("report", out)
     assert "south" in (out / "report/cells.md").read_text()
-    assert f"**{score}**" in (out / "report/anomaly-scores.md").read_text()
+    assert "**knn**" in (out / "report/anomaly-scores.md").read_text()
     assert (out / "report/depth.svg").exists()
 
 
@@ -160,7 +171,7 @@ def test_a_model_is_restored_from_the_steps_that_it_names(out, tmp_path, protoco
     for file in copy.glob("store/steps/*/*.safetensors"):
         if not file.parent.name.startswith(kept):
             file.unlink()
-    assert cli("export", copy, protocol, "--to", tmp_path / "model").exit_code == 0
+    cli("export", copy, protocol, "--to", tmp_path / "model")
     paths, stored = stored_test_predictions(copy, protocol)
     found = adaptsweep.load_model(tmp_path / "model").predict(paths)
     assert np.array_equal(found.confidence, expit(stored.scaled_log_odds.to_numpy(float)))

@@ -16,9 +16,8 @@ def test_a_folder_is_cleared_only_once_its_users_are_dead_and_never_if_it_is_not
     (users / "notes.lock").touch()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    workers = [
-        subprocess.Popen([sys.executable, "-c", HOLD], env=environment, **pipes) for _ in "ab"
-    ]
+    line = [sys.executable, "-c", HOLD]
+    workers = [subprocess.Popen(line, env=environment, **pipes) for _ in "ab"]
     assert all(worker.stdout.readline() for worker in workers)
     for worker in workers:
         clear_stale(tmp_path)

@@ -1,0 +1,1 @@
+"""Decoding image files, resizing them, and identifying them by their content."""

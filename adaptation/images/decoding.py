@@ -1,0 +1,97 @@
+"""Decoding an image file of any format to upright RGB."""
+
+import struct
+import warnings
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from adaptation.images.dicom import render_dicom
+from adaptation.images.formats import PILLOW_FORMATS, Unreadable, needs_extra, special_format
+from adaptation.images.rgb import Rendering, depth_warning, has_fourth_band, to_rgb
+from adaptation.images.tiff import open_tiff, render_tiff
+
+MAX_PIXELS = 150_000_000
+# What the decoders raise on a damaged file. tifffile passes on whatever a bad tag leads to.
+_PARSE_ERRORS = (
+    *(UnidentifiedImageError, ValueError, SyntaxError, EOFError, struct.error),
+    *(LookupError, TypeError, ArithmeticError),
+)
+_MISSING = "no such file. Correct the name, or remove it from the list"
+BROKEN = (
+    "damaged, empty, or not a JPEG, PNG, WebP, TIFF, BMP, GIF, PPM, AVIF, JPEG 2000, HEIC or DICOM "
+    "image. Replace or remove each"
+)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # We have MAX_PIXELS.
+_TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels. Shrink it, or cut it into tiles"
+_TRANSLUCENT = (
+    "hardly a pixel is opaque, so the picture is blended with white. If the fourth band is no "
+    "transparency, save these as RGB"
+)
+
+
+class Decoded(NamedTuple):
+    """A decoded image, and the full `size` of its file, which `image` may be smaller than.
+
+    `warning` and `variant` are as in `Rendering`.
+    """
+
+    image: Image.Image
+    size: tuple[int, int]
+    format: str
+    warning: str
+    variant: str
+
+
+def decode(path: Path, at_least: int | None = None) -> Decoded:
+    """Decode an image file, or raise Unreadable. A JPEG may be reduced, down to `at_least` px."""
+    try:
+        with path.open("rb") as stream:
+            return _decode(stream, at_least)
+    except FileNotFoundError:
+        raise Unreadable(_MISSING) from None
+    except Image.DecompressionBombError:
+        raise Unreadable(_TOO_LARGE) from None
+    except _PARSE_ERRORS:
+        raise Unreadable(BROKEN) from None
+    except OSError as error:
+        raise Unreadable(error.strerror or BROKEN) from None
+
+
+def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:
+    special = special_format(stream)
+    if special in ("DICOM", "HEIC"):
+        image, *rest = render_dicom(stream) if special == "DICOM" else _render_heic(stream)
+        return Decoded(to_rgb(image), image.size, special, *rest)
+    if special == "TIFF":
+        opened, pages = open_tiff(stream)
+    else:
+        opened, pages = Image.open(stream, formats=PILLOW_FORMATS), {}
+    size, name = opened.size, "JPEG" if opened.format == "MPO" else str(opened.format)
+    if opened.width * opened.height > MAX_PIXELS:
+        raise Unreadable(_TOO_LARGE)
+    if at_least:
+        opened.draft(None, (at_least, at_least))
+    image, *rest = render_tiff(opened, pages) if pages else _render(opened)
+    return Decoded(to_rgb(image), size, name, *rest)
+
+
+def _render(image: Image.Image) -> Rendering:
+    deep = image.mode.startswith("RGB") and ";16B" in str(getattr(image, "tile", ""))
+    ImageOps.exif_transpose(image, in_place=True)
+    if has_fourth_band(image):
+        return Rendering(image, _TRANSLUCENT)
+    return Rendering(image, depth_warning(image) if deep else "")
+
+
+def _render_heic(stream: BinaryIO) -> Rendering:
+    """Decode a HEIC image. libheif turns it upright."""
+    try:
+        import pillow_heif
+    except ImportError:
+        raise needs_extra("HEIC") from None
+    try:
+        return Rendering(pillow_heif.open_heif(stream).to_pillow())
+    except RuntimeError:
+        raise Unreadable(BROKEN) from None

@@ -1,0 +1,56 @@
+"""Keeping the resized pixels of large images between checking them and storing them."""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable
+from functools import cached_property
+from typing import IO
+
+import numpy as np
+
+from adaptation.cache import cache_folder
+from adaptation.settings import Fit
+
+
+class PixelCache:
+    """Holds images resized to the `sides` that a sweep will store, so that a file is decoded once.
+
+    They are kept in an anonymous temporary file, which vanishes however the process ends.
+    """
+
+    def __init__(self, sides: Iterable[int], fit: Fit) -> None:
+        self._sides, self.fit = sorted(set(sides)), fit
+        self._offsets: dict[tuple[str, int], int] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def sides_for(self, file_bytes: int) -> list[int]:
+        """Return the sides worth caching for a file of this size.
+
+        A small file has none, since it is quick to decode again and would take more room here.
+        """
+        return self._sides if file_bytes >= 2 * sum(3 * side**2 for side in self._sides) else []
+
+    def put(self, digest: str, pixels: np.ndarray) -> None:
+        with self._lock:
+            self._offsets[digest, len(pixels)] = self._file.seek(0, 2)
+            self._file.write(pixels.tobytes())
+
+    def get(self, digest: str, side: int) -> np.ndarray | None:
+        with self._lock:
+            if (digest, side) not in self._offsets:
+                return None
+            self._file.seek(self._offsets[digest, side])
+            return np.frombuffer(self._file.read(3 * side**2), np.uint8).reshape(side, side, 3)
+
+    def clear(self) -> None:
+        with self._lock:
+            if self._offsets:
+                self._offsets.clear()
+                self._file.truncate(0)

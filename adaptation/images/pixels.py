@@ -1,0 +1,109 @@
+"""Turning a file, an array or a PIL image into the square of pixels that a sweep stores."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from adaptation.errors import InputError
+from adaptation.images.decoding import decode
+from adaptation.images.formats import Unreadable
+from adaptation.images.rgb import to_rgb
+from adaptation.machine import usable_cpus
+from adaptation.settings import Fit
+
+OVERSAMPLING = 4  # A JPEG is decoded at no less than this many times the side that is wanted.
+THUMBNAIL = 32
+_PADDING = (128, 128, 128)
+
+Picture = str | os.PathLike[str] | np.ndarray | Image.Image
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def read_image(path: str | os.PathLike[str], at_least: int | None = None) -> Image.Image:
+    """Return a file's image, upright and in RGB. A JPEG may be reduced, down to `at_least` px."""
+    try:
+        return decode(Path(path), at_least).image
+    except Unreadable as cause:
+        raise InputError(f"{path}: {cause}.") from None
+
+
+def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
+    """Return one picture or several as a list. An array is split only if it is a stack of them."""
+    if isinstance(given, str | os.PathLike | Image.Image):
+        return [given]
+    if isinstance(given, np.ndarray) and given.ndim in (2, 3):
+        if given.ndim == 2 or given.shape[2] <= 4:
+            return [given]
+        if len(given) == 3:
+            raise InputError(
+                f"an array of shape {given.shape} may be one image with its channels first, or "
+                "three grey ones. Give it as (height, width, 3), or as a list."
+            )
+    return list(given)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    grey = array[:, :, 0] if array.shape[2:] == (1,) else array
+    if array.ndim in (2, 3):
+        with suppress(TypeError):
+            return Image.fromarray(grey)
+    raise InputError(
+        f"a {array.dtype} array of shape {array.shape} is not an image. "
+        "Give uint8 values from 0 to 255, as (height, width, 3)."
+    )
+
+
+def rgb_image(picture: Picture, at_least: int | None = None) -> Image.Image:
+    if isinstance(picture, np.ndarray):
+        picture = _from_array(picture)
+    if isinstance(picture, Image.Image):
+        return to_rgb(ImageOps.exif_transpose(picture))
+    return read_image(picture, at_least)
+
+
+def square(picture: Picture, side: int, fit: Fit = "crop") -> np.ndarray:
+    """Return any picture as uint8 pixels (side, side, 3)."""
+    return fitted(rgb_image(picture, OVERSAMPLING * side), side, fit)
+
+
+def fitted(image: Image.Image, side: int, fit: Fit) -> np.ndarray:
+    """Return the image as pixels (side, side, 3): cropped, padded or squashed, as `fit` says."""
+    bilinear = Image.Resampling.BILINEAR
+    if fit == "squash":
+        return np.asarray(image.resize((side, side), bilinear))
+    if fit == "pad":
+        width, height = (max(round(side * length / max(image.size)), 1) for length in image.size)
+        padded = Image.new("RGB", (side, side), _PADDING)
+        corner = (side - width) // 2, (side - height) // 2
+        padded.paste(image.resize((width, height), bilinear), corner)
+        return np.asarray(padded)
+    short = min(image.size)
+    left, top = (image.width - short) // 2, (image.height - short) // 2
+    return np.asarray(image.resize((side, side), bilinear, (left, top, left + short, top + short)))
+
+
+def thumbnail(image: Image.Image) -> np.ndarray:
+    """Return the whole image as a small grey square, for finding near copies."""
+    small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=3)
+    return np.asarray(small.convert("L"))
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Result]]:
+    """Yield `work(item)` for all items, in order and in chunks, so that memory stays flat.
+
+    Threads are enough, as Pillow releases the GIL.
+    """
+    threads = usable_cpus()
+    size = min(max(len(items) // (16 * threads), 1), 8)
+    parts = [items[start : start + size] for start in range(0, len(items), size)]
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(parts), 8 * threads):
+            wave = parts[start : start + 8 * threads]
+            yield from pool.map(lambda part: [work(item) for item in part], wave)

@@ -1,0 +1,93 @@
+"""Predicting new images with an exported model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import expit, softmax
+
+from adaptation.images.pixels import Picture, as_pictures, in_parallel, square
+from adaptation.inference.anomaly_scores import Distances, anomaly_scores
+from adaptation.inference.confidence import log_odds
+from adaptation.inference.metadata import ModelMetadata
+from adaptation.models.network import Classifier
+
+_DECODED_AT_ONCE = 256  # Images that are decoded together: enough for every core, in little memory.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Runs an exported model on uint8 pixels (N, side, side, 3), resized as its metadata says."""
+
+    model: Classifier
+    metadata: ModelMetadata
+    distances: Distances | None
+
+    def batches(self, count: int) -> list[slice]:
+        """Return slices that divide `count` images into chunks to decode together.
+
+        Each is a multiple of the encoder's batch size, so the outputs equal the run's bit for bit.
+        """
+        batch = self.model.encoder.batch_size
+        size = batch * max(_DECODED_AT_ONCE // batch, 1)
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    @torch.no_grad()
+    def outputs(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the images' logits and anomaly scores."""
+        if not len(pixels):
+            return np.empty((0, len(self.metadata.classes)), np.float32), np.empty(0, np.float32)
+        features = self.model.encoder.extract(torch.from_numpy(pixels).permute(0, 3, 1, 2))
+        logits = self.model.head(features).cpu().numpy()
+        return logits, anomaly_scores(logits, features, self.distances)[self.metadata.anomaly_score]
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits.astype(float) / self.metadata.temperature, axis=1)
+
+    def table(self, pixels: np.ndarray, top: int = 1) -> pd.DataFrame:
+        """Return each image's `label`, `confidence` and `anomaly` flag.
+
+        If `top` is over 1, `label_2`, `confidence_2` and so on follow.
+        """
+        (logits, scores), metadata = self.outputs(pixels), self.metadata
+        ranked = np.argsort(-logits, axis=1, kind="stable")[:, :top]
+        labels = np.array(metadata.classes)[ranked]
+        probabilities = np.take_along_axis(self.probabilities(logits), ranked, axis=1)
+        columns = {
+            "label": labels[:, 0],
+            "confidence": expit(log_odds(logits / metadata.temperature), dtype=float),
+            "anomaly": -scores < metadata.anomaly_threshold,
+        }
+        for rank in range(1, ranked.shape[1]):
+            columns[f"label_{rank + 1}"] = labels[:, rank]
+            columns[f"confidence_{rank + 1}"] = probabilities[:, rank]
+        return pd.DataFrame(columns)
+
+
+class AdaptedModel:
+    """An exported model, as `load_model` returns it.
+
+    `classes` and `metrics` are those of its run.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self.classes, self.metrics = predictor.metadata.classes, predictor.metadata.metrics
+
+    def predict(self, images: Picture | Iterable[Picture]) -> pd.DataFrame:
+        """Return a `label`, a calibrated `confidence` and an `anomaly` flag for each image.
+
+        An image is a path, a PIL image, or a uint8 array (height, width, 3). Give one, or several.
+        """
+        predictor = self._predictor
+        metadata = self._predictor.metadata
+        pictures = as_pictures(images)
+        tables = [predictor.table(np.empty(0))]
+        for batch in predictor.batches(len(pictures)):
+            chunks = in_parallel(
+                lambda p: square(p, metadata.stored_size, metadata.fit), pictures[batch]
+            )
+            tables.append(predictor.table(np.concatenate(list(chunks))))
+        return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,76 @@
+"""Matching classes between sets by name, whatever their case or Unicode form."""
+
+import json
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+
+from adaptation.errors import InputError, first_few, plural, suggest
+from adaptation.names import caseless, name_key
+from adaptation.sources.listing import Listing
+
+ClassMap = Mapping[str, str | None]
+
+
+def class_names(labels: Iterable[str]) -> tuple[str, ...]:
+    """Return the distinct classes in sorted order, each in the spelling that sorts first."""
+    spellings = {name_key(label): label for label in sorted(set(labels), reverse=True)}
+    ordered = sorted(spellings.values(), key=caseless)
+    return tuple(unicodedata.normalize("NFC", name) for name in ordered)
+
+
+def merged_spellings(labels: Iterable[str]) -> list[str]:
+    """Return the spellings of each class that has several, as text for a message."""
+    spellings = defaultdict(set)
+    for label in set(labels):
+        spellings[name_key(label)].add(f'"{unicodedata.normalize("NFC", label)}"')
+    return sorted(" and ".join(sorted(ways)) for ways in spellings.values() if len(ways) > 1)
+
+
+def apply_class_map(listing: Listing, class_map: ClassMap) -> Listing:
+    """Rename classes, and drop those that map to None."""
+    labels = listing.table.label
+    present = {name_key(label): label for label in labels.unique()}
+    for name in class_map:
+        if name_key(name) not in present:
+            raise InputError(
+                f'class_map names "{name}", which is no class here. '
+                f"{suggest(name, sorted(present.values()))}"
+            )
+    targets = {name_key(name): target for name, target in class_map.items()}
+    renamed = labels.map({label: targets.get(name_key(label), label) for label in labels.unique()})
+    if renamed.isna().all():
+        raise InputError("class_map drops every image. Keep a class, or remove the source.")
+    return listing.relabelled(renamed)[renamed.notna()]
+
+
+def require_labels(listing: Listing) -> None:
+    loose = list(listing.table.image[listing.table.label == ""])
+    if loose:
+        raise InputError(
+            f"there is no class for {plural(len(loose), 'image')}: {first_few(loose, 3)}. "
+            "Put each in a folder named for its class, or leave it out with exclude. For a table, "
+            "name the column that has the classes, as in columns: {label: species}."
+        )
+
+
+def match_classes(listing: Listing, classes: Sequence[str]) -> Listing:
+    """Return the listing with each label spelt as in `classes`."""
+    require_labels(listing)
+    known = {name_key(name): name for name in classes}
+    labels = listing.table.label
+    unmatched = sorted(label for label in labels.unique() if name_key(label) not in known)
+    if unmatched:
+        guesses = {
+            name: next((known[near] for near in get_close_matches(name_key(name), known, 1)), None)
+            for name in unmatched
+        }
+        quoted = [f'"{name}"' for name in unmatched]
+        raise InputError(
+            f"no training class matches {first_few(quoted)}. "
+            f"The training classes are {first_few(classes, 20)}.\n"
+            f"Add class_map: {json.dumps(guesses, ensure_ascii=False)}, "
+            "with a training class for each, or null to drop it."
+        )
+    return listing.relabelled(labels.map({x: known[name_key(x)] for x in labels.unique()}))

@@ -1,0 +1,123 @@
+"""Finding the images in a folder and its subfolders."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import translate
+from pathlib import Path
+
+from adaptation.errors import InputError, first_few, plural
+from adaptation.images.formats import ARCHIVE_SUFFIXES, UNREAD_SUFFIXES, is_image
+from adaptation.names import name_key
+from adaptation.progress import counting
+from adaptation.sources.listing import Listing
+
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "icon\r", "dicomdir"}
+
+
+@dataclass(frozen=True)
+class FolderContents:
+    """A folder's images and other files, as sorted relative paths with forward slashes."""
+
+    images: list[str]
+    others: list[str]
+
+
+class Exclusion:
+    """Glob patterns, each of which may match a file or folder at any depth.
+
+    One that starts with a slash matches only from the top.
+    """
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = {pattern: _compiled(pattern) for pattern in patterns}
+
+    def covers(self, path: str) -> bool:
+        return any(each.match(f"/{name_key(path)}/") for each in self._patterns.values())
+
+    def annotate(self, listing: Listing, excluded: Sequence[str]) -> Listing:
+        """Add a note of what was excluded to the listing, and a warning for each unused pattern."""
+        notes = [f"exclude leaves out {plural(len(excluded), 'image')}."] if excluded else []
+        warnings = [
+            f'exclude has "{pattern}", which matches no image.'
+            for pattern, compiled in self._patterns.items()
+            if not any(compiled.match(f"/{name_key(path)}/") for path in excluded)
+        ]
+        return replace(
+            listing, notes=(*listing.notes, *notes), warnings=(*listing.warnings, *warnings)
+        )
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    plain = name_key(pattern).replace("\\", "/")
+    start = "" if plain.startswith(("/", "./")) else "*"
+    core = plain.removeprefix("./").replace("**/", "").strip("/")
+    return re.compile(translate(f"{start}/{core}/*"))
+
+
+def scan(folder: Path) -> FolderContents:
+    """Return all files below a folder, except hidden ones and those such as Thumbs.db."""
+    contents = FolderContents([], [])
+    with counting("Listing") as add:
+        for path, name in _walk(folder, "", ancestors=()):
+            (contents.images if is_image(path) else contents.others).append(name)
+            add(1)
+    return contents
+
+
+def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[tuple[str, str]]:
+    real = folder.resolve()
+    if real in ancestors:  # A link back up the tree.
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
+            continue
+        if entry.name != entry.name.encode(errors="replace").decode():
+            raise InputError(f"the name of {os.fsencode(entry.path)!r} is not UTF-8. Rename it.")
+        if entry.is_dir():
+            yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*ancestors, real))
+        else:
+            yield entry.path, prefix + entry.name
+
+
+def why_no_images(folder: Path, contents: FolderContents) -> str:
+    """Return an error message if the folder has no images, and else ""."""
+    if contents.images:
+        return ""
+    if archives := [name for name in contents.others if name.lower().endswith(ARCHIVE_SUFFIXES)]:
+        return f"{folder} holds no images, but {first_few(archives, 3)}. Unpack it first."
+    held = f", only {describe_files(contents.others)}" if contents.others else ""
+    return f"{folder} holds no images{held}. Point at a folder of class folders, or at a table."
+
+
+def describe_files(names: Sequence[str]) -> str:
+    """Return the files' names if they are few, and else a count for each suffix."""
+    if len(names) <= 5:
+        return first_few(names)
+    suffixes = Counter(Path(name).suffix.lower() or "without a suffix" for name in names)
+    return first_few([f"{count:,} {suffix}" for suffix, count in suffixes.most_common()])
+
+
+def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
+    """Return every image below `folder`, labelled by the subfolder directly under it."""
+    contents, exclusion = scan(folder), Exclusion(exclude)
+    if cause := why_no_images(folder, contents):
+        raise InputError(cause)
+    names = [name for name in contents.images if not exclusion.covers(name)]
+    if not names:
+        raise InputError(f"exclude leaves no image in {folder}. Make its patterns narrower.")
+    labels = [name.partition("/")[0] if "/" in name else "" for name in names]
+    listing = Listing.of([str(folder / name) for name in names], labels)
+    listing = _with_skipped(listing, [n for n in contents.others if not exclusion.covers(n)])
+    return exclusion.annotate(listing, [name for name in contents.images if exclusion.covers(name)])
+
+
+def _with_skipped(listing: Listing, others: list[str]) -> Listing:
+    if not others:
+        return listing
+    note = f"skipped {plural(len(others), 'other file')}: {describe_files(others)}."
+    unread = [name for name in others if name.lower().endswith(UNREAD_SUFFIXES + ARCHIVE_SUFFIXES)]
+    warning = f"{describe_files(unread)} may hold images, but not in a format that is read."
+    return replace(listing, notes=(note,), warnings=(warning,) if unread else ())

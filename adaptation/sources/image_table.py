@@ -1,0 +1,183 @@
+"""Turning the rows of a table into a listing of images."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+import pandas as pd
+
+from adaptation.errors import InputError, first_few, plural, suggest
+from adaptation.names import name_key
+from adaptation.sources.folders import Exclusion, scan
+from adaptation.sources.image_index import ImageIndex
+from adaptation.sources.listing import ID, Listing
+from adaptation.sources.options import ReadOptions
+from adaptation.tables.column_roles import guess_label, guess_path, id_columns
+from adaptation.tables.labels import one_hot_labels, require_single_labels
+from adaptation.tables.parquet import EMBEDDED, unpack_images
+from adaptation.tables.reader import find_column
+
+_NO_ROWS = "it has no rows. Add a row for each image."
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    """A table of text that names images in `folder`. `file` is None for a DataFrame."""
+
+    table: pd.DataFrame
+    folder: Path
+    file: Path | None
+    options: ReadOptions
+
+    def listing(self, classes: Collection[str]) -> Listing:
+        """Return the table's images.
+
+        `classes` are labels that the user declared to be one class.
+        """
+        if self.table.empty:
+            raise InputError(_NO_ROWS)
+        used = self._used_columns()
+        cells = pd.DataFrame({role: self.table[names[0]] for role, names in used.items()})
+        if len(used.get("label", ())) > 1:
+            cells["label"] = one_hot_labels(self.table[used["label"]], self._row)
+        cells, notes, warnings = self._in_split(cells[(cells != "").any(axis=1)])
+        if cells.empty:
+            raise InputError(_NO_ROWS)
+        if self.file and (cells.path == EMBEDDED).all():
+            cells = cells.assign(path=unpack_images(self.file, used["path"][0]))
+        cells = cells.reindex(columns=["path", "label", "group", "subgroup"], fill_value="")
+        self._require_filled(cells.path)
+
+        exclusion = Exclusion(self.options.exclude)
+        names = cells.path.str.replace("\\", "/")
+        names = self._searched(names, exclusion) if self.options.images else names
+        excluded = names.map(exclusion.covers).astype(bool)
+        if (cells := cells[~excluded]).empty:
+            raise InputError("exclude leaves no image. Make its patterns narrower.")
+        for column in (cells.label, cells.group):
+            if (column != "").any():
+                self._require_filled(column)
+        require_single_labels(cells.label, self._row, classes)
+
+        paths = [str(self.folder / name) for name in names[~excluded]]
+        self._require_files(cells.path, paths)
+        unused = self.table.drop(columns=[name for names in used.values() for name in names])
+        ids = id_columns(unused.loc[cells.index], cells.label).add_prefix(ID)
+        table = cells.assign(path=paths).rename(columns={"path": "image"}).join(ids)
+        listing = Listing(table.reset_index(drop=True), notes=notes, warnings=warnings)
+        return exclusion.annotate(listing, list(names[excluded]))
+
+    @property
+    def _row(self) -> str:
+        return "line" if self.file and self.file.suffix.lower() != ".parquet" else "row"
+
+    def _lines(self, index: pd.Index) -> str:
+        return f"{self._row} {first_few(list(map(str, index)))}"
+
+    def _used_columns(self) -> dict[str, list[str]]:
+        """Return the table's columns for each role, such as `path` or `label`.
+
+        A column may be absent only if the source neither names nor needs it.
+        """
+        columns, used = self.options.columns, {}
+        needed = {"path", *columns.model_fields_set, *(["split"] if self.options.split else [])}
+        for role, given in columns:
+            names = [given] if isinstance(given, str) else list(given or ())
+            if role == "path" and role not in columns.model_fields_set:
+                names = [self._usual_path()]
+            found = {name: find_column(self.table, name) for name in names}
+            absent = [name for name, column in found.items() if column is None]
+            if absent and role in needed:
+                raise InputError(self._no_column(role, absent[0]))
+            if found and not absent:
+                used[role] = list(map(str, found.values()))
+        return used
+
+    def _usual_path(self) -> str:
+        """Return the default column of images: `path`, or the one in Hugging Face's formats."""
+        first = self.table.head(1)
+        embedded = [str(name) for name, cells in first.items() if list(cells) == [EMBEDDED]]
+        usual = ["path", "file_name", *(embedded if len(embedded) == 1 else [])]
+        return next((name for name in usual if find_column(self.table, name)), "path")
+
+    def _no_column(self, role: str, name: str) -> str:
+        guesses: dict[str, object] = {role: "NAME"}
+        if role == "path" and (path := guess_path(self.table)):
+            guesses = {"path": path}
+            if label := guess_label(self.table, taken=[path]):
+                guesses["label"] = label[0][0] if len(label[0]) == 1 else label[0]
+        return (
+            f'it has no column "{name}", only {first_few(list(self.table.columns), 20)}. Name the '
+            f"right one in the source, as in columns: {json.dumps(guesses, ensure_ascii=False)}"
+        )
+
+    def _in_split(
+        self, cells: pd.DataFrame
+    ) -> tuple[pd.DataFrame, tuple[str, ...], tuple[str, ...]]:
+        """Return the rows of the wanted split, with any notes and warnings."""
+        wanted = self.options.split
+        if "split" not in cells:
+            if wanted:
+                raise InputError(f'split is "{wanted}", but columns.split names no column.')
+            return cells, (), ()
+        splits, present = cells.split.map(name_key), sorted(set(cells.split) - {""})
+        if not wanted:
+            warning = (
+                f"the rows of all its splits ({first_few(present)}) are used together. Choose one "
+                "with the key split, or set columns.split to null."
+            )
+            return cells, (), (warning,) if splits.nunique() > 1 else ()
+        if not (splits == name_key(wanted)).any():
+            raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
+        blank = cells.index[splits == ""]
+        notes = (f"left out {self._lines(blank)}, with no split.",) if len(blank) else ()
+        return cells[splits == name_key(wanted)], notes, ()
+
+    def _require_filled(self, column: pd.Series) -> None:
+        if len(blank := column.index[column == ""]):
+            raise InputError(
+                f"{column.name} is empty on {self._lines(blank)}. Fill it in, or remove the row."
+            )
+
+    def _searched(self, names: pd.Series, exclusion: Exclusion) -> pd.Series:
+        """Return each name's file, relative to `folder`, or the name itself if none matches."""
+        files = scan(self.folder).images
+        index, exact, found = ImageIndex(files), set(files), {}
+        for name in names.unique():
+            matches = [name] if name in exact else index.matches(name)
+            found[name] = [each for each in matches if not exclusion.covers(each)] or matches[:1]
+        if len(unclear := names[[len(found[name]) > 1 for name in names]]):
+            raise InputError(
+                f'the name on {self._lines(unclear.index)} is ambiguous: "{unclear.iloc[0]}" may '
+                f"be {first_few(found[unclear.iloc[0]], 3)}. Point images at the right folder, or "
+                "leave the others out with exclude."
+            )
+        paths = names.map({name: (matches or [name])[0] for name, matches in found.items()})
+        # Two folders of another machine may each have had a file of one name.
+        folders = names.str.rpartition("/")[0].map(name_key)
+        foreign = folders[folders != ""].groupby(paths).nunique()
+        if len(shared := foreign.index[foreign > 1]):
+            both = names[paths == shared[0]]
+            raise InputError(
+                f"{first_few(list(both.unique()), 2)} on {self._lines(both.index)} would all be "
+                f"{shared[0]}, which is ambiguous. Put the images in the folders that it names."
+            )
+        return paths
+
+    def _require_files(self, names: pd.Series, paths: list[str]) -> None:
+        """Raise InputError if no file exists.
+
+        A few missing ones are reported later, as unreadable.
+        """
+        if any(Path(path).is_file() for path in paths):
+            return
+        example = names.iloc[0]
+        foreign = PureWindowsPath(example).anchor or re.match(r"\w+://", example)
+        cause = "They look like another machine's paths. " if foreign else ""
+        raise InputError(
+            f"no file in {self.folder} is found for {plural(len(names), 'name')}, such as "
+            f'"{example}". {cause}Give the source the key images, with the folder that holds '
+            "them: there, names need no folder or extension."
+        )

@@ -1,0 +1,1 @@
+"""Reading tables in the formats and dialects in which people save them."""

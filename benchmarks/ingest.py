@@ -1,0 +1,68 @@
+"""The time and memory of all that `run` does with images before it trains, with empty caches.
+
+python -m benchmarks.ingest
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tests.support import picture, process, save_random_weights, write_classes, write_sweep
+
+# A process of its own, so that its peak memory is that of this work alone.
+INGEST = """
+import re, sys, time
+from pathlib import Path
+from orchestrator.inputs.ingest import Ingest
+from orchestrator.spec.reader import read_sweep
+from orchestrator.store.location import Location
+from orchestrator.store.store import Store
+began = time.perf_counter()
+ingest = Ingest(read_sweep(Path(sys.argv[1])), for_storing=True)
+store = Store.create(Location(sys.argv[2]), [])
+ingest.warnings()
+for _, split in ingest.splits.with_roles:
+    ingest.write(split.step, store)
+peak = re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]
+print(f"{time.perf_counter() - began:.1f} s, {int(peak) / 1000:.0f} MB")
+"""
+
+
+def write_photographs(folder, count):
+    """12-megapixel JPEGs of about 4 MB, a phone's size. Twelve pictures are made distinct files."""
+    rng = np.random.default_rng(0)
+    for number in range(count):
+        path = folder / "ab"[number % 2] / f"{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if number < 12:
+            pixels = picture(rng, 4000)[:3000] + rng.normal(0, 5, (3000, 4000, 1))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(path, quality=92)
+        else:
+            path.write_bytes(path.with_stem(f"{number % 12}").read_bytes() + str(number).encode())
+
+
+def ingest(root, folder):
+    shutil.rmtree(root / "out", ignore_errors=True)
+    (root / "cache/fingerprints.db").unlink(missing_ok=True)
+    shutil.rmtree(root / "cache/near-copies", ignore_errors=True)
+    file = write_sweep(root / "s.yaml", root, image_size=224, data={"train": folder, "test": 0.2})
+    environment = os.environ | {"ADAPTSWEEP_CACHE": str(root / "cache")}
+    return process(sys.executable, "-c", INGEST, file, root / "out", env=environment).stdout.strip()
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    root = Path(temporary)
+    save_random_weights("test_resnet", root / "test_resnet.safetensors")
+    write_classes(root / "first", ["a", "b"], 10)
+    ingest(root, "first")  # This converts the backbone, which is then cached.
+    for count in (120, 1200):
+        write_photographs(root / f"{count}", count)
+        print(f"{count:,} photographs: {ingest(root, f'{count}')}", flush=True)
+    for count in (6000, 60_000):
+        write_classes(root / f"{count}", ["a", "b"], count // 2, seed=count)
+        print(f"{count:,} PNGs of 32 px: {ingest(root, f'{count}')}", flush=True)

@@ -1,0 +1,103 @@
+"""Repeating the selection on simulated metrics, and on random halves of the test images."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from adaptation.seeding import generator
+from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.pareto import dominated
+from evaluation.analysis.selection import NO_WINNER
+from evaluation.metrics.definitions import METRICS
+
+_BATCH, _BATCHES = 50, 60
+_MANY_CANDIDATES = 100  # With more candidates than this, a third as many simulations are run.
+_HALVING_BATCHES = 4
+
+
+class Chances(NamedTuple):
+    """For each candidate, the fraction of simulations in which each of three events happens.
+
+    It is on the Pareto `front`; it is the `best` by the selection rule; its worst regret is
+    `no_worse` than the winner's. All are NaN if no noise is known.
+    """
+
+    front: np.ndarray
+    best: np.ndarray
+    no_worse: np.ndarray
+
+
+def estimate_chances(comparison: Comparison, winner: int) -> Chances:
+    """Return the candidates' Chances, from simulations of what their true means might be."""
+    counts = front, best, no_worse = np.zeros((3, len(comparison.means)))
+    per_metric = [comparison.stats[name] for name in comparison.metrics if not METRICS[name].cost]
+    if not any(m.counts_images or np.isfinite(m.seed_errors).any() for m in per_metric):
+        return Chances(*np.full_like(counts, np.nan))
+    qualified = comparison.allowed(comparison.means)
+    batches = _BATCHES if len(qualified) <= _MANY_CANDIDATES else _BATCHES // 3
+    for means in islice(_simulated_means(comparison), batches):
+        # Single precision is quicker, and far finer than the noise.
+        coarse = comparison.utilities(means).astype(np.float32)
+        for utilities, allowed in zip(coarse, comparison.allowed(means), strict=True):
+            front[allowed] += ~dominated(utilities[allowed])
+        chosen = comparison.choose(means)
+        best += np.bincount(chosen[chosen != NO_WINNER], minlength=len(best))
+        if winner != NO_WINNER:
+            worst = comparison.regrets(means, qualified).max(axis=-1)
+            no_worse += (worst <= worst[:, [winner]]).sum(axis=0)
+    return Chances(*counts / (_BATCH * batches))
+
+
+def _simulated_means(comparison: Comparison) -> Iterator[np.ndarray]:
+    """Yield batches (simulations, candidates, metrics) of means with random errors added."""
+    stats, rng = comparison.stats, generator("front")
+    per_metric = [stats[name] for name in comparison.metrics]
+    # Candidates are the last axis in memory, as reducing over a short last axis is slow.
+    # Noise is assigned in `tie_order`, so that the order of the table's rows changes no result.
+    errors, dof, floor_errors = (
+        np.stack([getattr(each, name)[comparison.tie_order] for each in per_metric])
+        for name in ("seed_errors", "dof", "floor_errors")
+    )
+    errors, dof = np.nan_to_num(errors), dof.clip(max=1e6)
+    maxima = np.array([[m.maximum] for m in per_metric])
+    positions = np.argsort(comparison.tie_order)
+    mixing = np.linalg.cholesky(stats.seed_correlation(comparison.metrics))
+    means, shape = np.ascontiguousarray(comparison.means.T), (_BATCH // 2, *errors.shape)
+    while True:
+        seeds = mixing @ rng.standard_normal(shape)
+        seeds *= errors * np.sqrt(dof / rng.chisquare(dof, shape))
+        noise = (seeds + floor_errors * rng.standard_normal(shape)).take(positions, axis=-1)
+        noise += _image_shifts(comparison, rng.standard_normal((len(noise), len(stats.units))))
+        yield _within(np.concatenate([means + noise, means - noise]), maxima).swapaxes(1, 2)
+
+
+def _within(values: np.ndarray, maxima: np.ndarray) -> np.ndarray:
+    """Reflect values at the ends of their range. Clipping them would make ties."""
+    return np.minimum(np.abs(values), 2 * maxima - np.abs(values)).clip(0)
+
+
+def _image_shifts(comparison: Comparison, multipliers: np.ndarray) -> np.ndarray:
+    """Return shifts (simulations, metrics, candidates) of the means, by a multiplier bootstrap.
+
+    `multipliers` has the shape (simulations, units).
+    """
+    per_metric = (comparison.stats[name] for name in comparison.metrics)
+    return np.stack([multipliers[:, m.units] @ m.contributions.T for m in per_metric], axis=1)
+
+
+def cross_fit(comparison: Comparison) -> dict[str, float]:
+    """Return the winner's metrics when it is chosen on half the units and scored on the rest."""
+    units, rng, scores = len(comparison.stats.units), generator("halves"), []
+    for _ in range(_HALVING_BATCHES if units else 0):
+        # Contributions sum to zero, so one half's shift of a mean is minus the other half's.
+        shifts = _image_shifts(comparison, rng.choice([-1.0, 1.0], (_BATCH, units)))
+        shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
+        for shift, chosen in zip(shifts, comparison.choose(comparison.means + shifts), strict=True):
+            if chosen != NO_WINNER:
+                scores.append(comparison.means[chosen] - shift[chosen])
+    if not scores:
+        return {}
+    means = zip(comparison.metrics, np.mean(scores, axis=0).clip(0, 1).tolist(), strict=True)
+    return {name: mean for name, mean in means if not METRICS[name].cost}

@@ -1,0 +1,68 @@
+"""Formatting numbers and names as text, for people and for spreadsheets."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+
+def joined(items: Sequence[str], last: str = " and ") -> str:
+    """Return the items as a list in words, such as "a, b and c"."""
+    return last.join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def cell_name(label: str, subgroup: str | None) -> str:
+    """Return a class and its subgroup in words. `subgroup` is None if the set has none."""
+    if subgroup is None:
+        return f'"{label}"'
+    return f'"{label}" in "{subgroup}"' if subgroup else f'"{label}" with no subgroup'
+
+
+def format_chance(value: float) -> str:
+    """Return a probability in percent. It is an estimate, so it never shows as 0% or 100%."""
+    if value < 0.01 or value > 0.99:
+        return "<1%" if value < 0.01 else ">99%"
+    return f"{value:.0%}"
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 300:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def format_bytes(size: int) -> str:
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e6:.0f} MB" if size < 1e9 else f"{size / 1e9:.1f} GB"
+
+
+def format_cost(metric: str, value: float) -> str:
+    if pd.isna(value):
+        return "-"
+    unit = " ms" if metric == "latency_ms" else ""
+    if metric == "parameters" and value >= 1e6:
+        unit, value = " M", value / 1e6
+    return f"{value:,.0f}{unit}" if value >= 100 else f"{value:.3g}{unit}"
+
+
+def plus_minus(mean: float, spread: float = float("nan")) -> str:
+    if pd.isna(mean):
+        return "-"
+    return f"{mean:.3f}" if pd.isna(spread) else f"{mean:.3f} ± {spread:.3f}"
+
+
+def to_markdown(text: str) -> str:
+    """Return the text on one line, with every Markdown character escaped."""
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.splitlines()))
+
+
+def to_csv(table: pd.DataFrame, header: bool = True) -> str:
+    """Return the table as CSV, with text escaped so that a spreadsheet reads no formula in it."""
+
+    def text(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if risky else cell
+
+    safe = table.map(text).rename(columns=text)
+    return safe.to_csv(index=False, header=header, lineterminator="\n")

@@ -1,0 +1,1 @@
+"""The metrics of one run, computed from its model's predictions."""

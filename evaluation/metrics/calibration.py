@@ -1,0 +1,68 @@
+"""Calibration: how far confidence is from accuracy, and the temperature that closes the gap."""
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, logsumexp
+
+BIN_SIZE = 100
+
+
+def _bin_gaps(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Return confidence minus accuracy in each prediction's bin. The last bin has the remainder."""
+    ranks = np.empty(len(correct), int)
+    ranks[np.argsort(log_odds, kind="stable")] = np.arange(len(correct))
+    bins = np.minimum(ranks // BIN_SIZE, max(len(correct) // BIN_SIZE - 1, 0))
+    residuals = expit(log_odds, dtype=float) - correct
+    return (np.bincount(bins, residuals) / np.bincount(bins))[bins]
+
+
+def rms_error(correct: np.ndarray, log_odds: np.ndarray) -> float:
+    """Return the RMS calibration error over bins of 100 predictions, in order of confidence."""
+    return float(np.sqrt(np.mean(_bin_gaps(correct, log_odds) ** 2)))
+
+
+def rms_terms(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Return a term for each prediction, whose mean is the RMS error and whose spread is its noise.
+
+    The terms linearise the error, with the bins held fixed.
+    """
+    gaps = _bin_gaps(correct, log_odds)
+    error = np.sqrt(np.mean(gaps**2))
+    residuals = expit(log_odds, dtype=float) - correct
+    return gaps * (residuals - gaps / 2) / (error or 1) + error / 2
+
+
+def reliability(correct: np.ndarray, log_odds: np.ndarray, bins: int = 15) -> pd.DataFrame:
+    """Return the mean `confidence`, `accuracy` and count `n` of each occupied equal-width bin."""
+    confidence = expit(log_odds, dtype=float)
+    index = np.minimum((confidence * bins).astype(int), bins - 1)
+    counts = np.bincount(index)
+    used = np.flatnonzero(counts)
+    sums = {"confidence": np.bincount(index, confidence), "accuracy": np.bincount(index, correct)}
+    means = {name: total[used] / counts[used] for name, total in sums.items()}
+    return pd.DataFrame({"bin": used, **means, "n": counts[used]})
+
+
+def expected_error(correct: np.ndarray, log_odds: np.ndarray) -> float:
+    """Return the expected calibration error over 15 bins of equal width (Guo et al. 2017)."""
+    bins = reliability(correct, log_odds)
+    return float(np.average((bins.confidence - bins.accuracy).abs(), weights=bins.n))
+
+
+def log_losses(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
+
+
+def fit_temperature(labels: np.ndarray, logits: np.ndarray) -> float:
+    """Return the temperature of least log loss, or 1 if no prediction is wrong.
+
+    Without a wrong prediction, the loss would fall all the way to a temperature of 0.
+    """
+    if (logits.argmax(axis=1) == labels).all():
+        return 1.0
+    logits = logits.astype(float)
+    fit = minimize_scalar(
+        lambda log: log_losses(labels, logits / np.exp(log)).mean(), bounds=(-5, 12)
+    )
+    return float(np.exp(fit.x))

@@ -1,0 +1,53 @@
+"""The name and properties of each metric."""
+
+from typing import NamedTuple
+
+
+class Metric(NamedTuple):
+    title: str
+    sign: int  # 1 if higher is better, -1 if lower is
+    proportion: bool = True  # Whether it is a fraction of images, or of pairs of them.
+    needs: tuple[str, ...] = ()  # The keys of the sweep file without which no run has it.
+    cost: bool = False  # A cost has no noise and no upper end, and its gaps are ratios.
+    full_only: bool = False  # Whether the evaluation on clean sets alone lacks it.
+    has_own_interval: bool = False  # Whether a run has its own interval, in `bound_columns`.
+
+
+def bound_columns(metric: str) -> tuple[str, str]:
+    return f"{metric}_low", f"{metric}_high"
+
+
+MAIN_METRICS = {
+    "id_accuracy": Metric("ID accuracy", 1),
+    "ood_accuracy": Metric("OOD accuracy", 1, needs=("data.ood",)),
+    "mca": Metric("corruption accuracy", 1, needs=("data.corruptions",), full_only=True),
+    "rms_corrupted": Metric(
+        "RMS error (corrupted)", -1, False, needs=("data.corruptions",), full_only=True
+    ),
+    "rms_clean": Metric("RMS error (clean)", -1, False),
+    "anomaly_auroc": Metric("anomaly AUROC", 1, needs=("data.anomalies",)),
+}
+OBJECTIVES = MAIN_METRICS | {
+    "balanced_accuracy": Metric("balanced accuracy", 1),
+    "worst_group_accuracy": Metric("worst-group accuracy", 1, has_own_interval=True),
+    "adversarial_accuracy": Metric(
+        "adversarial accuracy", 1, needs=("adversarial",), full_only=True
+    ),
+}
+QUALITY_METRICS = OBJECTIVES | {
+    "anomaly_auroc_shifted": Metric(
+        "anomaly AUROC (shifted)", 1, needs=("data.anomalies", "data.ood")
+    ),
+    "ood_false_alarms": Metric("OOD false alarms", -1, needs=("data.ood",)),
+    "prediction_depth": Metric("prediction depth", -1, False, needs=("depth",), full_only=True),
+    "cka_id": Metric("CKA (ID)", 1, False),
+    "cka_ood": Metric("CKA (OOD)", 1, False, needs=("data.ood",)),
+}
+COSTS = {
+    "latency_ms": Metric("latency", -1, False, cost=True),
+    "parameters": Metric("parameter count", -1, False, cost=True),
+}
+METRICS = QUALITY_METRICS | COSTS
+BOUNDS = [c for name, m in METRICS.items() if m.has_own_interval for c in bound_columns(name)]
+DEFAULT_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
+LARGEST_FRACTION = 1.001  # Rounding can take CKA past 1. A plain table with more is in percent.

@@ -1,0 +1,113 @@
+"""Reducing logits to a table of predictions, and computing a run's metrics from that."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from adaptation.inference.confidence import log_odds
+from evaluation.metrics import calibration
+from evaluation.metrics.anomaly_scoring import SOFTMAX, AnomalyDetector, score_anomalies
+from evaluation.metrics.run_metrics import RunMetrics
+from evaluation.metrics.subgroups import add_cell_details, add_worst_cell
+
+
+def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -> pd.DataFrame:
+    """Return the values to store for each image's logits.
+
+    Anomalies have the label -1 and no loss.
+    """
+    losses = calibration.log_losses(labels, logits.astype(float))
+    return pd.DataFrame(
+        {
+            "label": labels.astype(np.int32),
+            "prediction": logits.argmax(axis=1).astype(np.int32),
+            "log_odds": log_odds(logits),
+            "scaled_log_odds": log_odds(logits / temperature),
+            "nll": np.where(labels < 0, np.nan, losses).astype(np.float32),
+        }
+    )
+
+
+def score(predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX) -> RunMetrics:
+    """Return the metrics of predictions that have a `suite`, `dataset`, `severity` and `unit`.
+
+    Sampled corruptions also have a `corruption`. Clean images may have a `subgroup`, and a column
+    for each anomaly score.
+    """
+    totals = RunMetrics()
+    score_anomalies(totals, predictions[predictions.suite != "corruption"], detector)
+    labelled = predictions[predictions.suite != "anomaly"]
+    for (suite, dataset), rows in labelled.groupby(["suite", "dataset"], observed=True):
+        where = {"suite": suite, "dataset": dataset}
+        if "corruption" in rows and rows.corruption.notna().all():
+            _add_corruption_sample(totals, rows)
+            for name, part in rows.groupby("corruption"):
+                _add_labelled_details(totals, where | {"corruption": name}, part)
+        else:
+            _add_labelled_set(totals, suite, rows)
+            _add_labelled_details(totals, where, rows)
+            add_cell_details(totals, where, rows)
+    return totals
+
+
+_ACCURACIES = {"id": "id_accuracy", "ood": "ood_accuracy", "corruption": "mca"}
+_RMS_ERRORS = {"id": "rms_clean", "corruption": "rms_corrupted"}
+
+
+def _add_labelled_set(totals: RunMetrics, suite: str, rows: pd.DataFrame) -> None:
+    units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
+    totals.add_set(_ACCURACIES[suite], (units, correct))
+    if suite == "id":
+        for members in rows.groupby("label").indices.values():
+            totals.add_set("balanced_accuracy", (units[members], correct[members]))
+        add_worst_cell(totals, rows)
+    if suite in _RMS_ERRORS:
+        terms = calibration.rms_terms(correct, rows.log_odds.to_numpy())
+        totals.add_set(_RMS_ERRORS[suite], (units, terms))
+
+
+def _add_corruption_sample(totals: RunMetrics, rows: pd.DataFrame) -> None:
+    """Add the metrics of sampled corruptions.
+
+    One corruption's samples may not fill a calibration bin, so the RMS error pools them all.
+    """
+    units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
+    conditions = rows.groupby(["corruption", "severity"]).ngroup().to_numpy()
+    totals.add_stratified_set("mca", units, correct, conditions)
+    terms = calibration.rms_terms(correct, rows.log_odds.to_numpy())
+    totals.add_set("rms_corrupted", (units, terms))
+
+
+def _add_labelled_details(totals: RunMetrics, where: dict[str, Any], rows: pd.DataFrame) -> None:
+    suite, right = where["suite"], rows.label == rows.prediction
+    correct = right.to_numpy(float)
+    plain, scaled = rows.log_odds.to_numpy(), rows.scaled_log_odds.to_numpy()
+    totals.add_details(
+        where,
+        len(rows),
+        accuracy=correct.mean(),
+        balanced_accuracy=right.groupby(rows.label).mean().mean(),
+        nll=rows.nll.to_numpy(float).mean(),
+        rms=calibration.rms_terms(correct, plain).mean(),
+        ece=calibration.expected_error(correct, plain),
+        rms_scaled=calibration.rms_error(correct, scaled),
+        ece_scaled=calibration.expected_error(correct, scaled),
+    )
+    column, name = ("severity", "accuracy") if suite == "corruption" else ("label", "recall")
+    for value, part in right.groupby(rows[column]):
+        totals.add_details({**where, column: value}, len(part), **{name: part.mean()})
+
+
+def reliability_bins(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Return the bins of reliability diagrams for each labelled suite, before and after scaling."""
+
+    def diagrams() -> Iterator[pd.DataFrame]:
+        for suite, rows in predictions[predictions.label >= 0].groupby("suite", observed=True):
+            correct = (rows.label == rows.prediction).to_numpy(float)
+            for scaled, odds in ((False, rows.log_odds), (True, rows.scaled_log_odds)):
+                bins = calibration.reliability(correct, odds.to_numpy())
+                yield bins.assign(suite=suite, scaled=scaled)
+
+    return pd.concat(diagrams(), ignore_index=True)

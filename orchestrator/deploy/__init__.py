@@ -1,0 +1,1 @@
+"""Putting a model to use: the work of `export`, `predict` and `evaluate`."""

@@ -1,0 +1,124 @@
+"""Exporting one run's model, with its card and perhaps as ONNX."""
+
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+
+from adaptation.errors import InputError
+from adaptation.inference.exported import FILES, read_model, save_model
+from adaptation.inference.metadata import Estimate, ModelMetadata
+from adaptation.inference.onnx_file import require_onnx, write_onnx
+from adaptation.models.checkpoints import stated_licence
+from evaluation.analysis.estimates import estimate_metrics, estimates
+from evaluation.analysis.false_alarms import alarm_warnings
+from evaluation.metrics.definitions import METRICS
+from orchestrator.deploy.model_card import ONNX_FILE, model_card
+from orchestrator.planning.runs import Run
+from orchestrator.results.reader import Output
+from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.store.store import Warn
+
+_CARD_FILE = "model-card.md"
+_CHECKED_IMAGES = 32
+_CPU = torch.device("cpu")
+
+
+class Exported(NamedTuple):
+    """What an export did: the run's `name`, the `files` written, and how ONNX was `checked`."""
+
+    name: str
+    files: list[str]
+    checked: str
+
+
+def export_run(
+    output: Output,
+    protocol: str | None,
+    backbone: str | None,
+    seed: int | None,
+    folder: Path,
+    onnx: bool = False,
+    warn: Warn = warnings.warn,
+) -> Exported:
+    """Export a run's model to `folder`: by default the recommended one.
+
+    A failure writes nothing.
+    """
+    if onnx:
+        require_onnx()
+    sweep = StoredSweep(output)
+    run = sweep.find_run(protocol, backbone, seed)
+    if folder.is_file() or any((folder / n).exists() for n in (*FILES, _CARD_FILE, ONNX_FILE)):
+        raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
+    sweep.require_kept(run.model, f"the model of {sweep.name(run)}")
+    with sweep.workspace(_CPU) as workspace:
+        model = run.model.restore_classifier(workspace)
+        distances = workspace.distances(run.reference) if run.reference else None
+        metadata, alarms = _metadata(sweep, run), _alarm_warnings(sweep, run)
+        if onnx:
+            pixels = np.array(
+                workspace.array(run.evaluation.sets[1].images, "images")[:_CHECKED_IMAGES]
+            )
+    with tempfile.TemporaryDirectory() as temporary:
+        draft, checked = Path(temporary), ""
+        metadata = save_model(model, metadata, draft, distances)
+        if onnx:
+            gap = write_onnx(read_model(draft, _CPU, exact=True), draft / ONNX_FILE, pixels)
+            checked = (
+                f"On {len(pixels)} test images, onnxruntime gives torch's labels, and its "
+                f"probabilities within {gap:.1e}."
+            )
+        text = model_card(metadata, sweep, run, alarms, checked)
+        (draft / _CARD_FILE).write_text(text, encoding="utf-8")
+        files = sorted(file.name for file in draft.iterdir())
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in files:
+            shutil.move(draft / name, folder / name)
+    for warning in alarms:
+        warn(warning)
+    return Exported(sweep.name(run), files, checked)
+
+
+def _metadata(sweep: StoredSweep, run: Run) -> ModelMetadata:
+    network, train = run.model.network, run.model.train
+    calibration, metrics = sweep.evaluation(run).result, run.metrics(sweep.records)
+    return ModelMetadata(
+        protocol=str(run.protocol),
+        seed=run.seed,
+        classes=list(train.classes),
+        stored_size=train.side,
+        image_size=network.weights.backbone.image_size,
+        precision=network.precision,
+        temperature=calibration["temperature"],
+        anomaly_threshold=calibration["anomaly_threshold"],
+        metrics={name: metrics[name] for name in METRICS if name in metrics},
+        backbone=network.weights.backbone,
+        backbone_label=run.backbone,
+        fit=sweep.plan.sweep.data.fit,
+        anomaly_score=run.evaluation.anomaly.score,
+        estimates=_estimates(sweep, run),
+        licence=stated_licence(sweep.entry(run)),
+    )
+
+
+def _estimates(sweep: StoredSweep, run: Run) -> dict[str, Estimate]:
+    records, predictions = sweep.records, sweep.predictions
+    test, *anomalies = (predictions.stored(run, each) for each in predictions.sets("id", "anomaly"))
+    contributions = [
+        sweep.store.table(records[step.key], "contributions") for step in run.metric_steps(records)
+    ]
+    own = estimates(run.metrics(records), pd.concat(contributions))
+    return estimate_metrics(test, anomalies, sweep.detector(run)) | own
+
+
+def _alarm_warnings(sweep: StoredSweep, run: Run) -> list[str]:
+    detector, predictions = sweep.detector(run), sweep.predictions
+    shifted = predictions.sets("ood")
+    rates = {each.name: detector.flags(predictions.stored(run, each)).mean() for each in shifted}
+    return alarm_warnings({sweep.candidate(run): rates})

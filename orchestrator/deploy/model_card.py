@@ -1,0 +1,112 @@
+"""The model card: a page for people that goes with an exported model."""
+
+from collections.abc import Sequence
+
+from adaptation.errors import plural
+from adaptation.inference.metadata import ModelMetadata
+from evaluation.analysis.estimates import TITLES, with_interval
+from evaluation.formatting import to_markdown
+from orchestrator.planning.runs import Run
+from orchestrator.results.stored_sweep import StoredSweep
+
+ONNX_FILE = "model.onnx"
+_SQUARING = {
+    "crop": "Crop the largest square from its centre, and resize that to {} px",
+    "pad": "Resize its longer side to {} px, and centre it on a grey (128) square",
+    "squash": "Resize both of its sides to {} px",
+}
+_SHOWN = [name for name in TITLES if not name.startswith("cka")]
+
+
+def model_card(
+    metadata: ModelMetadata, sweep: StoredSweep, run: Run, warnings: Sequence[str], checked: str
+) -> str:
+    """Return the card as Markdown. `checked` describes the ONNX file's check, if there is one."""
+    parts = [
+        f"# {to_markdown(sweep.plan.sweep.name)}",
+        _origin(metadata, sweep, run),
+        "## Classes",
+        "\n".join(["| Output | Class |", "|---:|---|", *_rows(list(enumerate(metadata.classes)))]),
+        "## Preprocessing",
+        _preprocessing(metadata),
+        "## Metrics",
+        *_metrics(metadata, sweep),
+        *(f"**Warning:** {to_markdown(warning)}" for warning in warnings),
+        "## Use",
+        *_use(metadata, checked),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _rows(pairs: Sequence[tuple[object, str]]) -> list[str]:
+    return [f"| {first} | {to_markdown(second)} |" for first, second in pairs]
+
+
+def _origin(metadata: ModelMetadata, sweep: StoredSweep, run: Run) -> str:
+    entry = sweep.entry(run)
+    if entry.weights or entry.folder:  # Their paths mean nothing to whoever is given the model.
+        name = f"a checkpoint of {metadata.backbone.architecture}"
+    else:
+        name = entry.name
+    licence = "timm states no licence for the pretrained weights. Ask where they came from."
+    if metadata.licence:
+        licence = f"timm gives the pretrained weights' licence as {to_markdown(metadata.licence)}."
+    return (
+        f"An image classifier, adapted by adaptsweep from {to_markdown(name)} with the protocol "
+        f"{metadata.protocol} and seed {metadata.seed}, on "
+        f"{plural(run.model.train.count, 'image')}. " + licence
+    )
+
+
+def _preprocessing(metadata: ModelMetadata) -> str:
+    mean, std = (
+        ", ".join(f"{v:g}" for v in each)
+        for each in (metadata.backbone.mean, metadata.backbone.std)
+    )
+    resize = f" Resize it to {metadata.image_size} px." * (
+        metadata.image_size != metadata.stored_size
+    )
+    return (
+        "1. Turn the image upright, and into 8-bit RGB.\n"
+        f"2. {_SQUARING[metadata.fit].format(metadata.stored_size)}, with Pillow's bilinear "
+        "filter.\n"
+        f"3. Scale it to 0 to 1, subtract ({mean}) and divide by ({std}).{resize}\n"
+        f"4. Divide the logits by the temperature, {metadata.temperature:.4g}, before the "
+        "softmax.\n"
+        f"5. Flag the image as an anomaly if its {metadata.anomaly_score} score is above "
+        f"{-metadata.anomaly_threshold:.6g}."
+        + " That is minus the log-odds of its top class, before scaling."
+        * (metadata.anomaly_score == "msp")
+    )
+
+
+def _metrics(metadata: ModelMetadata, sweep: StoredSweep) -> list[str]:
+    found = [
+        (TITLES[n], with_interval(metadata.estimates[n])) for n in _SHOWN if n in metadata.estimates
+    ]
+    sets = sweep.predictions.sets("id", "ood", "anomaly")
+    roles = {"id": "", "ood": " (OOD)", "anomaly": " (anomalies)"}
+    sizes = ", ".join(f"{to_markdown(s.name)}{roles[s.suite]} {s.images:,}" for s in sets)
+    return [
+        "\n".join(["| Metric | Value (95% interval) |", "|---|---|", *_rows(found)]),
+        f"Images in each set: {sizes}. The intervals are for this one model, and count the noise "
+        "of the images. If the model was chosen by these results, they are optimistic.",
+    ]
+
+
+def _use(metadata: ModelMetadata, checked: str) -> list[str]:
+    gives = (
+        "logits" if metadata.plain_head else "features, for the linear layer in `head.safetensors`"
+    )
+    lines = [
+        "`adaptsweep predict FOLDER IMAGES` and `adaptsweep.load_model` do every step. "
+        f'After step 3, `timm.create_model("local-dir:FOLDER", pretrained=True)` gives the {gives}.'
+    ]
+    if checked:
+        side = metadata.stored_size
+        lines.append(
+            f"`{ONNX_FILE}` does steps 3 and 4, in float32. It takes uint8 `images` (N, {side}, "
+            f"{side}, 3), and gives `probabilities` (N, {len(metadata.classes)}) and "
+            f"`anomaly_score` (N). {checked}"
+        )
+    return lines

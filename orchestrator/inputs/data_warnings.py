@@ -1,0 +1,141 @@
+"""Warnings about the images and classes within the sets, and about how they were saved."""
+
+import json
+import re
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from adaptation.errors import first_few, plural
+from adaptation.images.fingerprints import describe_warnings
+from adaptation.names import SPLITS, name_key, named_as_images_and_masks, split_named
+from adaptation.sources.masks import mask_patterns, twin_folders
+from orchestrator.inputs.splits import Split, Splits
+
+_MUCH_CROPPED = 0.4  # A photograph of 3:2 loses 33%, and one of 16:9 loses 44%.
+# Punctuation, except for signs and decimal points: A+ and A-, or 1.5 and 15, are different.
+_PUNCTUATION = re.compile(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"\0]|(?<=[a-z])-(?=[a-z])")
+_COLUMNS = ["image", "label", "width", "height", "blank", "format", "warning"]
+
+
+def data_warnings(splits: Splits) -> list[str]:
+    warnings = _odd_classes(splits.train.classes)
+    for role, split in splits.with_roles:
+        warnings += _conflicting_labels(split)
+        absent = sorted(set(split.classes) - set(split.listing.table.label))
+        if absent and role in SPLITS:
+            warnings.append(f"{split.name} has no image of {first_few(absent)}.")
+        if role == "ood" and split.side > splits.train.side:
+            warnings.append(
+                f"{split.name} is sharper than the training images ({split.side} px "
+                f"against {splits.train.side}), which can raise its accuracy."
+            )
+    everything = _together([split for _, split in splits.with_roles])
+    warnings += describe_warnings(everything.image, everything.warning) + _blanks(everything)
+    main_splits = _together([splits.train, splits.validation, splits.test])
+    warnings += _masks(main_splits) + _shortcuts(main_splits)
+    return warnings + (_cropped(main_splits) if splits.train.fit == "crop" else [])
+
+
+def _together(splits: list[Split]) -> pd.DataFrame:
+    return pd.concat([split.listing.table[_COLUMNS] for split in splits], ignore_index=True)
+
+
+def _odd_classes(classes: tuple[str, ...]) -> list[str]:
+    warnings, spellings = [], defaultdict(list)
+    for name in classes:
+        spellings[_PUNCTUATION.sub("", name_key(name))].append(name)
+    for first, second, *_ in (names for names in spellings.values() if len(names) > 1):
+        warnings.append(
+            f"Two classes differ only in spaces or punctuation. If they are one, add class_map: "
+            f"{json.dumps({second: first}, ensure_ascii=False)}."
+        )
+    if {"train"} < set(map(split_named, classes)) - {None} and len(classes) <= 4:
+        warnings.append(
+            f"The classes are {first_few(classes)}, which sound like splits. If they are, give "
+            "each as data.train, data.validation or data.test."
+        )
+    if len(classes) <= 3 and named_as_images_and_masks(list(classes)):
+        warnings.append(
+            f"The classes are {first_few(classes)}, which sound like images and their masks. If "
+            "they are, give a table with a class for each image."
+        )
+    return warnings
+
+
+def _conflicting_labels(split: Split) -> list[str]:
+    distinct = split.listing.table.drop_duplicates(["digest", "label"])
+    images = distinct.image[distinct.digest.duplicated(keep=False)]
+    if images.empty:
+        return []
+    return [
+        f"{split.name} holds copies of an image under different classes: "
+        f"{first_few(list(images.unique()), 4)}. Multi-label data is not supported."
+    ]
+
+
+def _blanks(table: pd.DataFrame) -> list[str]:
+    blank = sorted(set(table.image[table.blank.astype(bool)]))
+    if not blank:
+        return []
+    return [f"{plural(len(blank), 'blank image')}, all of one colour: {first_few(blank, 3)}."]
+
+
+def _masks(table: pd.DataFrame) -> list[str]:
+    twins = twin_folders(table.image, table.label)
+    patterns = json.dumps(mask_patterns(table.image, table.label), ensure_ascii=False)
+    if twins and not all(map(split_named, twins)):
+        return [
+            f"Each class has the subfolders {twins[0]} and {twins[1]}, with the same file names. "
+            "If one holds masks or other views, leave it out with exclude: "
+            f"{json.dumps([twins[1]], ensure_ascii=False) if patterns == '[]' else patterns}."
+        ]
+    if patterns != "[]":
+        return [
+            f"Some images are named as masks of others. Leave them out with exclude: {patterns}."
+        ]
+    return []
+
+
+def _cropped(table: pd.DataFrame) -> list[str]:
+    lost = 1 - np.minimum(table.width, table.height) / np.maximum(table.width, table.height)
+    much = lost[lost >= _MUCH_CROPPED]
+    if 4 * len(much) < len(table):
+        return []
+    return [
+        f"{len(much):,} of {len(table):,} images are long, and the centre crop drops "
+        f"{much.median():.0%} of a typical one. To keep them whole, set data.fit to pad or squash."
+    ]
+
+
+def _shortcuts(table: pd.DataFrame) -> list[str]:
+    """Return warnings on classes that a file's format or size alone would identify."""
+    exact = table.width.astype(np.int64) * 2**32 + table.height
+    rough = np.log2(table.width).round() * 64 + np.log2(table.height).round()
+    # Where sizes seldom repeat exactly, the nearest powers of two may still reveal the class.
+    traits = {"file format": [table.format], "image size": [exact, rough]}
+    warnings = []
+    for trait, forms in traits.items():
+        if revealed := sorted(
+            {name for form in forms for name in _classes_revealed_by(form, table.label)}
+        ):
+            warnings.append(
+                f"The {trait} alone gives away which images are of the class "
+                f"{first_few(revealed)}. A model may learn how they were saved, and not what they "
+                "show."
+            )
+    return warnings
+
+
+def _classes_revealed_by(trait: pd.Series, labels: pd.Series) -> list[str]:
+    """Return the classes that `trait` predicts, by a leave-one-out vote of the images with it."""
+    counts = labels.groupby(trait).value_counts()
+    totals = counts.groupby(level=0).transform("sum")
+    winners = counts[2 * (counts - 1) > totals - 1]
+    right = winners.groupby(level=1).sum()
+    claimed = totals[winners.index].groupby(level=1).sum()
+    sizes = labels.value_counts()[right.index]
+    wrong, others = claimed - right, len(labels) - sizes
+    revealed = (right >= 0.9 * sizes) & (wrong <= 0.1 * np.minimum(claimed, others)) & (sizes >= 4)
+    return list(right.index[revealed])

@@ -1,1 +1,0 @@
-"""Working out, for `init` alone, which sources a folder holds."""

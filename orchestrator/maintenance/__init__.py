@@ -1,0 +1,1 @@
+"""Looking after an output folder: freeing its disk space, and migrating old formats."""

@@ -1,0 +1,144 @@
+"""Deleting from a store the models that are not kept, and the steps of earlier sweeps."""
+
+from collections import Counter
+from contextlib import nullcontext
+from itertools import chain
+
+import pandas as pd
+
+from adaptation.errors import InputError, first_few
+from adaptation.keys import Step, upstream_of
+from adaptation.methods.model_step import ModelStep
+from adaptation.steps import Weights
+from evaluation.formatting import format_bytes
+from orchestrator.planning.runs import Run
+from orchestrator.planning.steps import Reference
+from orchestrator.results.analysis import analyse_output
+from orchestrator.results.reader import Output
+from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.results.text import aligned, paragraph
+from orchestrator.store.lease import holder, leased
+from orchestrator.store.removal import Removal
+
+_LOSING_TRIALS, _MODELS = "models that lost a search", "models that are not kept"
+_WEIGHTS, _OLD = "pretrained weights that no kept model needs", "steps of earlier sweeps"
+_ABANDONED = "files of abandoned attempts"
+
+
+def clean_output(output: Output, keep: str, dry_run: bool) -> str:
+    """Free disk space, and return an account of what was freed, or in a `dry_run` would be.
+
+    `keep` is "front" or "recommended".
+    """
+    location = output.location
+    if lease := holder(location):
+        raise InputError(
+            f"a sweep is running in {location} (process {lease.pid} on {lease.host}). "
+            "Clean it once that has ended."
+        )
+    with nullcontext() if dry_run else leased(location, list):
+        sweep = StoredSweep(output)
+        kept, unfinished = _kept_runs(sweep, keep), _unfinished_runs(sweep)
+        removal, reasons = _removal(sweep, kept, unfinished)
+        sizes = Counter[str]()
+        for key, size in removal.sizes().items():
+            sizes[reasons.get(key, _ABANDONED)] += size
+        total = sum(info.size for info in location.files("store").values())
+        if not dry_run:
+            removal.execute()
+
+    held = [run for run in kept if not sweep.schedule.is_removed(run.model.key)]
+    notes = [f"Kept: {first_few(_names(sweep, held), 12)}."] if held else []
+    if unfinished:
+        notes.append("The sweep is unfinished, so all that it may still use is kept too.")
+    if not sizes:
+        return "\n".join(map(paragraph, ["There is nothing to free.", *notes]))
+    table = pd.DataFrame(
+        [(why, format_bytes(size)) for why, size in sizes.most_common()], columns=["", "size"]
+    )
+    verb = "Would free" if dry_run else "Freed"
+    freed = f"{verb} {format_bytes(sizes.total())} of {format_bytes(total)}"
+    lines = [f"{freed} ({sizes.total() / total:.0%}).", *notes]
+    return "\n".join([aligned(table), "", *map(paragraph, lines)])
+
+
+def _kept_runs(sweep: StoredSweep, keep: str) -> list[Run]:
+    """Return every run on the Pareto front, or only the run that `export` takes by default."""
+    recommended = sweep.find_run()
+    if keep == "recommended":
+        return [recommended]
+    comparison = analyse_output(sweep.output).comparison
+    front = dict.fromkeys(
+        [sweep.candidate(recommended), *comparison.stats.names[comparison.ranks() == 1]]
+    )
+    return [run for candidate in front for run in sweep.scored_runs(candidate)]
+
+
+def _names(sweep: StoredSweep, runs: list[Run]) -> list[str]:
+    seeds: dict[str, list[str]] = {}
+    for run in runs:
+        seeds.setdefault(sweep.candidate(run), []).append(str(run.seed))
+    return [f"{name} (seed{'s' * (len(own) > 1)} {', '.join(own)})" for name, own in seeds.items()]
+
+
+def _unfinished_runs(sweep: StoredSweep) -> list[Run]:
+    """Return the runs that are pending or failed, or that ended after the tables were written."""
+    tabled = sweep.output.table("results").set_index(["backbone", "protocol", "seed"]).status
+
+    def unfinished(run: Run) -> bool:
+        status = sweep.schedule.run_status(run)
+        known = tabled.get((run.backbone, str(run.protocol), run.seed))
+        return status in ("pending", "failed") or status != known
+
+    return list(filter(unfinished, sweep.schedule.graph.runs))
+
+
+def _with_substeps(steps: list[Step]) -> dict[str, Step]:
+    whole = upstream_of(steps)
+    return upstream_of([*whole.values(), *chain(*(step.substeps for step in whole.values()))])
+
+
+def _steps_of(run: Run) -> list[Step]:
+    awaited = chain(*(decision.awaits for decision in run.depends_on.decisions))
+    return [*awaited, run.clean_eval, *run.final_steps, run.latency]
+
+
+def _feature_source(sweep: StoredSweep, run: Run) -> Step:
+    """Return the step from which `mistakes` gets the training images' features."""
+    features = run.model.pretrained_features
+    return features if features.key in sweep.records else features.network.weights
+
+
+def _removal(
+    sweep: StoredSweep, kept: list[Run], unfinished: list[Run]
+) -> tuple[Removal, dict[str, str]]:
+    """Return what to delete, and the reason for each step's key."""
+    graph = sweep.schedule.graph
+    current = _with_substeps([*graph.steps.values(), *chain(*map(_steps_of, graph.runs))])
+    needed = {step.key for run in kept for step in (*run.exported, _feature_source(sweep, run))}
+    needed.update(
+        _with_substeps([step for run in unfinished for step in (*run.awaits, *run.final_steps)])
+    )
+    unkept = {key for key, step in current.items() if isinstance(step, ModelStep)} - needed
+    of_runs = upstream_of(run.model for run in graph.runs if not run.awaits)
+    removal, reasons = Removal(sweep.store, sweep.records), {}
+
+    # A model is deleted before those that it is restored from, in case the command is killed.
+    for key, step in reversed(current.items()):
+        if key in unkept:
+            removal.remove_files(key)
+            reasons[key] = _MODELS if key in of_runs else _LOSING_TRIALS
+        elif isinstance(step, Weights) and key not in needed:
+            removal.remove_files(key)
+            reasons[key] = _WEIGHTS
+        elif isinstance(step, Reference) and step.source.key in unkept:
+            removal.forget(key)
+            reasons[key] = _MODELS
+
+    # While a search is open, any stored step may turn out to be one that the sweep goes on to.
+    if not any(run.awaits for run in unfinished):
+        # The stored plan has the keys of generated sets, but not those of the images behind them.
+        for key in removal.stored - current.keys() - set(sweep.output.table("steps").key):
+            removal.forget(key)
+            reasons[key] = _OLD
+    return removal, reasons
