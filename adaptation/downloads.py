@@ -24,13 +24,13 @@ class Download:
 
     url: str
     md5: str = ""
-    shared_name: bool = True  # False if other URLs may end in the same file name.
+    unique_name: bool = True  # False if other URLs may end in the same file name.
 
     @property
     def path(self) -> Path:
         """Where the file is kept in the cache."""
         name = Path(urlsplit(self.url).path).name
-        if not self.shared_name:
+        if not self.unique_name:
             name = f"{hashlib.sha256(self.url.encode()).hexdigest()[:8]}-{name}"
         return cache_folder() / "downloads" / name
 

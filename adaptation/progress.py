@@ -17,7 +17,7 @@ class FileCount:
 
 
 Listener = Callable[[FileCount], None]
-_listener: ContextVar[Listener] = ContextVar("watcher", default=lambda file_count: None)
+_listener: ContextVar[Listener] = ContextVar("listener", default=lambda file_count: None)
 
 
 @contextmanager

@@ -75,7 +75,7 @@ class BackboneSource(Settings):
         if self.weights is None:
             return NAMED[self.name][1] if self.name in NAMED else None
         if urlsplit(self.weights).scheme in ("http", "https"):
-            return Download(self.weights, shared_name=False)
+            return Download(self.weights, unique_name=False)
         return None
 
 

@@ -72,9 +72,10 @@ class RunMetrics:
 
     @property
     def contributions(self) -> pd.DataFrame:
-        """How far each unit (an image, or its group) moves each metric. A metric's sum to 0.
+        """How far each unit (an image, or its group) moves each metric.
 
-        A unit's `weight` is the largest weight that one of its predictions has in the metric.
+        The contributions to one metric sum to 0. A unit's `weight` is the largest weight that one
+        of its predictions has in the metric.
         """
         totals = {}
         for metric, sets in self.sets.items():

@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from orchestrator.cli.options import AsJson, ModelStep
+from orchestrator.cli.options import AsJson, ModelFolder
 
 _DATA = "Class folders, a table, or a source as in a sweep: '{path: a.csv, split: test}'."
 
 
 def evaluate(
-    model: ModelStep,
+    model: ModelFolder,
     data: Annotated[str, Argument(metavar="DATA", help=_DATA)],
     anomalies: Annotated[
         list[str] | None, Option(metavar="PATH", help="Images of none of the classes, for AUROC.")

@@ -20,7 +20,7 @@ Backbone = Annotated[
     str | None, Option(metavar="LABEL", help="The backbone, if the sweep has several.")
 ]
 Seed = Annotated[int | None, Option(help="Default: the lowest complete seed.")]
-ModelStep = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
+ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Objectives = Annotated[
     str | None,

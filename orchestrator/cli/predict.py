@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from orchestrator.cli.options import ModelStep
+from orchestrator.cli.options import ModelFolder
 
 
 def predict(
-    model: ModelStep,
+    model: ModelFolder,
     images: Annotated[list[str], Argument(metavar="IMAGES", help="Files, folders or tables.")],
     top: Annotated[int, Option(metavar="K", min=1, help="Give the K likeliest classes.")] = 1,
     skip_unreadable: Annotated[

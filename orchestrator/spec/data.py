@@ -59,7 +59,7 @@ def _fraction_or_source(given: Any) -> str:
     return "<fraction>"
 
 
-Split = Annotated[
+FractionOrSource = Annotated[
     Annotated[float, Field(gt=0, lt=1), Tag("<fraction>")] | Annotated[Source, Tag("<source>")],
     Discriminator(_fraction_or_source),
 ]
@@ -100,8 +100,8 @@ class Data(Settings):
 
     root: str = "."
     train: Source
-    test: Split = 0.2
-    validation: Split = 0.15
+    test: FractionOrSource = 0.2
+    validation: FractionOrSource = 0.15
     ood: Listed[Source] = ()
     anomalies: Listed[Source] = ()
     corruptions: Corruptions | None = Field(default_factory=Corruptions)

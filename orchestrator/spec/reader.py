@@ -137,8 +137,8 @@ def _override(given: dict[str, Any], override: str) -> None:
 
 
 def _explain(error: Mapping[str, Any]) -> str:
-    steps = (f"[{p}]" if isinstance(p, int) else f".{p}" for p in error["loc"] if not _inner(p))
-    key_path = "".join(steps).removeprefix(".")
+    parts = (part for part in error["loc"] if not _added_by_pydantic(part))
+    key_path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in parts).removeprefix(".")
     if error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
     elif error["type"] == "missing":
@@ -152,9 +152,9 @@ def _explain(error: Mapping[str, Any]) -> str:
     return f"{key_path}: {cause}" if key_path else cause
 
 
-def _inner(key_path: int | str) -> bool:
+def _added_by_pydantic(part: int | str) -> bool:
     """Return whether a part of an error's location is pydantic's own, such as a union's branch."""
-    return str(key_path).startswith(("<", "[key]"))
+    return str(part).startswith(("<", "[key]"))
 
 
 def _anchored(sweep: Sweep, folder: Path) -> Sweep:

@@ -64,7 +64,7 @@ def test_addresses_that_differ_only_in_their_query_are_two_files(serve):
 
     address = serve(handler=Echo)
     for path in ("/weights.pt?key=first", "/weights.pt?key=second"):
-        file = Download(address + path, shared_name=False).fetch()
+        file = Download(address + path, unique_name=False).fetch()
         assert file.read_text() == path
         assert "key" not in file.name
 
