@@ -8,10 +8,12 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    Tag,
     model_validator,
 )
 
@@ -23,6 +25,22 @@ Fit = Literal["crop", "pad", "squash"]
 AnomalyScore = Literal["msp", "max_logit", "energy", "knn", "mahalanobis"]
 ANOMALY_SCORES: tuple[str, ...] = get_args(AnomalyScore)
 DISTANCES = ("knn", "mahalanobis")  # The scores that need the training images' features.
+
+
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if not ends[0] < ends[1]:
+        raise InputError("give the value for black, and then a greater one for white.")
+    return ends
+
+
+# How an image of more than 8 bits becomes one of 8: by the values for black and white, by the
+# fewest usual bits that hold its own values, or from its own darkest value to its brightest.
+ValueRange = Annotated[
+    Annotated[tuple[float, float], AfterValidator(_ascending), Tag("<ends>")]
+    | Annotated[Literal["bit_depth", "each_image"], Tag("<rule>")],
+    Discriminator(lambda given: "<rule>" if isinstance(given, str) else "<ends>"),
+]
+
 Text = Annotated[str, Field(min_length=1)]
 BatchSize = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -64,6 +82,7 @@ class Optimisation(Settings):
     """The settings of a training stage, except for its learning rate.
 
     `warmup` is the fraction of the steps over which the rate rises, before its `schedule` begins.
+    In a sweep on uneven classes, the default of `class_weights` is "balanced".
     """
 
     omitted_from_key: ClassVar = {"class_weights": "none", "warmup": 0}

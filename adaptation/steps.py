@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from adaptation.keys import FieldGroup, Step
 from adaptation.models.backbones import Backbone
-from adaptation.settings import Fit, Precision
+from adaptation.settings import Fit, Precision, ValueRange
 
 TRAINING_COST = 4  # A training pass over an image, in inference passes.
 
@@ -44,17 +44,19 @@ class Images(ImageSet):
     """The step that decodes and stores a set of images.
 
     `content` hashes their bytes, labels and units. For anomalies, `classes` is empty.
+    `value_range` is None if no image has more than 8 bits.
     """
 
     kind = "images"
     on_driver = True
-    omitted_from_key: ClassVar = {"fit": "crop"}
+    omitted_from_key: ClassVar = {"fit": "crop", "value_range": None}
 
     content: str
     count: int
     side: int
     classes: tuple[str, ...]
     fit: Fit = "crop"
+    value_range: ValueRange | None = None
 
 
 @dataclass(frozen=True, eq=False)

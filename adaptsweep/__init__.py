@@ -1,6 +1,6 @@
 """Find out how to adapt a pretrained vision model to your data.
 
-    results = adaptsweep.run({"backbone": "resnet18.a1_in1k", "data": {"train": "photos"}})
+    results = adaptsweep.run("photos/", budget="5m")
     print(results.recommend().text)
 
 The names below are public. Each loads on first use, so that importing this package is quick.

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from adaptation.errors import InputError
 from adaptsweep._results import Results, address_of, load
 from orchestrator.cli.progress import progress_display
@@ -15,7 +17,7 @@ from orchestrator.results.failures import failures
 
 
 def run(
-    sweep: str | os.PathLike[str] | Mapping[str, Any],
+    sweep: str | os.PathLike[str] | Mapping[str, Any] | pd.DataFrame,
     out: str | os.PathLike[str] | None = None,
     *,
     address: str | None = None,
@@ -24,9 +26,10 @@ def run(
     """Run a sweep, or what is left of it, showing its progress.
 
     Args:
-        sweep: A sweep file, or a mapping with the same keys. In a mapping, a source may also be a
-            DataFrame with the columns `path` and `label`, or a map-style dataset of
-            (image, label), and relative paths start at the working folder.
+        sweep: Your images, as a folder, a table or a DataFrame with the columns `path` and `label`.
+            Or a sweep file, or a mapping with the same keys. In a mapping, a source may also be a
+            DataFrame or a map-style dataset of (image, label), and relative paths start at the
+            working folder.
         out: The output folder or URI. Default: runs/NAME.
         address: A Ray cluster to join. Default: the Ray that this process has started or joined,
             which is left running; or else a private one for as long as the sweep takes.
@@ -39,13 +42,14 @@ def run(
         InputError: The sweep, its data or `out` cannot be used. The message says why.
 
     Example:
-        >>> sweep = {"backbone": "resnet18.a1_in1k", "data": {"train": frame}}
-        >>> print(adaptsweep.run(sweep, out="runs/a").recommend().text)
+        >>> print(adaptsweep.run("photos/", budget="5m").recommend().text)
     """
+    if isinstance(sweep, pd.DataFrame):
+        sweep = {"data": {"train": sweep}}
     if not isinstance(sweep, str | os.PathLike | Mapping):
         raise InputError(
-            f"a {type(sweep).__name__} is no sweep. Give a sweep file's path, or a mapping such as "
-            '{"backbone": "resnet18.a1_in1k", "data": {"train": ...}}.'
+            f"a {type(sweep).__name__} is no sweep. Give a path, a DataFrame, or a mapping such as "
+            '{"data": {"train": ...}}.'
         )
     given = sweep if isinstance(sweep, Mapping) else Path(sweep).expanduser()
     display, limit = progress_display(), Budget.parse(budget, time.monotonic())

@@ -14,7 +14,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES
+from evaluation.metrics.definitions import PAPER_OBJECTIVES
 from evaluation.metrics.scoring import predictions_of, score
 from evaluation.report.page import ReportData, build_report
 from orchestrator.results.analysis import analyse_tables
@@ -48,7 +48,7 @@ def pareto(*counts):
         traded = 0.5 + signs * 1.5 * (scattered - scattered.mean(axis=1, keepdims=True))
         for shape, truths in {"scattered": scattered, "trade-offs": traded}.items():
             named = {f"protocol {index}": row for index, row in enumerate(truths)}
-            results, contributions = simulate(rng, named, 0.02, metrics=DEFAULT_OBJECTIVES)
+            results, contributions = simulate(rng, named, 0.02, metrics=PAPER_OBJECTIVES)
             tables = {"results": results.assign(status="complete"), "contributions": contributions}
             with tempfile.TemporaryDirectory() as out:
                 location = Store.create(Location(out), []).location

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import adaptsweep
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES
+from evaluation.metrics.definitions import PAPER_OBJECTIVES
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
 from tests.orchestrator.planning.simulated_race import (
@@ -64,7 +64,7 @@ def real(data):
             steps, records = sweep.schedule.graph.steps, sweep.records
             passes[race] = image_passes(step for key, step in steps.items() if key in records)
             choices[race] = (results := adaptsweep.load(out)).recommend().protocol
-    gains = results.runs.groupby("protocol")[list(DEFAULT_OBJECTIVES)].mean() * SIGNS
+    gains = results.runs.groupby("protocol")[list(PAPER_OBJECTIVES)].mean() * SIGNS
     regrets = (gains.max() - gains).max(axis=1)
     print(f"The race took {passes[True] / passes[False]:.1%} of the passes.")
     for race, choice in choices.items():

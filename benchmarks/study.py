@@ -14,7 +14,7 @@ import pandas as pd
 
 from evaluation.analysis.plain_tables import PAPER, read_results
 from evaluation.analysis.statistics import RunStats
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
+from evaluation.metrics.definitions import METRICS, PAPER_OBJECTIVES
 from tests.support import ADAPTSWEEP, table
 
 # The augmentations are those that the paper tabulates.
@@ -38,9 +38,9 @@ CLAIMS = [
     *((name, base, PIXEL, OOD, True) for name, base in POINTS.items()),
     *((name, base, MIXING, OOD, False) for name, base in POINTS.items() if name != "(LP+{})+FT"),
     *(("(LP+{})+FT", rival, MIXING, OOD, True) for rival in ("LP+{}", "LP+FT")),
-    ("(LP+vat)+(FT+{})", "LP+(FT+{})", PIXEL, DEFAULT_OBJECTIVES, True),
-    ("(LP+vat)+(FT+{})", "FT+{}", PIXEL, DEFAULT_OBJECTIVES, True),
-    ("WiSE(LP+FT)", "LP+FT", [""], DEFAULT_OBJECTIVES, True),
+    ("(LP+vat)+(FT+{})", "LP+(FT+{})", PIXEL, PAPER_OBJECTIVES, True),
+    ("(LP+vat)+(FT+{})", "FT+{}", PIXEL, PAPER_OBJECTIVES, True),
+    ("WiSE(LP+FT)", "LP+FT", [""], PAPER_OBJECTIVES, True),
 ]
 
 

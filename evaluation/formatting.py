@@ -1,9 +1,22 @@
 """Formatting numbers and names as text, for people and for spreadsheets."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 
 import pandas as pd
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
+
+
+def visible(text: str) -> str:
+    """Return the text with its control characters spelt out, but for line feeds and tabs."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n").replace("\t", " ")
 
 
 def joined(items: Sequence[str], last: str = " and ") -> str:
@@ -54,7 +67,7 @@ def plus_minus(mean: float, spread: float = float("nan")) -> str:
 
 def to_markdown(text: str) -> str:
     """Return the text on one line, with every Markdown character escaped."""
-    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.splitlines()))
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", visible(" ".join(text.splitlines())))
 
 
 def to_csv(table: pd.DataFrame, header: bool = True) -> str:
@@ -64,5 +77,10 @@ def to_csv(table: pd.DataFrame, header: bool = True) -> str:
         risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
         return f"'{cell}" if risky else cell
 
-    safe = table.map(text).rename(columns=text)
-    return safe.to_csv(index=False, header=header, lineterminator="\n")
+    def line(cells: Sequence[object]) -> str:
+        # The writer quotes a carriage return only if that is part of its line ending.
+        csv.writer(buffer := io.StringIO(), lineterminator="\r\n").writerow(map(text, cells))
+        return f"{buffer.getvalue()[:-2]}\n"
+
+    rows = table.astype(object).where(table.notna(), "").to_numpy().tolist()
+    return "".join(map(line, [list(table.columns)] * header + rows))

@@ -21,9 +21,10 @@ from orchestrator.execution.resources import (
 )
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.execution.worker_pool import WorkerPool
+from orchestrator.init.given import sweep_from
 from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
-from orchestrator.maintenance.migrations import migrate
+from orchestrator.maintenance.earlier import keep_earlier, require_same_task
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.decisions import Records
@@ -31,18 +32,17 @@ from orchestrator.planning.progress import Progress, ProgressMeter
 from orchestrator.results.manifest import manifest
 from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
-from orchestrator.results.schemas import schemas, to_parquet
+from orchestrator.results.schemas import table_files, to_parquet
 from orchestrator.results.status import describe_untried
-from orchestrator.results.stored_plan import Plan, write_plan
+from orchestrator.results.stored_plan import PLAN_FILE, Plan
 from orchestrator.results.tables import Tables
-from orchestrator.spec.reader import read_sweep
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
-from orchestrator.store.store import Damaged, Store
+from orchestrator.store.own_files import OwnFiles
+from orchestrator.store.store import FORMAT, Damaged, Store, store_format, write_format
 from orchestrator.worker.scratch import clear_stale
 
-_OUTPUTS = [*(f"{name}.parquet" for name in schemas()), "sweep.json", "report.html"]
 _PUBLISHED = "store/published.json"
 _PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 
@@ -67,7 +67,7 @@ def run_sweep(
     retrain: Sequence[str] = (),
 ) -> SweepOutcome:
     """Run what is left of a sweep, and retrain the removed models whose keys are in `retrain`."""
-    sweep, address = read_sweep(given, overrides), cluster_address(address)
+    sweep, address = sweep_from(given, overrides, observer.note), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     with reporting_to(observer.files_counted):
         with prefix_errors(given if isinstance(given, Path) else None):
@@ -91,23 +91,27 @@ class Driver:
     ) -> None:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
         self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
-        self.store = Store.create(location, [*_OUTPUTS, "report"], observer.warn)
+        self.store = Store.create(
+            location, [*table_files(), "report.html", "report"], observer.warn
+        )
+        self.files = OwnFiles(location, "tables", observer.warn)
         self.warnings, self.retrain = ingest.warnings(), retrain
         self.splits = splits_table(ingest.splits)
         self._running: set[str] = set()
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
+        self._earlier_kept = False
         self.seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
         """Run the steps that are left, write the tables and the report, and return the summary."""
+        require_same_task(self.location, self.plan, self.splits)
         for note in self.ingest.splits.notes:
             self.observer.note(note)
         for warning in self.warnings:
             self.observer.warn(warning)
         clear_stale(Path(tempfile.gettempdir()))
         with leased(self.location, lambda: sorted(self._running)) as self.held_lease:
-            migrate(self.location, self.plan, self.observer.note)
             self._begin(self.store.recover())
             for last_try in (False, True):
                 if not self.schedule.done:
@@ -123,7 +127,9 @@ class Driver:
         raise OSError(f"files in {self.location} keep failing their checksums")
 
     def _begin(self, records: Records) -> None:
-        self.schedule = self.plan.schedule(records)
+        for key in (spoilt := self.ingest.spoilt(records)):
+            self.store.invalidate(key)
+        self.schedule = self.plan.schedule({k: r for k, r in records.items() if k not in spoilt})
         if self.retrain:
             self._ask_to_retrain()
         if incomplete := self.schedule.evaluations_missing_substeps():
@@ -209,8 +215,7 @@ class Driver:
         began, state = time.monotonic(), (len(self.schedule.records), set(self._running))
         with suppress(Damaged, OSError):  # `_publish` repairs or reports these.
             if state != self._tabled and self.held_lease.held():
-                self.location.write("sweep.json", self._manifest())
-                self.tables.write()
+                self.files.replace({"sweep.json": self._manifest(), **self.tables.files()})
                 self._tabled = state
         # A large sweep writes less often, so that this takes at most 2% of the driver's time.
         self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
@@ -219,20 +224,25 @@ class Driver:
         """Write predictions.parquet, which is too large to rewrite with the other tables."""
         with suppress(Damaged, OSError):
             if self.held_lease.held():
-                self.predictions.write(self.splits)
+                self.predictions.write(self.splits, self.files)
 
     def _manifest(self) -> bytes:
         return manifest(self.plan, self.schedule, self.warnings)
 
     def _write_plan_and_splits(self) -> None:
-        write_plan(self.store, self.plan)
-        self.location.write("sweep.json", self._manifest())
-        self.location.write("splits.parquet", to_parquet("splits", self.splits))
+        if not self._earlier_kept:
+            keep_earlier(self.location, self.schedule, self.observer.note)
+            self._earlier_kept = True
+        self.location.write(PLAN_FILE, self.plan.as_file())
+        splits = to_parquet("splits", self.splits)
+        self.files.replace({"sweep.json": self._manifest(), "splits.parquet": splits})
+        if store_format(self.location) != FORMAT:
+            write_format(self.location)
 
     def _write_results(self) -> None:
         self._write_plan_and_splits()
-        self.tables.write()
-        self.predictions.write(self.splits)
+        self.files.replace(self.tables.files())
+        self.predictions.write(self.splits, self.files)
 
     def _publish(self) -> str:
         """Write the tables and the report unless they are up to date, and return the summary."""
@@ -243,12 +253,9 @@ class Driver:
         for warning in self.schedule.warnings():
             self.observer.warn(warning)
 
-        def state() -> list[object]:
-            return [digest.hexdigest(), *map(self.location.size, _OUTPUTS)]
-
-        with suppress(FileNotFoundError, ValueError):
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             published = json.loads(self.location.read(_PUBLISHED))
-            if published["state"] == state():
+            if published["state"] == digest.hexdigest() and self._outputs_intact():
                 return published["summary"]
         from orchestrator.results.analysis import analyse_output
         from orchestrator.results.report import write_report
@@ -256,7 +263,15 @@ class Driver:
 
         self._write_results()
         analysis = analyse_output(output := Output(self.location.address))
-        write_report(output, analysis)
+        write_report(output, analysis, self.observer.warn)
         summary = sweep_summary(analysis, output.table("steps"), output.manifest).text()
-        self.location.write(_PUBLISHED, json.dumps({"state": state(), "summary": summary}).encode())
+        published = {"state": digest.hexdigest(), "summary": summary}
+        self.location.write(_PUBLISHED, json.dumps(published).encode())
         return summary
+
+    def _outputs_intact(self) -> bool:
+        return (
+            self.location.read(PLAN_FILE) == self.plan.as_file()
+            and self.files.intact(table_files())
+            and OwnFiles(self.location, "report", self.observer.warn).intact(["report.html"])
+        )

@@ -5,15 +5,17 @@
 # Nair and Hinton 2009), 441 of Caltech-101 (Fei-Fei, Fergus and Perona 2004) and 400 of DTD
 # (Cimpoi et al. 2014).
 name: cifar10-small
-backbone: resnet18.a1_in1k
+backbone: {name: resnet18.a1_in1k, interpolation: bilinear}
 image_size: 64
 data:
   root: data
   train: {path: cifar10/train, limit: 2000}
   test: cifar10/test
   validation: 0.15
+  group_copies: false
   ood:
     - path: caltech101
+      stored_size: 64
       class_map:
         {airplanes: airplane, car_side: automobile, pigeon: bird, ibis: bird, wild_cat: cat,
          dalmatian: dog, ferry: ship, schooner: ship, chair: null}
@@ -24,12 +26,15 @@ data:
     - {dataset: rademacher, limit: 400}
     - textures
     - cifar100
+objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]
+margins: {mca: 0.01, rms_corrupted: 0.01, anomaly_auroc: 0.01}
 grid:
   protocols: [LP, FT, LP+FT]
   augmentations: [augmix, autoaug, cropflip, cutmix, cutout, mixup, randaug]
   insertion: [lp, ft]
   include: ["(LP+vat)+FT", "(LP+vat)+(FT+augmix)", "(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
   seeds: [0, 1, 2]
-lp: {epochs: 100, lr: [0.003, 0.01, 0.03, 0.1, 1]}
+search: {widen: 0}
+lp: {epochs: 100, init: random, lr: [0.003, 0.01, 0.03, 0.1, 1]}
 ft: {epochs: 5, lr: [1e-4, 1e-3, 3e-3, 1e-2, 3e-2], batchnorm: [train, frozen]}
 resources: {cpu: 1}

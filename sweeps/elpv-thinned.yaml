@@ -18,6 +18,4 @@ objectives: [worst_group_accuracy, id_accuracy]
 grid:
   protocols: [LP, LP+DFR]
   seeds: [0, 1, 2]
-search: {widen: 2}
-lp: {epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]}
 resources: {cpu: 1}

@@ -17,7 +17,5 @@ data:
 grid:
   protocols: [LP]
   seeds: [0]
-search: {widen: 2}
-lp: {epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]}
 depth: {limit: 400}
 resources: {cpu: 1}

@@ -14,7 +14,7 @@ data:
 grid:
   protocols: [LP, LP+Last, LP+LoRA, LP+FT]
   seeds: [0, 1, 2]
-lp: {epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]}
+search: {widen: 0}
 last: {epochs: 3, batch_size: 32, lr: [1e-5, 1e-4, 1e-3]}
 lora: {epochs: 3, batch_size: 32, lr: [3e-4, 1e-3, 3e-3]}
 ft: {epochs: 3, batch_size: 32, optimizer: adamw, lr: [1e-6, 3e-6, 1e-5]}

@@ -12,12 +12,15 @@ data:
   ood: [pacs/art_painting, pacs/cartoon, pacs/sketch]
   corruptions: {limit: 70}
   anomalies: [textures]
+objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]
+margins: {mca: 0.01, rms_corrupted: 0.01, anomaly_auroc: 0.01}
 grid:
   protocols: [LP, FT, LP+FT]
   augmentations: [augmix, randaug]
   insertion: [lp, ft]
   include: ["(LP+vat)+(FT+randaug)", "WiSE(LP+FT)"]
   seeds: [0, 1, 2]
-lp: {epochs: 100, lr: [0.003, 0.01, 0.1, 1]}
+search: {widen: 0}
+lp: {epochs: 100, init: random, lr: [0.003, 0.01, 0.1, 1]}
 ft: {epochs: 5, lr: [1e-4, 1e-3, 1e-2, 3e-2], batchnorm: [train, frozen]}
 resources: {cpu: 1}

@@ -10,8 +10,6 @@ data:
   ood: [{dataset: printed_digits}]
   corruptions: {samples: 300}
   anomalies: [{dataset: blobs, limit: 200}, {dataset: gaussian, limit: 200}]
-objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]
-margins: {mca: 0.02, rms_corrupted: 0.05, anomaly_auroc: 0.1}
 grid:
   protocols: [LP, FT, LP+FT]
   augmentations: [randaug]
@@ -19,7 +17,6 @@ grid:
   include: [FT+mixup, "(LP+vat)+FT", "(LP+vat)+(FT+randaug)"]
   seeds: [0, 1]
 race: true
-search: {widen: 2}
 lp: {epochs: 60, lr: [0.003, 0.03, 0.3], views: 5}
 ft: {epochs: 3, lr: 3e-3, batchnorm: frozen}  # One rate, for speed. A list would be searched.
 augmentations:

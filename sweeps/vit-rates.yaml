@@ -23,6 +23,5 @@ grid:
   protocols: [LP+FT]
   seeds: [0, 1, 2]
 search: {widen: 1}
-lp: {epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]}
 ft: {epochs: 3, batch_size: 32, optimizer: adamw, lr: [3e-6, 1e-5, 3e-5]}
 resources: {cpu: 1}

@@ -111,8 +111,10 @@ def tiny_sweep(root, backbone="test_resnet", **changes):
         "backbone": {"name": backbone, "weights": f"{backbone}.safetensors"},
         "image_size": 32,
         "data": {"root": str(root), "train": "train", "test": "test", "corruptions": None},
-        "grid": {"seeds": [0]},
-        "lp": {"epochs": 10, "lr": 0.03, "views": 2},
+        "grid": {"protocols": ["LP", "FT", "LP+FT"], "seeds": [0]},
+        "search": {"widen": 0},
+        "anomaly": {"false_alarms": 0.1},
+        "lp": {"epochs": 10, "init": "random", "lr": 0.03, "views": 2},
         "ft": {"epochs": 2, "lr": 0.001, "batch_size": 16, "batchnorm": "frozen"},
     }
     for key, value in changes.items():

@@ -1,22 +1,30 @@
-"""Decoding an image file of any format to upright RGB."""
+"""Decoding an image file of any format to upright pixels at their full depth."""
 
+import stat
 import struct
 import warnings
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
+from adaptation.images.deep import DeepImage
 from adaptation.images.dicom import render_dicom
 from adaptation.images.formats import PILLOW_FORMATS, Unreadable, needs_extra, special_format
-from adaptation.images.rgb import Rendering, depth_warning, has_fourth_band, to_rgb
+from adaptation.images.rgb import (
+    Rendering,
+    has_fourth_band,
+    orientation_of,
+    upright,
+    upright_samples,
+)
 from adaptation.images.tiff import open_tiff, render_tiff
 
 MAX_PIXELS = 150_000_000
 # What the decoders raise on a damaged file. tifffile passes on whatever a bad tag leads to.
 _PARSE_ERRORS = (
     *(UnidentifiedImageError, ValueError, SyntaxError, EOFError, struct.error),
-    *(LookupError, TypeError, ArithmeticError),
+    *(LookupError, TypeError, ArithmeticError, RuntimeError),
 )
 _MISSING = "no such file. Correct the name, or remove it from the list"
 BROKEN = (
@@ -37,7 +45,7 @@ class Decoded(NamedTuple):
     `warning` and `variant` are as in `Rendering`.
     """
 
-    image: Image.Image
+    image: Image.Image | DeepImage
     size: tuple[int, int]
     format: str
     warning: str
@@ -47,6 +55,8 @@ class Decoded(NamedTuple):
 def decode(path: Path, at_least: int | None = None) -> Decoded:
     """Decode an image file, or raise Unreadable. A JPEG may be reduced, down to `at_least` px."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+            raise Unreadable("no regular file. Correct the name, or remove it from the list")
         with path.open("rb") as stream:
             return _decode(stream, at_least)
     except FileNotFoundError:
@@ -63,7 +73,7 @@ def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:
     special = special_format(stream)
     if special in ("DICOM", "HEIC"):
         image, *rest = render_dicom(stream) if special == "DICOM" else _render_heic(stream)
-        return Decoded(to_rgb(image), image.size, special, *rest)
+        return Decoded(image, image.size, special, *rest)
     if special == "TIFF":
         opened, pages = open_tiff(stream)
     else:
@@ -73,16 +83,21 @@ def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:
         raise Unreadable(_TOO_LARGE)
     if at_least:
         opened.draft(None, (at_least, at_least))
-    image, *rest = render_tiff(opened, pages) if pages else _render(opened)
-    return Decoded(to_rgb(image), size, name, *rest)
+    image, *rest = render_tiff(opened, pages) if pages else _render(opened, stream)
+    return Decoded(image, size, name, *rest)
 
 
-def _render(image: Image.Image) -> Rendering:
-    deep = image.mode.startswith("RGB") and ";16B" in str(getattr(image, "tile", ""))
-    ImageOps.exif_transpose(image, in_place=True)
-    if has_fourth_band(image):
-        return Rendering(image, _TRANSLUCENT)
-    return Rendering(image, depth_warning(image) if deep else "")
+def _render(opened: Image.Image, stream: BinaryIO) -> Rendering:
+    if opened.mode.startswith("RGB") and ";16B" in str(getattr(opened, "tile", "")):
+        from imagecodecs import png_decode  # Pillow would keep only the top 8 bits.
+
+        orientation = orientation_of(opened)
+        stream.seek(0)
+        samples = upright_samples(png_decode(stream.read()), orientation)
+        image: Image.Image | DeepImage = DeepImage.of(samples)
+    else:
+        image = upright(opened)
+    return Rendering(image, _TRANSLUCENT if has_fourth_band(image) else "")
 
 
 def _render_heic(stream: BinaryIO) -> Rendering:
@@ -91,7 +106,4 @@ def _render_heic(stream: BinaryIO) -> Rendering:
         import pillow_heif
     except ImportError:
         raise needs_extra("HEIC") from None
-    try:
-        return Rendering(pillow_heif.open_heif(stream).to_pillow())
-    except RuntimeError:
-        raise Unreadable(BROKEN) from None
+    return Rendering(pillow_heif.open_heif(stream).to_pillow())

@@ -6,8 +6,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
+from adaptation.images.deep import DeepImage
 from adaptation.images.formats import Unreadable, needs_extra
-from adaptation.images.rgb import Rendering, stretched
+from adaptation.images.rgb import Rendering
 
 
 def render_dicom(stream: BinaryIO) -> Rendering:
@@ -20,25 +21,31 @@ def render_dicom(stream: BinaryIO) -> Rendering:
         record = pydicom.dcmread(stream)
         image = _image(record, pydicom.pixels.pixel_array(record, index=0))
     except Exception as error:  # pydicom raises many kinds.
+        if "plugins" in str(error) and "missing" in str(error):
+            raise needs_extra("DICOM") from None
         detail = " ".join(str(error).split()).rstrip(".")
         raise Unreadable(f"DICOM that cannot be decoded ({detail}). Replace or remove it") from None
     several = int(record.get("NumberOfFrames") or 1) > 1
     return Rendering(image, "only the first frame of a DICOM file is read" if several else "")
 
 
-def _image(record: Any, stored: np.ndarray) -> Image.Image:
+def _image(record: Any, stored: np.ndarray) -> Image.Image | DeepImage:
     from pydicom import pixels
 
     if record.PhotometricInterpretation == "PALETTE COLOR":
         stored = pixels.apply_color_lut(stored, record)
     if stored.ndim == 3:
-        return Image.fromarray(stored) if stored.dtype == np.uint8 else stretched(stored * 1.0)
+        return Image.fromarray(stored) if stored.dtype == np.uint8 else DeepImage.of(stored)
     values = pixels.apply_modality_lut(stored, record)
-    if record.get("WindowWidth") and not record.get("VOILUTSequence"):
+    inverted = record.PhotometricInterpretation == "MONOCHROME1"
+    if record.get("VOILUTSequence"):
+        levels = 2 ** record.VOILUTSequence[0].LUTDescriptor[2]
+        image = _windowed(pixels.apply_voi_lut(values, record), levels / 2, levels)
+    elif record.get("WindowWidth"):
         image = _windowed(values, _first(record.WindowCenter), _first(record.WindowWidth))
     else:
-        image = stretched(pixels.apply_voi_lut(values, record) * 1.0)
-    return ImageOps.invert(image) if record.PhotometricInterpretation == "MONOCHROME1" else image
+        return DeepImage.of(values, inverted)
+    return ImageOps.invert(image) if inverted else image
 
 
 def _first(values: Any) -> float:

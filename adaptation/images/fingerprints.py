@@ -1,14 +1,15 @@
-"""The content hash and basic facts of each file, cached by its path, size and modification time."""
+"""The content hash and basic facts of each file, cached by its path, size and times of change."""
 
 import hashlib
+import math
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -16,23 +17,30 @@ from PIL import Image
 from adaptation.cache import cache_folder
 from adaptation.errors import InputError, first_few, plural
 from adaptation.images.decoding import BROKEN, decode
+from adaptation.images.deep import DeepImage
 from adaptation.images.formats import Unreadable
 from adaptation.images.pixel_cache import PixelCache
-from adaptation.images.pixels import OVERSAMPLING, THUMBNAIL, fitted, in_parallel, thumbnail
+from adaptation.images.pixels import OVERSAMPLING, THUMBNAIL, in_parallel, own_contrast, thumbnail
 from adaptation.progress import counting
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS files (stamp PRIMARY KEY, digest, side);
-CREATE TABLE IF NOT EXISTS pictures
-    (stamp PRIMARY KEY, digest, width, height, blank, format, warning);
+CREATE TABLE IF NOT EXISTS digests (stamp PRIMARY KEY, digest);
+CREATE TABLE IF NOT EXISTS images
+    (stamp PRIMARY KEY, digest, width, height, blank, format, warning, low, high);
 CREATE TABLE IF NOT EXISTS thumbnails (digest PRIMARY KEY, pixels);
 """
 _ROWS_A_COMMIT = 1000
 _CHANGED = "changed while it was being read. Run again once nothing writes to the images"
 
 
+Result = TypeVar("Result")
+
+
 class Fingerprint(NamedTuple):
-    """An image's content hash and the facts that the audit needs, or else an `error`."""
+    """An image's content hash and the facts that the audit needs, or else an `error`.
+
+    `low` and `high` are the extent of its values if it has more than 8 bits, and else NaN.
+    """
 
     digest: str = ""
     width: int = 0
@@ -40,19 +48,24 @@ class Fingerprint(NamedTuple):
     blank: bool = False
     format: str = ""
     warning: str = ""
+    low: float | None = math.nan
+    high: float | None = math.nan
     error: str = ""
 
 
 def file_digest(path: Path) -> str:
     """Return the hash of a file's content, from the cache if the file is unchanged."""
-    with _database() as database:
-        stamp = _stamp(str(path))
-        if row := database.execute("SELECT digest FROM files WHERE stamp = ?", [stamp]).fetchone():
+
+    def look_up(database: sqlite3.Connection) -> str:
+        query, stamp = "SELECT digest FROM digests WHERE stamp = ?", _stamp(str(path))
+        if row := database.execute(query, [stamp]).fetchone():
             return row[0]
         digest = _hash(path)
         with database:
-            database.execute("REPLACE INTO files VALUES (?, ?, 0)", [stamp, digest])
+            database.execute("REPLACE INTO digests VALUES (?, ?)", [stamp, digest])
         return digest
+
+    return _with_database(look_up)
 
 
 def fingerprint_images(
@@ -63,11 +76,17 @@ def fingerprint_images(
     A file that is not in the cache is decoded in full, to find any damage, and its resized pixels
     are put in `pixel_cache`.
     """
-    known: dict[str, Fingerprint] = {}
-    new, distinct = [], dict.fromkeys(paths)
-    with _database() as database, counting("Checking", len(distinct)) as add:
-        for path in distinct:
-            query = "SELECT * FROM pictures WHERE stamp = ?"
+    known = _with_database(partial(_fingerprints, list(dict.fromkeys(paths)), pixel_cache))
+    return [known[path] for path in paths]
+
+
+def _fingerprints(
+    paths: list[str], pixel_cache: PixelCache | None, database: sqlite3.Connection
+) -> dict[str, Fingerprint]:
+    known, new = {}, []
+    with counting("Checking", len(paths)) as add:
+        for path in paths:
+            query = "SELECT * FROM images WHERE stamp = ?"
             if row := database.execute(query, [stamp := _stamp(path)]).fetchone():
                 known[path] = Fingerprint(*row[1:])
                 add(1)
@@ -83,10 +102,10 @@ def fingerprint_images(
                     known[path] = found
                     if not found.error:
                         _remember(database, stamp, found, small)
-    return [known[path] for path in paths]
+    return known
 
 
-def read_unchanged(name: str, digest: str, at_least: int) -> Image.Image:
+def read_unchanged(name: str, digest: str, at_least: int) -> Image.Image | DeepImage:
     """Decode the file `name`. Raises InputError if its hash is no longer `digest`."""
     try:
         decoded = decode(Path(name), at_least)
@@ -94,23 +113,43 @@ def read_unchanged(name: str, digest: str, at_least: int) -> Image.Image:
         decoded = None
     if decoded and _hash(Path(name), decoded.variant) == digest:
         return decoded.image
-    with _database() as database, database:  # Its size and time may be unchanged.
-        database.execute("DELETE FROM pictures WHERE stamp = ?", [_stamp(name)])
+
+    def forget(database: sqlite3.Connection) -> None:
+        with database:  # On a file system with a coarse clock, its stamp may be unchanged.
+            database.execute("DELETE FROM images WHERE stamp = ?", [_stamp(name)])
+
+    _with_database(forget)
     raise InputError(
         f"{name} changed or went missing after it was checked. "
         "Run again once nothing writes to the images."
     )
 
 
-def cached_thumbnails(digests: Iterable[str]) -> np.ndarray:
-    """Return the thumbnails (n, side, side) of files that have been fingerprinted."""
-    query = "SELECT pixels FROM thumbnails WHERE digest = ?"
-    with _database() as database:
-        content = b"".join(database.execute(query, [each]).fetchone()[0] for each in digests)
-    return np.frombuffer(content, np.uint8).reshape(-1, THUMBNAIL, THUMBNAIL)
+def file_thumbnails(paths: Sequence[str], digests: Sequence[str]) -> np.ndarray:
+    """Return the thumbnails (n, side, side) of fingerprinted files, from the cache if possible."""
+
+    def look_up(database: sqlite3.Connection) -> np.ndarray:
+        found = np.empty((len(paths), THUMBNAIL, THUMBNAIL), np.uint8)
+        query = "SELECT pixels FROM thumbnails WHERE digest = ?"
+        for own, path, digest in zip(found, paths, digests, strict=True):
+            if row := database.execute(query, [digest]).fetchone():
+                own[:] = np.frombuffer(row[0], np.uint8).reshape(own.shape)
+            else:
+                own[:] = thumbnail(own_contrast(read_unchanged(path, digest, 2 * THUMBNAIL)))
+        return found
+
+    return _with_database(look_up)
 
 
-def is_blank(image: Image.Image) -> bool:
+def described(image: Image.Image | DeepImage) -> tuple[Fingerprint, np.ndarray]:
+    """Return the facts of a Fingerprint that come from the pixels, and the thumbnail."""
+    small = thumbnail(rgb := own_contrast(image))
+    low, high = image.extent if isinstance(image, DeepImage) else (math.nan, math.nan)
+    blank = bool(np.ptp(small) <= 2 and _is_blank(rgb))
+    return Fingerprint("", *image.size, blank, "pixels", low=low, high=high), small
+
+
+def _is_blank(image: Image.Image) -> bool:
     """Return whether the image is all of one colour, allowing for compression noise."""
     return max(high - low for low, high in np.array(image.getextrema())) <= 2
 
@@ -156,16 +195,15 @@ def _inspect(pixel_cache: PixelCache | None, name: str) -> tuple[Fingerprint, by
         decoded = scales[0] if scales else decode(path, 2 * THUMBNAIL)
     except Unreadable as cause:
         return Fingerprint(error=str(cause)), b""
-    digest, small = _hash(path, decoded.variant), thumbnail(decoded.image)
+    digest, (found, small) = _hash(path, decoded.variant), described(decoded.image)
     if _stamp(name) != stamp:
         return Fingerprint(error=_CHANGED), b""
-    if pixel_cache:
-        for side, scale in zip(sides, scales, strict=True):
-            pixel_cache.put(digest, fitted(scale.image, side, pixel_cache.fit))
-    blank = bool(np.ptp(small) <= 2 and is_blank(decoded.image))
-    return Fingerprint(
-        digest, *decoded.size, blank, decoded.format, decoded.warning
-    ), small.tobytes()
+    for side, scale in zip(sides, scales, strict=True):
+        if pixel_cache and isinstance(scale.image, Image.Image):  # A deep image awaits its range.
+            pixel_cache.put(digest, own_contrast(scale.image), side)
+    (width, height), warning = decoded.size, decoded.warning
+    own = Fingerprint(digest, width, height, found.blank, decoded.format, warning)
+    return own._replace(low=found.low, high=found.high), small.tobytes()
 
 
 def _hash(path: Path, variant: str = "") -> str:
@@ -180,17 +218,30 @@ def _stamp(path: str) -> bytes:
         status = Path(path).stat()
     except OSError:
         return os.fsencode(path)
-    return os.fsencode(f"{status.st_size}:{status.st_mtime_ns}:{Path(path).absolute()}")
+    # Copying tools restore a file's mtime, but nothing can restore its ctime.
+    times = f"{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return os.fsencode(f"{status.st_size}:{times}:{Path(path).absolute()}")
 
 
 def _remember(database: sqlite3.Connection, stamp: bytes, found: Fingerprint, small: bytes) -> None:
-    database.execute("REPLACE INTO pictures VALUES (?, ?, ?, ?, ?, ?, ?)", [stamp, *found[:-1]])
+    database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [stamp, *found[:-1]])
     database.execute("INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", [found.digest, small])
 
 
-@contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
+def _with_database(work: Callable[[sqlite3.Connection], Result]) -> Result:
+    """Return `work` on the cache's database. If that is damaged, it is started afresh."""
     cache_folder().mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(cache_folder() / "fingerprints.db", timeout=60)) as database:
-        database.executescript(_SCHEMA)
-        yield database
+    file = cache_folder() / "fingerprints.db"
+
+    def attempt() -> Result:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
+            database.executescript(_SCHEMA)
+            return work(database)
+
+    try:
+        return attempt()
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            file.unlink(missing_ok=True)
+            return attempt()
+        raise OSError(f"the cache {file} cannot be used: {error}") from None

@@ -1,87 +1,123 @@
 """Finding images that are flipped, rotated, cropped, resized or brightened copies of others.
 
-The centre of each candidate is reduced to a small grey grid. Each query gives such a grid for many
-crops, flips and rotations, and is matched by correlation. Some data sets are full of images that
-look alike, so a match counts only if it is also far closer than the query's other neighbours.
+The distance from one image to another is one less the best correlation between a grid of the
+other's centre and a grid of any crop of its own. An index of coarse grids proposes each image's
+neighbours, and fine grids measure them. Some data sets are full of images that look alike, so a
+neighbour is a copy only if it is also far closer than the other neighbours of both images.
 """
 
-from collections.abc import Iterable
+import math
 from functools import cache
+from itertools import product
 
 import numpy as np
-from PIL import Image
+from threadpoolctl import threadpool_limits
 
-from adaptation.images.pixels import THUMBNAIL
+from adaptation.images.grids import MIDDLE, Crop, Grids, shifted_crops, spectra
+from adaptation.images.pixels import in_parallel
 from adaptation.progress import counting
+from adaptation.seeding import generator
 
-VERSION = 1  # Results are cached under it. Raise it when they change.
-_GRID = 10
-_MIDDLE = 0.64  # The fraction of a candidate's side that lies within any crop of 82% or more.
-_WIDTHS = _MIDDLE * 1.08 ** np.arange(-3, 4)
-_SHIFTS = np.linspace(-0.12, 0.12, 7)
-_ANGLES = (-14, -7, 7, 14)
-# Distances are one less the correlation.
-_NEAR, _ROUNDING = 0.05, 1e-5
-_RATIO, _REFERENCE_RANK = 0.2, 8
+VERSION = 2  # Results are cached under it. Raise it when they change.
 
-
-def near_copies(queries: np.ndarray, candidates: Iterable[np.ndarray]) -> list[int]:
-    """Return, for each query, the index of the candidate that it is a copy of, or -1.
-
-    Both are thumbnails, and `candidates` come in chunks.
-    """
-    middles = [_grids(chunk, _MIDDLE, (0.0,)).reshape(-1, _GRID**2) for chunk in candidates]
-    found = []
-    with counting("Comparing", len(queries)) as add:
-        for start in range(0, len(queries), 16):
-            for views in _views(queries[start : start + 16]):
-                likeness = np.concatenate([(views @ chunk.T).max(axis=0) for chunk in middles])
-                found.append(_clear_match(1 - likeness))
-                add(1)
-    return found
+_NEAR, _ROUNDING = 0.1, 1e-4
+# By rank, the fraction of that neighbour's distance within which a copy lies. An image may have
+# more copies than the first rank, and then only a later one shows how close strangers come.
+_RATIOS = {8: 0.4, 30: 0.15}
+_NEIGHBOURS, _PER_GRID = 40, 3
+_COARSE, _FINE = 5.5, 8.5
+_BATCH = 128
+_EXHAUSTIVE = 3000  # Up to this many images, the index has one cell.
 
 
-def _clear_match(distances: np.ndarray) -> int:
-    """Return the nearest candidate if it is near, and far nearer than the rest; else -1.
-
-    It is compared with one further down the ranking, as an original may have several copies.
-    """
-    rank = min(_REFERENCE_RANK, len(distances) // 2)
-    least, reference = max(distances.min(), _ROUNDING), np.partition(distances, rank)[rank]
-    return int(distances.argmin()) if least < min(_NEAR, _RATIO * reference) else -1
-
-
-def _views(thumbnails: np.ndarray) -> np.ndarray:
-    """Return grids (n, views, cells) of each thumbnail's crops. Central crops are also rotated."""
-    mirrored = thumbnails[:, :, ::-1]
-    views = [_grids(each, w, tuple(_SHIFTS)) for each in (thumbnails, mirrored) for w in _WIDTHS]
-    turned = [np.rot90(each, k, (1, 2)) for each in (thumbnails, mirrored) for k in (1, 2, 3)]
-    turned += [_rotated(each, angle) for each in (thumbnails, mirrored) for angle in _ANGLES]
-    views += [_grids(each, width, (0.0,)) for each in turned for width in _WIDTHS]
-    return np.concatenate(views, axis=1)
-
-
-def _rotated(thumbnails: np.ndarray, angle: float) -> np.ndarray:
-    images = map(Image.fromarray, thumbnails)
-    return np.stack([np.asarray(image.rotate(angle, Image.Resampling.BICUBIC)) for image in images])
+def near_copies(thumbnails: np.ndarray) -> np.ndarray:
+    """Return the pairs (n, 2) of rows whose thumbnails are near copies of each other."""
+    if len(thumbnails) < 2:
+        return np.empty((0, 2), int)
+    batches = np.split(np.arange(len(thumbnails)), range(_BATCH, len(thumbnails), _BATCH))
+    own, found = np.concatenate([spectra(thumbnails[rows]) for rows in batches]), []
+    search = _Search(own)
+    with counting("Comparing", len(own)) as add, threadpool_limits(1):
+        for chunk in in_parallel(search.neighbours, batches):
+            found += chunk
+            add(sum(len(others) for others, _ in chunk))
+    others, distances = map(np.concatenate, zip(*found, strict=True))
+    ranked, close = np.sort(distances, axis=1), np.zeros(distances.shape, bool)
+    for rank, ratio in _RATIOS.items():
+        reference = ranked[:, min(rank, (len(own) - 1) // 2)]
+        close |= distances < ratio * np.minimum(reference[:, None], reference[others])
+    rows, columns = np.nonzero(close & (distances < _NEAR))
+    return np.column_stack([rows, others[rows, columns]])
 
 
-def _grids(thumbnails: np.ndarray, width: float, shifts: tuple[float, ...]) -> np.ndarray:
-    """Return grids (n, crops, cells), each with mean 0 and norm 1, or all 0 if it is flat."""
-    weights, count = _cell_weights(width, shifts), len(shifts)
-    cells = (weights @ thumbnails.astype(np.float32) @ weights.T).reshape(
-        -1, count, _GRID, count, _GRID
-    )
-    cells = cells.transpose(0, 1, 3, 2, 4).reshape(-1, count**2, _GRID**2)
-    cells -= cells.mean(axis=2, keepdims=True)
-    lengths = np.linalg.norm(cells, axis=2, keepdims=True)
-    return cells / np.where(lengths > _GRID, lengths, np.inf)
+class _Search:
+    """Finds and measures each image's neighbours."""
+
+    def __init__(self, spectra: np.ndarray) -> None:
+        self._spectra, (self._coarse, self._fine) = spectra, _query_grids()
+        self._index = _Index(Grids([Crop()], _COARSE)(spectra)[:, 0])
+        self._centres = Grids([Crop()], _FINE)(spectra)[:, 0]
+
+    def neighbours(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the neighbours (rows, _NEIGHBOURS) of these images, and their distances."""
+        own, coarse, fine = self._spectra[rows], self._coarse, self._fine
+        others = self._index.nearest(rows, coarse.with_mirrored(coarse(own)))
+        likeness = fine(own) @ fine.with_mirrored(self._centres[others]).transpose(0, 2, 1)
+        distances = 1 - likeness.max(axis=1).reshape(len(rows), 2, -1).max(axis=1)
+        return others, np.where(others == rows[:, None], 1, distances.clip(_ROUNDING))
 
 
 @cache
-def _cell_weights(width: float, shifts: tuple[float, ...]) -> np.ndarray:
-    """Return the weight (shifts x grid, pixels) of each row of pixels in each row of a grid."""
-    centres = 0.5 + np.add.outer(shifts, width * ((np.arange(_GRID) + 0.5) / _GRID - 0.5)).ravel()
-    offsets = np.subtract.outer(centres, (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL)
-    weights = np.exp(-0.5 * (offsets / (0.5 * width / _GRID)) ** 2)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+def _query_grids() -> tuple[Grids, Grids]:
+    """Return the coarse and the fine grids of an image's crops, flips and rotations."""
+
+    def grids(widths: np.ndarray, step: float, tilts: tuple[int, ...], detail: float) -> Grids:
+        turns = product(widths, (90, 180, 270, *tilts, *(-tilt for tilt in tilts)))
+        crops = shifted_crops(widths, step) + [Crop(width, angle=angle) for width, angle in turns]
+        return Grids(crops, detail)
+
+    return (
+        grids(MIDDLE * 1.18 ** np.arange(-1, 2), 0.085, (11,), _COARSE),
+        grids(MIDDLE * 1.09 ** np.arange(-3, 4), 0.05, (7, 14), _FINE),
+    )
+
+
+class _Index:
+    """An inverted file of the images' coarse centres: a query searches only its nearest cell."""
+
+    def __init__(self, centres: np.ndarray) -> None:
+        count = len(centres)
+        cells = 1 if count <= _EXHAUSTIVE else min(count // 400, math.isqrt(count))
+        self._centroids = centres[generator("cells").choice(count, cells, replace=False)]
+        self._members = self._by_cell(centres)
+        self._centres = [centres[rows] for rows in self._members]
+
+    def _by_cell(self, grids: np.ndarray) -> list[np.ndarray]:
+        parts = np.array_split(grids, len(grids) // 1024 + 1)
+        cells = np.concatenate([(part @ self._centroids.T).argmax(axis=1) for part in parts])
+        ends = np.bincount(cells, minlength=len(self._centroids)).cumsum()
+        return np.split(cells.argsort(kind="stable"), ends[:-1])
+
+    def nearest(self, rows: np.ndarray, grids: np.ndarray) -> np.ndarray:
+        """Return the other images (rows, _NEIGHBOURS) that are nearest to any of each row's grids.
+
+        Where there are too few, a row's own number stands in.
+        """
+        queries, owners = grids.reshape(-1, grids.shape[2]), rows.repeat(grids.shape[1])
+        found = np.tile(owners[:, None], _PER_GRID)
+        scores = np.full(found.shape, -np.inf)
+        cells = zip(self._by_cell(queries), self._members, self._centres, strict=True)
+        for asking, members, centres in cells:
+            for part in np.array_split(asking, len(asking) * len(members) // 2**18 + 1):
+                likeness, each = queries[part] @ centres.T, np.arange(len(part))
+                for rank in range(min(_PER_GRID, len(members))):
+                    best = likeness.argmax(axis=1)
+                    found[part, rank], scores[part, rank] = members[best], likeness[each, best]
+                    likeness[each, best] = -np.inf
+        ranked = np.argsort(-scores.reshape(len(rows), -1), axis=1, kind="stable")
+        nearest = np.tile(rows[:, None], _NEIGHBOURS)
+        in_order = np.take_along_axis(found.reshape(ranked.shape), ranked, axis=1)
+        for own, row in zip(nearest, in_order, strict=True):
+            others = list(dict.fromkeys(row[row != own[0]].tolist()))[:_NEIGHBOURS]
+            own[: len(others)] = others
+        return nearest

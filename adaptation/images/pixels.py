@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from adaptation.errors import InputError
 from adaptation.images.decoding import decode
+from adaptation.images.deep import DeepImage
 from adaptation.images.formats import Unreadable
-from adaptation.images.rgb import to_rgb
+from adaptation.images.rgb import to_rgb, upright
 from adaptation.machine import usable_cpus
-from adaptation.settings import Fit
+from adaptation.settings import Fit, ValueRange
 
 OVERSAMPLING = 4  # A JPEG is decoded at no less than this many times the side that is wanted.
 THUMBNAIL = 32
@@ -24,14 +25,6 @@ _PADDING = (128, 128, 128)
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def read_image(path: str | os.PathLike[str], at_least: int | None = None) -> Image.Image:
-    """Return a file's image, upright and in RGB. A JPEG may be reduced, down to `at_least` px."""
-    try:
-        return decode(Path(path), at_least).image
-    except Unreadable as cause:
-        raise InputError(f"{path}: {cause}.") from None
 
 
 def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
@@ -49,28 +42,43 @@ def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
     return list(given)
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
-    grey = array[:, :, 0] if array.shape[2:] == (1,) else array
-    if array.ndim in (2, 3):
-        with suppress(TypeError):
-            return Image.fromarray(grey)
+def _from_array(array: np.ndarray) -> Image.Image | DeepImage:
+    bands = array.shape[2] if array.ndim == 3 else 1
+    if array.ndim in (2, 3) and bands <= 4:
+        if array.dtype in (np.uint8, bool):
+            with suppress(TypeError):
+                return Image.fromarray(array.reshape(array.shape[:2]) if bands == 1 else array)
+        # Colours as floats or long integers may be normalised, or of any scale.
+        elif array.dtype == np.uint16 or (bands == 1 and array.dtype.kind in "iuf"):
+            return DeepImage.of(array)
     raise InputError(
         f"a {array.dtype} array of shape {array.shape} is not an image. "
         "Give uint8 values from 0 to 255, as (height, width, 3)."
     )
 
 
-def rgb_image(picture: Picture, at_least: int | None = None) -> Image.Image:
+def opened(picture: Picture, at_least: int | None = None) -> Image.Image | DeepImage:
+    """Return any picture upright and at full depth. A JPEG may be reduced, to `at_least` px."""
     if isinstance(picture, np.ndarray):
-        picture = _from_array(picture)
+        return _from_array(picture)
     if isinstance(picture, Image.Image):
-        return to_rgb(ImageOps.exif_transpose(picture))
-    return read_image(picture, at_least)
+        return upright(picture)
+    try:
+        return decode(Path(picture), at_least).image
+    except Unreadable as cause:
+        raise InputError(f"{picture}: {cause}.") from None
 
 
-def square(picture: Picture, side: int, fit: Fit = "crop") -> np.ndarray:
+def read_image(picture: Picture, value_range: ValueRange = "bit_depth") -> Image.Image:
+    """Return any picture upright and in 8-bit RGB."""
+    return to_rgb(opened(picture), value_range)
+
+
+def square(
+    picture: Picture, side: int, fit: Fit = "crop", value_range: ValueRange = "bit_depth"
+) -> np.ndarray:
     """Return any picture as uint8 pixels (side, side, 3)."""
-    return fitted(rgb_image(picture, OVERSAMPLING * side), side, fit)
+    return fitted(to_rgb(opened(picture, OVERSAMPLING * side), value_range), side, fit)
 
 
 def fitted(image: Image.Image, side: int, fit: Fit) -> np.ndarray:
@@ -87,6 +95,11 @@ def fitted(image: Image.Image, side: int, fit: Fit) -> np.ndarray:
     short = min(image.size)
     left, top = (image.width - short) // 2, (image.height - short) // 2
     return np.asarray(image.resize((side, side), bilinear, (left, top, left + short, top + short)))
+
+
+def own_contrast(image: Image.Image | DeepImage) -> Image.Image:
+    """Return 8-bit RGB for judging an image by itself: a deep one fills the whole range."""
+    return to_rgb(image, image.extent if isinstance(image, DeepImage) else "bit_depth")
 
 
 def thumbnail(image: Image.Image) -> np.ndarray:

@@ -1,9 +1,22 @@
-"""Converting pixels of any mode or bit depth to 8-bit RGB."""
+"""Converting pixels of any mode, bit depth and orientation to upright 8-bit RGB."""
 
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
+
+from adaptation.images.deep import DeepImage
+from adaptation.settings import ValueRange
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Rendering(NamedTuple):
@@ -13,46 +26,53 @@ class Rendering(NamedTuple):
     the file, so that a store never mixes the two.
     """
 
-    image: Image.Image
+    image: Image.Image | DeepImage
     warning: str = ""
     variant: str = ""
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
-    """Return 8-bit RGB.
+def orientation_of(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
 
-    Deeper greys are stretched over 0 to 255, and transparency becomes white.
+
+def upright(image: Image.Image) -> Image.Image | DeepImage:
+    """Return the image turned as its EXIF data say, as a DeepImage if it has more than 8 bits.
+
+    Pillow's `exif_transpose` would also rewrite the other tags, and fails on a mistyped one.
     """
-    if image.mode.startswith(("I", "F")):
-        image = stretched(np.nan_to_num(np.asarray(image, dtype=np.float64)))
+    image.load()  # Loading a TIFF turns it, and removes its orientation.
+    if (turn := _TURNS.get(orientation_of(image))) is not None:
+        image = image.transpose(turn)
+    return DeepImage.of(np.asarray(image)) if image.mode.startswith(("I", "F")) else image
+
+
+def upright_samples(samples: np.ndarray, orientation: int) -> np.ndarray:
+    """Return samples (height, width, ...) turned as an EXIF orientation says."""
+    samples = samples.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else samples
+    rows, columns = orientation in (3, 4, 7, 8), orientation in (2, 3, 6, 7)
+    return samples[:: -1 if rows else 1, :: -1 if columns else 1]
+
+
+def to_rgb(image: Image.Image | DeepImage, value_range: ValueRange) -> Image.Image:
+    """Return 8-bit RGB, in which transparency is white."""
+    if isinstance(image, DeepImage):
+        image = image.eight_bit(value_range)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def stretched(values: np.ndarray) -> Image.Image:
-    """Return an 8-bit image in which the least value is black and the greatest white."""
-    values = (values - values.min()) * (255 / (np.ptp(values) or 1))
-    return Image.fromarray(values.round().astype(np.uint8))
-
-
-def has_fourth_band(image: Image.Image) -> bool:
+def has_fourth_band(image: Image.Image | DeepImage) -> bool:
     """Return whether the alpha channel looks like a measurement, such as near-infrared.
 
     True transparency is mostly either clear or opaque.
     """
-    if image.mode != "RGBA":
+    if isinstance(image, DeepImage):
+        alpha = None if image.alpha is None else Image.fromarray(image.alpha)
+    else:
+        alpha = image.getchannel("A") if image.mode == "RGBA" else None
+    if alpha is None:
         return False
-    clear, *partial, opaque = image.getchannel("A").histogram()
+    clear, *partial, opaque = alpha.histogram()
     return not opaque or sum(partial) > clear + opaque
-
-
-def depth_warning(image: Image.Image) -> str:
-    """Return a warning if a 16-bit colour image is nearly black in the top 8 bits that are read."""
-    if np.asarray(image.convert("RGB")).max() >= 64:
-        return ""
-    return (
-        "colour of more than 8 bits is cut to its top 8, which leaves these nearly black. "
-        "Convert them to 8 bits, scaled as you want them"
-    )

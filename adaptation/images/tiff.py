@@ -1,7 +1,6 @@
 """TIFFs as satellites and microscopes write them: with nodata values, pages and more bands.
 
-tifffile reads a file's structure. Pillow decodes its pixels, as it needs no further package for
-LZW, JPEG and the other usual compressions.
+tifffile reads a file's structure, and colour of more than 8 bits. Pillow decodes all other pixels.
 """
 
 import logging
@@ -9,10 +8,11 @@ from typing import BinaryIO
 
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
+from adaptation.images.deep import DeepImage
 from adaptation.images.formats import Unreadable
-from adaptation.images.rgb import Rendering, depth_warning, has_fourth_band, stretched, to_rgb
+from adaptation.images.rgb import Rendering, has_fourth_band, upright, upright_samples
 
 _MAX_BANDS = 6  # Of more, Pillow may read the first alone and not say so.
 _GREY_MODES = ("L", "I", "F")
@@ -70,26 +70,27 @@ def render_tiff(image: Image.Image, pages: Pages) -> Rendering:
     channels = []
     for number, page in pages.items():
         image.seek(number)
-        channels.append(to_rgb(_render_page(image, page).image).getchannel(0))
+        own = _render_page(image, page).image
+        channels.append(own.values if isinstance(own, DeepImage) else np.array(own))
+    bands = np.dstack(channels)
+    merged = Image.fromarray(bands) if bands.dtype == np.uint8 else DeepImage.of(bands)
     warning = "the three grey pages of a TIFF are read as red, green and blue"
-    return Rendering(Image.merge("RGB", channels), warning, "channel pages")
+    return Rendering(merged, warning, "channel pages")
 
 
-def _render_page(image: Image.Image, page: tifffile.TiffPage) -> Rendering:
-    upright = ImageOps.exif_transpose(image)
-    warning = _MORE_BANDS if page.samplesperpixel > len(upright.getbands()) else ""
-    if upright.mode.startswith(("I", "F")):
+def _render_page(opened: Image.Image, page: tifffile.TiffPage) -> Rendering:
+    bands = len(opened.getbands())
+    warning = _MORE_BANDS if page.samplesperpixel > bands else ""
+    if opened.mode.startswith("RGB") and page.bitspersample > 8:
+        samples = np.moveaxis(page.asarray(), page.axes.index("S"), -1)[..., :bands]
+        orientation = page.tags.valueof("Orientation", 1)
+        image: Image.Image | DeepImage = DeepImage.of(upright_samples(samples, orientation))
+    else:
+        image = upright(opened)
+    if isinstance(image, DeepImage):
         nodata = float(page.tags.valueof("GDAL_NODATA", "nan"))
-        return _without_nodata(upright, nodata)._replace(warning=warning)
-    if has_fourth_band(upright):
-        return Rendering(upright.convert("RGB"), _FOURTH_BAND, "three bands")
-    return Rendering(upright, (depth_warning(upright) if page.bitspersample > 8 else "") or warning)
-
-
-def _without_nodata(image: Image.Image, nodata: float) -> Rendering:
-    """Make pixels with no data black, if they would take up half of the range of values or more."""
-    values = np.asarray(image, dtype=np.float64)
-    absent = ~np.isfinite(values) | np.isclose(values, nodata, rtol=1e-6, atol=0)
-    if absent.all() or np.ptp(values[~absent]) >= np.ptp(np.nan_to_num(values) / 2):
-        return Rendering(image)
-    return Rendering(stretched(np.where(absent, values[~absent].min(), values)), variant="nodata")
+        image.values[np.isclose(image.values, nodata, rtol=1e-6, atol=0)] = np.nan
+    if has_fourth_band(image):
+        colours = DeepImage(image.values) if isinstance(image, DeepImage) else image.convert("RGB")
+        return Rendering(colours, _FOURTH_BAND, "three bands")
+    return Rendering(image, warning)

@@ -19,11 +19,12 @@ from adaptation.inference.predictor import AdaptedModel, Predictor
 from adaptation.models.network import Classifier, Encoder, serialise
 from adaptation.settings import DISTANCES
 
-FORMAT = 2
+FORMAT = 3
 _TIMM_CROP_MODES = {"crop": "center", "pad": "border", "squash": "squash"}
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _HEAD, _DISTANCES = "head.safetensors", "distances.safetensors"
-FILES = _CONFIG, _WEIGHTS, _HEAD, _DISTANCES
+SEEN_IMAGES = "seen-images.txt"  # The hashes of the images that made the model, one on each line.
+FILES = _CONFIG, _WEIGHTS, _HEAD, _DISTANCES, SEEN_IMAGES
 
 
 def _head_names(model: Any) -> list[str]:
@@ -71,7 +72,7 @@ def save_model(
         "std": backbone.std,
         "crop_pct": 1.0,
         "crop_mode": _TIMM_CROP_MODES[metadata.fit],
-        "interpolation": "bilinear",
+        "interpolation": backbone.interpolation,
         "license": metadata.licence,
     }
     family = model.encoder.body.pretrained_cfg

@@ -81,7 +81,7 @@ def _convert(predictor: Predictor, path: Path) -> None:
     program.model.metadata_props.update(
         classes=json.dumps(metadata.classes),
         fit=metadata.fit,
-        flag_above=str(-metadata.anomaly_threshold),
+        flag_above=str(metadata.flag_above),
     )
     program.save(path)
 

@@ -58,7 +58,7 @@ class Predictor:
         columns = {
             "label": labels[:, 0],
             "confidence": expit(log_odds(logits / metadata.temperature), dtype=float),
-            "anomaly": -scores < metadata.anomaly_threshold,
+            "anomaly": scores > metadata.flag_above,
         }
         for rank in range(1, ranked.shape[1]):
             columns[f"label_{rank + 1}"] = labels[:, rank]
@@ -79,15 +79,15 @@ class AdaptedModel:
     def predict(self, images: Picture | Iterable[Picture]) -> pd.DataFrame:
         """Return a `label`, a calibrated `confidence` and an `anomaly` flag for each image.
 
-        An image is a path, a PIL image, or a uint8 array (height, width, 3). Give one, or several.
+        An image is a path, a PIL image, or a uint8 or uint16 array (height, width, 3). Give one,
+        or several.
         """
         predictor = self._predictor
         metadata = self._predictor.metadata
+        how = metadata.stored_size, metadata.fit, metadata.value_range
         pictures = as_pictures(images)
         tables = [predictor.table(np.empty(0))]
         for batch in predictor.batches(len(pictures)):
-            chunks = in_parallel(
-                lambda p: square(p, metadata.stored_size, metadata.fit), pictures[batch]
-            )
+            chunks = in_parallel(lambda picture: square(picture, *how), pictures[batch])
             tables.append(predictor.table(np.concatenate(list(chunks))))
         return pd.concat(tables, ignore_index=True)

@@ -67,11 +67,15 @@ class FineTuning(Tuning):
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
         """Return AdamW's settings for a backbone without BatchNorm, unless the sweep gives its own.
 
-        Transformers and ConvNeXts train badly with SGD (Kumar et al. 2024).
+        Transformers and ConvNeXts train badly with SGD (Kumar et al. 2024). Vision transformers
+        also get warm-up and layer-wise decay, which let them take higher rates.
         """
         if backbone.has_batchnorm or self.model_fields_set & {"optimizer", "lr"}:
             return {}
-        return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
+        if "img_size" not in backbone.arguments:
+            return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
+        own = {"optimizer": "adamw", "lr": (3e-5, 1e-4, 3e-4), "warmup": 0.1, "layer_decay": 0.75}
+        return {key: value for key, value in own.items() if key not in self.model_fields_set}
 
     def step(self, inputs: StageInputs, params: Params) -> FineTune:
         return FineTune(**self.common_fields(inputs, params))

@@ -43,9 +43,9 @@ class LinearProbing(Method, Optimisation):
 
     epochs: PositiveInt = 100
     batch_size: BatchSize = 256
-    lr: Rates = (0.003, 0.03, 0.3, 3.0, 30.0)
+    lr: Rates = (0.001, 0.003, 0.01, 0.03, 0.1)
     views: Views = 20
-    init: Start = "random"
+    init: Start = "zeros"
 
     def step(self, inputs: StageInputs, params: Params) -> Probe:
         network, train = inputs.network, inputs.train

@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, model_validator
@@ -25,6 +25,7 @@ NAMED = {
 
 
 LOCAL, HUB = "local-dir:", "hf-hub:"
+Interpolation = Literal["bilinear", "bicubic"]
 
 
 def _typed(value: JsonValue) -> JsonValue:
@@ -38,7 +39,7 @@ def _typed(value: JsonValue) -> JsonValue:
 
 
 class BackboneSource(Settings):
-    """A timm name or one of `NAMED`, optionally with other weights and their normalisation.
+    """A timm name or one of `NAMED`, optionally with other weights and their preprocessing.
 
     `arguments` go to timm's `create_model`. `prefix` says where a checkpoint holds the backbone.
     """
@@ -47,6 +48,7 @@ class BackboneSource(Settings):
     weights: str | None = None
     mean: tuple[float, float, float] | None = None
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    interpolation: Interpolation | None = None
     arguments: dict[str, Annotated[JsonValue, AfterValidator(_typed)]] = Field(default_factory=dict)
     prefix: str | None = None
 
@@ -82,6 +84,8 @@ class BackboneSource(Settings):
 class Backbone(Settings):
     """All that is needed to rebuild a backbone and feed it. `digest` identifies its weights."""
 
+    omitted_from_key: ClassVar = {"interpolation": "bilinear"}
+
     architecture: str
     arguments: dict[str, JsonValue]
     image_size: int
@@ -90,3 +94,4 @@ class Backbone(Settings):
     features: int
     has_batchnorm: bool
     digest: str
+    interpolation: Interpolation = "bilinear"

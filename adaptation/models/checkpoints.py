@@ -1,6 +1,7 @@
 """Loading a backbone's weights from timm's hub or from a checkpoint file."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 from adaptation.errors import InputError, first_few, suggest
 from adaptation.models.backbones import HUB, LOCAL, NAMED, Backbone, BackboneSource
 from adaptation.models.network import batchnorms, serialise
+from adaptation.models.preprocessing import activation_arguments, normalisation_of, suited_size
 from adaptation.models.state_dicts import find_copy, missing_keys, other_shapes, whole_state
 from adaptation.models.tensor_files import read_tensors
 
@@ -23,18 +25,21 @@ _AVERAGED = (
 
 
 def convert(
-    source: BackboneSource, checkpoint: Path | None, image_size: int | None, target: Path
+    source: BackboneSource, checkpoint: Path | None, size: int, exact: bool, target: Path
 ) -> tuple[Backbone, list[str]]:
     """Write a backbone's weights to `target` as safetensors.
 
-    Returns its description, and notes on any choices that were made in reading the checkpoint.
+    Unless `size` is `exact`, it is changed to suit the backbone. Returns its description, and notes
+    on any choices that were made in reading the checkpoint.
     """
     name = source.architecture
     config, architecture, arguments = _timm_config(name)
-    size = image_size or config.input_size[-1]
-    arguments |= source.arguments | ({"img_size": size} if config.fixed_input_size else {})
+    arguments |= activation_arguments(config, architecture) | source.arguments
+    size = size if exact else suited_size(config, architecture, size)
+    arguments |= {"img_size": size} if config.fixed_input_size else {}
+    mean, std = config.mean, config.std
     own = _bare_state(architecture, arguments)
-    overlay: dict[str, dict[str, Tensor]] = {}
+    overlay: dict[str, Any] = {}
     notes: list[str] = []
     if checkpoint:
         tensors = read_tensors(checkpoint)
@@ -48,10 +53,15 @@ def convert(
             notes.append(_AVERAGED)
         overlay["state_dict"], choices = whole_state(copy, tensors, own)
         notes += choices
+        if source.mean is None and source.name == architecture:
+            (mean, std), remarks = normalisation_of(config, architecture, tensors, copy.prefix)
+            notes += remarks
     try:
-        # Loading through timm resamples position embeddings to the new size.
+        # Loading through timm resamples position embeddings to the new size. A hub or a folder
+        # as the `source` would outrank the checkpoint.
+        own_config = replace(config, source=None, **overlay) if checkpoint else None
         model = timm.create_model(
-            name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **arguments
+            architecture if checkpoint else name, True, own_config, num_classes=0, **arguments
         )
     except Exception as error:
         cause, fix = _brief(error), "Check the name and its arguments, or give other weights."
@@ -73,11 +83,14 @@ def convert(
         architecture=model.pretrained_cfg["architecture"],
         arguments=arguments,
         image_size=size,
-        mean=config.mean,
-        std=config.std,
+        mean=mean,
+        std=std,
         features=features,
         has_batchnorm=bool(batchnorms(model)),
         digest=hashlib.sha256(target.read_bytes()).hexdigest(),
+        interpolation="bicubic"
+        if config.interpolation == "bicubic" and not checkpoint
+        else "bilinear",
     )
     return backbone, notes
 

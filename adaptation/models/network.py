@@ -58,7 +58,8 @@ class Encoder(nn.Module):
         pixels = (images.contiguous().float() - self.mean) / self.std
         size, side = self.backbone.image_size, images.shape[-1]
         if side != size:
-            pixels = functional.interpolate(pixels, size, mode="bilinear", antialias=side > size)
+            mode = self.backbone.interpolation
+            pixels = functional.interpolate(pixels, size, mode=mode, antialias=side > size)
         return pixels.contiguous(memory_format=torch.channels_last)
 
     def frozen(self) -> "Encoder":

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from adaptation.cache import atomic_folder, cache_folder
+from adaptation.cache import cached_folder
 from adaptation.errors import InputError
 from adaptation.images.fingerprints import file_digest
 from adaptation.models.backbones import Backbone, BackboneSource
 
-_LAYOUT = 2  # The version of a cached folder's layout. Raise it when that changes.
+_LAYOUT = 3  # The version of a cached folder's layout. Raise it when that changes.
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,11 @@ class Pretrained:
     notes: list[str]
 
 
-def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained:
-    """Return the backbone for inputs of `image_size` or its own size, downloading it if needed."""
+def fetch_backbone(source: BackboneSource, image_size: int, exact: bool = True) -> Pretrained:
+    """Return the backbone for inputs of `image_size`, downloading it if needed.
+
+    Unless that size is `exact`, the backbone gets the nearest that suits it.
+    """
     checkpoint = None
     if source.download:
         checkpoint = source.download.fetch()
@@ -35,27 +38,29 @@ def fetch_backbone(source: BackboneSource, image_size: int | None) -> Pretrained
     content = checkpoint and file_digest(checkpoint)
     model = _folder_digests(source.folder) if source.folder else source.architecture
     options = source.model_dump(include={"arguments", "prefix"}, exclude_defaults=True)
-    recipe = json.dumps([_LAYOUT, model, content, image_size, version("timm"), *options.items()])
-    folder = cache_folder() / "backbones" / hashlib.sha256(recipe.encode()).hexdigest()[:20]
-    if not folder.exists():
+    asked = image_size, exact, source.mean is None
+    recipe = json.dumps([_LAYOUT, model, content, asked, version("timm"), *options.items()])
+
+    def build(draft: Path) -> None:
         from adaptation.models.checkpoints import convert
         from adaptation.models.tensor_files import NoWeights
 
-        with atomic_folder(folder) as draft:
-            try:
-                backbone, notes = convert(source, checkpoint, image_size, draft / "weights")
-            except NoWeights:
-                if source.download:
-                    raise source.download.rejected("file of weights") from None
-                raise
-            if checkpoint and file_digest(checkpoint) != content:
-                raise InputError(f"{checkpoint} changed while it was being read. Run again.")
-            (draft / "backbone.json").write_text(backbone.model_dump_json())
-            (draft / "notes.json").write_text(json.dumps(notes))
+        try:
+            backbone, notes = convert(source, checkpoint, image_size, exact, draft / "weights")
+        except NoWeights:
+            if source.download:
+                raise source.download.rejected("file of weights") from None
+            raise
+        if checkpoint and file_digest(checkpoint) != content:
+            raise InputError(f"{checkpoint} changed while it was being read. Run again.")
+        (draft / "backbone.json").write_text(backbone.model_dump_json())
+        (draft / "notes.json").write_text(json.dumps(notes))
+
+    folder = cached_folder(f"backbones/{hashlib.sha256(recipe.encode()).hexdigest()[:20]}", build)
     backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())
-    normalisation = source.model_dump(include={"mean", "std"}, exclude_none=True)
+    stated = source.model_dump(include={"mean", "std", "interpolation"}, exclude_none=True)
     notes = json.loads((folder / "notes.json").read_bytes())
-    return Pretrained(backbone.model_copy(update=normalisation), folder / "weights", notes)
+    return Pretrained(backbone.model_copy(update=stated), folder / "weights", notes)
 
 
 def _folder_digests(folder: Path) -> list[str]:

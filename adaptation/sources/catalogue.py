@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from adaptation.cache import atomic_folder, cache_folder
+from adaptation.cache import atomic_folder, cache_folder, cached_folder
 from adaptation.downloads import Download
 from adaptation.errors import InputError
 from adaptation.images.fingerprints import file_digest
@@ -42,12 +42,12 @@ def _cached(name: str, read: Callable[[Path, str], Arrays]) -> Reader:
     """Return a reader that caches the arrays of `read`, so that later runs only memory-map them."""
 
     def listing(root: Path, split: str) -> Listing:
-        folder = cache_folder() / "arrays" / f"{name}-{split}"
-        if not folder.exists():
+        def save(draft: Path) -> None:
             pixels, labels = read(root, split)
-            with atomic_folder(folder) as draft:
-                np.save(draft / "pixels.npy", np.ascontiguousarray(pixels))
-                (draft / "labels.json").write_text(json.dumps(labels))
+            np.save(draft / "pixels.npy", np.ascontiguousarray(pixels))
+            (draft / "labels.json").write_text(json.dumps(labels))
+
+        folder = cached_folder(f"arrays/{name}-{split}", save)
         labels = json.loads((folder / "labels.json").read_text())
         return Listing.of_pixels(f"{name}/{split}", np.load(folder / "pixels.npy", "r"), labels)
 

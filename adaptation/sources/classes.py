@@ -12,6 +12,8 @@ from adaptation.sources.listing import Listing
 
 ClassMap = Mapping[str, str | None]
 
+_GUESSES = 20  # Each guess compares a name with every class.
+
 
 def class_names(labels: Iterable[str]) -> tuple[str, ...]:
     """Return the distinct classes in sorted order, each in the spelling that sorts first."""
@@ -64,13 +66,14 @@ def match_classes(listing: Listing, classes: Sequence[str]) -> Listing:
     if unmatched:
         guesses = {
             name: next((known[near] for near in get_close_matches(name_key(name), known, 1)), None)
-            for name in unmatched
+            for name in unmatched[:_GUESSES]
         }
         quoted = [f'"{name}"' for name in unmatched]
         raise InputError(
             f"no training class matches {first_few(quoted)}. "
             f"The training classes are {first_few(classes, 20)}.\n"
             f"Add class_map: {json.dumps(guesses, ensure_ascii=False)}, "
+            f"{'and likewise for the others, ' * (len(unmatched) > _GUESSES)}"
             "with a training class for each, or null to drop it."
         )
     return listing.relabelled(labels.map({x: known[name_key(x)] for x in labels.unique()}))

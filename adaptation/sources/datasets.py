@@ -8,14 +8,15 @@ import numpy as np
 from PIL import Image
 
 from adaptation.errors import InputError, prefix_errors
-from adaptation.images.fingerprints import Fingerprint, is_blank
-from adaptation.images.pixels import rgb_image
+from adaptation.images.deep import DeepImage
+from adaptation.images.fingerprints import Fingerprint, described
+from adaptation.images.pixels import opened, own_contrast
 
 _REREAD = 16  # Items that are read twice at once, to catch a random transform before any work.
 
 
 class DatasetImages:
-    """Reads a dataset's items as uint8 RGB arrays, one at a time.
+    """Reads a dataset's items as images, one at a time.
 
     It uses one thread, as a dataset need not be thread-safe.
     """
@@ -27,23 +28,23 @@ class DatasetImages:
         if not len(dataset):
             raise InputError("the dataset is empty.")
         for row in range(len(dataset)):
-            pixels, label = self._item(row)
+            image, label = self._item(row)
             self.labels.append(label)
-            self.fingerprints.append(_fingerprint(pixels))
+            self.fingerprints.append(described(image)[0]._replace(digest=_digest(image)))
         for row in range(min(len(dataset), _REREAD)):
-            self.pixels(row)
+            self.image(row)
 
-    def pixels(self, row: int) -> np.ndarray:
-        pixels, _ = self._item(row)
-        if _fingerprint(pixels) != self.fingerprints[row]:
+    def image(self, row: int) -> Image.Image | DeepImage:
+        image, _ = self._item(row)
+        if _digest(image) != self.fingerprints[row].digest:
             raise InputError(
                 f"item {row} is another image each time that it is read. Take the random "
                 "transforms out of the dataset: the sweep does its own augmenting."
             )
-        return pixels
+        return image
 
-    def _item(self, row: int) -> tuple[np.ndarray, str]:
-        """Return an item's pixels and class. The class is empty if the item is an image alone."""
+    def _item(self, row: int) -> tuple[Image.Image | DeepImage, str]:
+        """Return an item's image and class. The class is empty if the item is an image alone."""
         with prefix_errors(f"item {row}"):
             try:
                 item = self._dataset[row]
@@ -51,7 +52,7 @@ class DatasetImages:
                 raise InputError(f"reading it raised {error!r}. Fix or remove it.") from None
             paired = isinstance(item, tuple | list) and len(item) == 2
             image, label = item if paired else (item, None)
-            return _rgb_pixels(image), self._class_of(label)
+            return _opened(image), self._class_of(label)
 
     def _class_of(self, label: Any) -> str:
         if label is None:
@@ -73,9 +74,9 @@ def _class_names(dataset: Any) -> list[Any]:
     return list(getattr(dataset, "classes", []))
 
 
-def _rgb_pixels(image: Any) -> np.ndarray:
+def _opened(image: Any) -> Image.Image | DeepImage:
     if isinstance(image, str | os.PathLike | Image.Image):
-        return np.asarray(rgb_image(image))
+        return opened(image)
     if not hasattr(image, "__array__"):
         raise InputError(
             f"it holds a {type(image).__name__} where an image should be. Give (image, label), "
@@ -91,10 +92,9 @@ def _rgb_pixels(image: Any) -> np.ndarray:
                 "Take Normalize out of the dataset: the sweep normalises for its backbone."
             )
         values = (255 * values).round().astype(np.uint8)
-    return np.asarray(rgb_image(values))
+    return opened(values)
 
 
-def _fingerprint(pixels: np.ndarray) -> Fingerprint:
-    digest = hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()
-    image = Image.fromarray(pixels)
-    return Fingerprint(digest[:32], *image.size, is_blank(image))
+def _digest(image: Image.Image | DeepImage) -> str:
+    pixels = image.values if isinstance(image, DeepImage) else np.asarray(own_contrast(image))
+    return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:32]

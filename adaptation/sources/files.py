@@ -10,6 +10,7 @@ from adaptation.errors import InputError, prefix_errors, suggest
 from adaptation.sources.folders import list_folder
 from adaptation.sources.image_table import ImageTable
 from adaptation.sources.listing import Listing
+from adaptation.sources.masks import without_masks
 from adaptation.sources.options import ReadOptions
 from adaptation.tables.column_roles import USUAL_NAMES
 from adaptation.tables.reader import as_text, read_table
@@ -28,13 +29,15 @@ def list_path(
     if path.is_dir():
         if keys := options.table_keys:
             raise InputError(f"{path} is a folder, and {keys[0]} is for tables. Give the table.")
-        return list_folder(existing(path / (options.split or "")), options.exclude)
-    listings = [_list_table(file, options, root, classes) for file in shards(path)]
-    return Listing(
-        pd.concat([each.table for each in listings], ignore_index=True).fillna(""),
-        notes=tuple(note for each in listings for note in each.notes),
-        warnings=tuple(dict.fromkeys(warning for each in listings for warning in each.warnings)),
-    )
+        listing = list_folder(existing(path / (options.split or "")), options.exclude)
+    else:
+        listings = [_list_table(file, options, root, classes) for file in shards(path)]
+        listing = Listing(
+            pd.concat([each.table for each in listings], ignore_index=True).fillna(""),
+            notes=tuple(note for each in listings for note in each.notes),
+            warnings=tuple(dict.fromkeys(text for each in listings for text in each.warnings)),
+        )
+    return listing if options.keep_masks else without_masks(listing)
 
 
 def shards(path: Path) -> list[Path]:
@@ -49,18 +52,21 @@ def list_frame(
     """Return the images of a DataFrame with a table's columns. Relative paths start at `root`."""
     with prefix_errors("the DataFrame"):
         table = as_text(frame.reset_index(drop=True))
-        return ImageTable(table, _image_folder(options, root, root), None, options).listing(classes)
+        listing = ImageTable(table, image_folder(options, root, root), None, options).listing(
+            classes
+        )
+    return listing if options.keep_masks else without_masks(listing)
 
 
 def _list_table(file: Path, options: ReadOptions, root: Path, classes: Collection[str]) -> Listing:
     names = [options.columns.path, *options.columns.label, *USUAL_NAMES]
     table = read_table(file, names, options.encoding)
     with prefix_errors(file):
-        folder = _image_folder(options, root, file.parent)
+        folder = image_folder(options, root, file.parent)
         return ImageTable(table, folder, file, options).listing(classes)
 
 
-def _image_folder(options: ReadOptions, root: Path, beside: Path) -> Path:
+def image_folder(options: ReadOptions, root: Path, beside: Path) -> Path:
     """Return the folder of a table's images. `options.images` may start at either folder."""
     if options.images is None:
         return beside

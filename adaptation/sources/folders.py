@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import translate
@@ -12,8 +12,10 @@ from adaptation.errors import InputError, first_few, plural
 from adaptation.images.formats import ARCHIVE_SUFFIXES, UNREAD_SUFFIXES, is_image
 from adaptation.names import name_key
 from adaptation.progress import counting
+from adaptation.sources.declared_splits import split_folders
 from adaptation.sources.listing import Listing
 
+MAX_DEPTH = 100
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "icon\r", "dicomdir"}
 
 
@@ -61,25 +63,43 @@ def scan(folder: Path) -> FolderContents:
     """Return all files below a folder, except hidden ones and those such as Thumbs.db."""
     contents = FolderContents([], [])
     with counting("Listing") as add:
-        for path, name in _walk(folder, "", ancestors=()):
-            (contents.images if is_image(path) else contents.others).append(name)
+        for entry, name in _walk(folder):
+            # A broken link stands for a file, and is reported as missing. A pipe is never opened.
+            is_file = entry.is_file() or not os.path.exists(entry)  # noqa: PTH110
+            (contents.images if is_file and is_image(entry) else contents.others).append(name)
             add(1)
+    for names in (contents.images, contents.others):
+        names.sort(key=lambda name: name.split("/"))
     return contents
 
 
-def _walk(folder: Path, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[tuple[str, str]]:
-    real = folder.resolve()
-    if real in ancestors:  # A link back up the tree.
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
+def _walk(top: Path) -> Iterator[tuple[os.DirEntry[str], str]]:
+    """Yield each file with its relative path.
+
+    A folder is entered once, however many links lead to it, and by its own name if possible.
+    """
+    folders, links = deque([(str(top), "")]), deque[tuple[str, str]]()
+    seen = {str(above) for above in top.resolve().parents}
+    while folders or links:
+        folder, prefix = (folders or links).popleft()
+        if (real := os.path.realpath(folder)) in seen:
             continue
-        if entry.name != entry.name.encode(errors="replace").decode():
-            raise InputError(f"the name of {os.fsencode(entry.path)!r} is not UTF-8. Rename it.")
-        if entry.is_dir():
-            yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*ancestors, real))
-        else:
-            yield entry.path, prefix + entry.name
+        seen.add(real)
+        if prefix.count("/") > MAX_DEPTH:
+            raise InputError(
+                f"{top / prefix.partition('/')[0]} nests folders past the limit of {MAX_DEPTH} "
+                "levels. Move the images up."
+            )
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.name.startswith(".") or entry.name.lower() in _SYSTEM_FILES:
+                continue
+            if entry.name != entry.name.encode(errors="replace").decode():
+                raise InputError(f"the name of {os.fsencode(entry)!r} is not UTF-8. Rename it.")
+            if entry.is_dir():
+                below = links if entry.is_symlink() else folders
+                below.append((entry.path, f"{prefix}{entry.name}/"))
+            else:
+                yield entry, prefix + entry.name
 
 
 def why_no_images(folder: Path, contents: FolderContents) -> str:
@@ -101,15 +121,18 @@ def describe_files(names: Sequence[str]) -> str:
 
 
 def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
-    """Return every image below `folder`, labelled by the subfolder directly under it."""
+    """Return every image below `folder`, labelled by the first subfolder that is not a split's."""
     contents, exclusion = scan(folder), Exclusion(exclude)
     if cause := why_no_images(folder, contents):
         raise InputError(cause)
     names = [name for name in contents.images if not exclusion.covers(name)]
     if not names:
         raise InputError(f"exclude leaves no image in {folder}. Make its patterns narrower.")
-    labels = [name.partition("/")[0] if "/" in name else "" for name in names]
-    listing = Listing.of([str(folder / name) for name in names], labels)
+    splits, within = split_folders(names)
+    if not any("/" in name for name in within):  # They are classes that sound like splits.
+        splits, within = [""] * len(names), names
+    labels = [name.partition("/")[0] if "/" in name else "" for name in within]
+    listing = Listing.of([str(folder / name) for name in names], labels, splits=splits)
     listing = _with_skipped(listing, [n for n in contents.others if not exclusion.covers(n)])
     return exclusion.annotate(listing, [name for name in contents.images if exclusion.covers(name)])
 

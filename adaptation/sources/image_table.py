@@ -9,12 +9,20 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 
 from adaptation.errors import InputError, first_few, plural, suggest
-from adaptation.names import name_key
+from adaptation.names import SPLITS, name_key
+from adaptation.sources.declared_splits import split_folders
 from adaptation.sources.folders import Exclusion, scan
 from adaptation.sources.image_index import ImageIndex
 from adaptation.sources.listing import ID, Listing
 from adaptation.sources.options import ReadOptions
-from adaptation.tables.column_roles import guess_label, guess_path, id_columns
+from adaptation.tables.column_roles import (
+    guess_label,
+    guess_path,
+    guess_split,
+    id_columns,
+    is_missing,
+    splits_meant,
+)
 from adaptation.tables.labels import one_hot_labels, require_single_labels
 from adaptation.tables.parquet import EMBEDDED, unpack_images
 from adaptation.tables.reader import find_column
@@ -42,12 +50,17 @@ class ImageTable:
         cells = pd.DataFrame({role: self.table[names[0]] for role, names in used.items()})
         if len(used.get("label", ())) > 1:
             cells["label"] = one_hot_labels(self.table[used["label"]], self._row)
-        cells, notes, warnings = self._in_split(cells[(cells != "").any(axis=1)])
+        cells = cells[(cells != "").any(axis=1)]
+        unused = self.table.drop(columns=[name for names in used.values() for name in names])
+        ids = self._ids(unused.loc[cells.index], cells)
+        cells, notes = self._in_split(cells, unused)
         if cells.empty:
             raise InputError(_NO_ROWS)
         if self.file and (cells.path == EMBEDDED).all():
             cells = cells.assign(path=unpack_images(self.file, used["path"][0]))
-        cells = cells.reindex(columns=["path", "label", "group", "subgroup"], fill_value="")
+        cells = cells.reindex(
+            columns=["path", "label", "group", "subgroup", "split"], fill_value=""
+        )
         self._require_filled(cells.path)
 
         exclusion = Exclusion(self.options.exclude)
@@ -63,10 +76,19 @@ class ImageTable:
 
         paths = [str(self.folder / name) for name in names[~excluded]]
         self._require_files(cells.path, paths)
-        unused = self.table.drop(columns=[name for names in used.values() for name in names])
-        ids = id_columns(unused.loc[cells.index], cells.label).add_prefix(ID)
-        table = cells.assign(path=paths).rename(columns={"path": "image"}).join(ids)
-        listing = Listing(table.reset_index(drop=True), notes=notes, warnings=warnings)
+        if not (
+            self.options.split or self.options.columns.split is None or (cells.split != "").any()
+        ):
+            cells["split"], _ = split_folders(paths)
+        table = cells.assign(path=paths).rename(columns={"path": "image"}).join(ids.add_prefix(ID))
+        if len(ids.columns):
+            notes += (
+                f"images with one {' or '.join(ids.columns)} are kept together. To decline that, "
+                "give the source columns: {group: null}.",
+            )
+            if (cells.group == "").all():
+                table["group"] = ids.iloc[:, 0]
+        listing = Listing(table.reset_index(drop=True), notes=notes)
         return exclusion.annotate(listing, list(names[excluded]))
 
     @property
@@ -113,27 +135,56 @@ class ImageTable:
             f"right one in the source, as in columns: {json.dumps(guesses, ensure_ascii=False)}"
         )
 
+    def _ids(self, unused: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+        """Return the unused columns that identify groups, unless the source declines those."""
+        names = []
+        if self.options.columns.group is not None:
+            labels = cells.label if "label" in cells else pd.Series("", cells.index)
+            names = id_columns(unused, labels, subjects_only="group" in cells)
+        return unused[names].map(lambda cell: "" if is_missing(cell) else cell)
+
     def _in_split(
-        self, cells: pd.DataFrame
-    ) -> tuple[pd.DataFrame, tuple[str, ...], tuple[str, ...]]:
-        """Return the rows of the wanted split, with any notes and warnings."""
-        wanted = self.options.split
-        if "split" not in cells:
-            if wanted:
-                raise InputError(f'split is "{wanted}", but columns.split names no column.')
-            return cells, (), ()
-        splits, present = cells.split.map(name_key), sorted(set(cells.split) - {""})
-        if not wanted:
-            warning = (
-                f"the rows of all its splits ({first_few(present)}) are used together. Choose one "
-                "with the key split, or set columns.split to null."
-            )
-            return cells, (), (warning,) if splits.nunique() > 1 else ()
-        if not (splits == name_key(wanted)).any():
-            raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
-        blank = cells.index[splits == ""]
-        notes = (f"left out {self._lines(blank)}, with no split.",) if len(blank) else ()
-        return cells[splits == name_key(wanted)], notes, ()
+        self, cells: pd.DataFrame, unused: pd.DataFrame
+    ) -> tuple[pd.DataFrame, tuple[str, ...]]:
+        """Return the rows of the wanted split, with any notes.
+
+        If none is wanted, `split` says which each row declares, and rows of no known one are left
+        out.
+        """
+        wanted, columns = self.options.split, self.options.columns
+        if "split" not in cells and columns.split and (guessed := guess_split(unused)):
+            cells = cells.assign(split=unused[guessed[0]])
+            meant = guessed[1]
+        elif "split" in cells:
+            meant = splits_meant(str(columns.split), cells.split)
+        elif wanted:
+            raise InputError(f'split is "{wanted}", but columns.split names no column.')
+        else:
+            return cells, ()
+        values, present = cells.split, sorted(set(cells.split) - {""})
+        if wanted:
+            if not (kept := values.map(name_key) == name_key(wanted)).any():
+                raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
+            blank = cells.index[values == ""]
+            notes = (f"left out {self._lines(blank)}, with no split.",) if len(blank) else ()
+            return cells[kept].assign(split=""), notes
+        if len(present) < 2 and (values != "").all():
+            return cells.assign(split=""), ()
+        if not meant:
+            if "split" in columns.model_fields_set:
+                raise InputError(
+                    f"its splits are {first_few(present)}. Choose one with the key split, or set "
+                    "columns.split to null."
+                )
+            note = f"none of the splits {first_few(present)} is named as held out, so all are used."
+            return cells.assign(split=""), (note,)
+        unnamed = "" if "train" in meant.values() else "train"
+        declared = values.map(lambda value: meant.get(value, unnamed))
+        labelled = cells.label != "" if "label" in cells else declared != ""
+        kept = declared.isin(SPLITS) & labelled.groupby(declared).transform("any")
+        rest = first_few([f'"{value}"' for value in values[~kept].unique()])
+        note = f"left out {plural((~kept).sum(), 'row')} of an unknown or unlabelled split: {rest}."
+        return cells.assign(split=declared)[kept], () if kept.all() else (note,)
 
     def _require_filled(self, column: pd.Series) -> None:
         if len(blank := column.index[column == ""]):

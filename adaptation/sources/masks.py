@@ -1,14 +1,20 @@
 """Detecting segmentation masks and other second views among the images of a class."""
 
-import glob
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import combinations
 
+import numpy as np
+
+from adaptation.errors import InputError, first_few, plural
+from adaptation.images.pixels import read_image
 from adaptation.names import named_as_mask
+from adaptation.sources.listing import Listing
 
 _MARKED = re.compile(r"(.+?)([_. -](?:mask|seg|segmentation|gt|label))(?:[_-]?\d+)?", re.I)
+_LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".pgm")
+_MASK_COLOURS, _MASK_COVER = 8, 0.85
 
 
 def _folder_and_stem(path: str) -> tuple[str, str]:
@@ -16,23 +22,60 @@ def _folder_and_stem(path: str) -> tuple[str, str]:
     return folder, name.rpartition(".")[0] or name
 
 
-def mask_patterns(paths: Iterable[str], labels: Iterable[str]) -> list[str]:
-    """Return patterns for `exclude` that match masks: files named as the mask of another image."""
-    pictures, masks = set(), defaultdict(list)
-    for path, label in zip(paths, labels, strict=True):
+def without_masks(listing: Listing) -> Listing:
+    """Return the listing less the files that are masks of its other images."""
+    paths, labels = list(listing.table.image), list(listing.table.label)
+    masks = np.zeros(len(paths), bool)
+    for row in _named_as_masks(paths, labels):
+        # With no class to tie them, p_mask.jpg may as well be a photograph of p in a mask.
+        masks[row] = bool(labels[row]) or _looks_like_mask(paths[row])
+    for row in _beside_namesakes(paths):
+        masks[row] |= _looks_like_mask(paths[row])
+    examples = first_few(list(listing.table.image[masks]), 2)
+    return listing.without(
+        masks,
+        f"left out {plural(masks.sum(), 'mask')} of other images: {examples}. To keep them, give "
+        "the source keep_masks: true.",
+    )
+
+
+def _named_as_masks(paths: list[str], labels: list[str]) -> list[int]:
+    """Return the rows whose name or folder marks them as the mask of another image of the class."""
+    pictures = set()
+    by_mark: dict[str, dict[int, tuple[str, str]]] = defaultdict(dict)
+    for row, (path, label) in enumerate(zip(paths, labels, strict=True)):
         folder, stem = _folder_and_stem(path)
         marked = _MARKED.fullmatch(stem)
         if folder != label and named_as_mask(folder):
-            masks[glob.escape(folder)].append((label, marked[1] if marked else stem))
+            by_mark[folder][row] = label, marked[1] if marked else stem
         elif marked:
-            masks[f"*{marked[2]}[._0-9-]*"].append((label, marked[1]))
+            by_mark[marked[2]][row] = label, marked[1]
         else:
             pictures.add((label, stem))
     return [
-        pattern
-        for pattern, found in masks.items()
-        if 2 * sum(each in pictures for each in found) > len(found)
+        row
+        for rows in by_mark.values()
+        if 2 * sum(each in pictures for each in rows.values()) > len(rows)
+        for row in rows
     ]
+
+
+def _beside_namesakes(paths: list[str]) -> list[int]:
+    """Return the rows of lossless files, such as x.png, that lie beside one such as x.jpg."""
+    stems = [path.rpartition(".")[0] for path in paths]
+    counts = Counter(stem for stem, _ in set(zip(stems, paths, strict=True)) if stem)
+    shared = [row for row, stem in enumerate(stems) if counts[stem] > 1]
+    return [row for row in shared if paths[row].lower().endswith(_LOSSLESS)]
+
+
+def _looks_like_mask(path: str) -> bool:
+    """Return whether a few flat colours cover nearly all of an image."""
+    try:
+        image = read_image(path, "each_image")
+    except InputError:  # It is reported with the other unreadable files.
+        return False
+    counts = sorted(count for count, _ in image.getcolors(256) or ())
+    return sum(counts[-_MASK_COLOURS:]) >= _MASK_COVER * image.width * image.height
 
 
 def twin_folders(paths: Iterable[str], labels: Iterable[str]) -> tuple[str, str] | None:

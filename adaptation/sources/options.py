@@ -33,6 +33,7 @@ class ReadOptions(Settings):
     columns: Columns = Columns()
     images: Text | None = None
     exclude: Many[Text] = ()
+    keep_masks: bool = False
     encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
 
     @property

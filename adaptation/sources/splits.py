@@ -1,7 +1,7 @@
 """Seeded, stratified subsets and splits of a listing."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -56,28 +56,11 @@ class Splitter:
             if gain(nearest) == -np.inf:
                 raise InputError(
                     f"no {purpose} images can be split from {len(table)} images in {len(names)} "
-                    "groups without emptying a class. Copies of an image, and the groups that "
-                    f"hold them, count as one. Add images, or give data.{purpose} a source."
+                    f"groups without emptying a class. Add images, or give data.{purpose} a source."
                 )
             held.add(nearest)
         mask = table.unit.isin(held)
         return listing[~mask], listing[mask]
-
-    def join_copies(self, listing: Listing) -> Listing:
-        """Merge the units that hold a copy of the same image, under the first of their names."""
-        table = listing.table
-        if (table.group == "").all():
-            return listing
-        from scipy.cluster.hierarchy import DisjointSet
-
-        joined = DisjointSet(table.unit)
-        for units in table[table.digest.duplicated(keep=False)].groupby("digest").unit.unique():
-            for unit in units[1:]:
-                joined.merge(units[0], unit)
-        names: dict[str, str] = {}
-        for members in joined.subsets():
-            names |= dict.fromkeys(members, min(members))
-        return replace(listing, table=table.assign(unit=table.unit.map(names)))
 
     def _quotas(self, labels: pd.Series, count: int, purpose: str) -> Counter[str]:
         """Divide `count` among the classes in proportion, by the largest remainder method."""

@@ -1,4 +1,4 @@
-"""Guessing what a table's columns hold, for `init` and for error messages. `run` never guesses."""
+"""Guessing what a table's columns hold."""
 
 from collections.abc import Callable, Collection, Sequence
 
@@ -22,8 +22,12 @@ LABEL_NAMES = (
 SPLIT_NAMES = ("split", "set", "subset", "partition", "usage", "phase", "stage", "fold", "data_set")
 USUAL_NAMES = (*PATH_NAMES, *LABEL_NAMES, "group", "subgroup", "split")
 
-_ID_WORDS = {"id", "uid", "patient", "subject", "lesion", "case", "study", "series", "session"}
-_ID_WORDS |= {"video", "slide", "specimen", "individual", "person", "user", "sequence", "seq"}
+_SUBJECTS = {"patient", "subject", "lesion", "case", "study", "series", "session", "video", "slide"}
+_SUBJECTS |= {"specimen", "individual", "person", "participant", "user", "sequence", "seq", "clip"}
+_SUBJECTS |= {"serial"}
+_ID_SUFFIXES = {"id", "uid", "uuid", "no", "nr", "num", "number", "code", "name", "instance"}
+_ID_WORDS = {"id", "uid", *_SUBJECTS}
+_FEWEST_IDS = 10
 _ABOUT_THE_FILE = {"width", "height", "size", "format", "date", "time", "created", "updated", "url"}
 _ABOUT_THE_FILE |= {"annotator", "annotation", "author", "photographer", "license", "licence"}
 _SAMPLE = 200
@@ -61,21 +65,26 @@ def guess_split(table: pd.DataFrame) -> tuple[str, dict[str, str]] | None:
     """Return the column that assigns rows to splits and the split of each value, or None."""
     table = _distinct(table)
     for name in sorted(table, key=lambda name: _rank(name, SPLIT_NAMES)):
-        values = list(table[name].value_counts().index.drop("", errors="ignore"))
-        if column_key(name) in LABEL_NAMES or not 1 < len(values) <= 10:
+        if column_key(name) in LABEL_NAMES or not 1 < table[name].nunique() <= 11:
             continue
-        meant = {value: split for value in values if (split := split_named(value))}
-        if (flagged := split_named(name)) and as_flags(pd.Series(values)).notna().all():
-            other = "test" if flagged == "train" else "train"  # As in is_train, or is_valid.
-            flags = zip(values, as_flags(pd.Series(values)), strict=True)
-            meant = {value: flagged if flag else other for value, flag in flags}
-            if set(words(name)) == {"train"}:  # A one-hot column for the class "train".
-                continue
+        meant = splits_meant(name, table[name])
         if "train" in meant.values() and (
             column_key(name) in SPLIT_NAMES or len(set(meant.values())) > 1
         ):
             return name, meant
     return None
+
+
+def splits_meant(name: str, cells: pd.Series) -> dict[str, str]:
+    """Return the split that each value of the column `name` stands for, where that is known."""
+    values = list(cells.value_counts().index.drop("", errors="ignore"))
+    flags = as_flags(pd.Series(values, dtype=str))
+    if not (flagged := split_named(name)) or flags.isna().any():
+        return {value: split for value in values if (split := split_named(value))}
+    if set(words(name)) == {"train"}:  # A one-hot column for the class "train".
+        return {}
+    other = "test" if flagged == "train" else "train"  # As in is_train, or is_valid.
+    return {value: flagged if flag else other for value, flag in zip(values, flags, strict=True)}
 
 
 def guess_label(table: pd.DataFrame, taken: Collection[str]) -> list[list[str]]:
@@ -121,20 +130,37 @@ def _one_hot(table: pd.DataFrame) -> list[str]:
     return max(exact, key=len, default=names if len(names) > 2 else [])
 
 
-def id_columns(table: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
-    """Return the columns that look like a patient's or an object's id.
+def id_columns(table: pd.DataFrame, labels: pd.Series, subjects_only: bool) -> list[str]:
+    """Return the columns that look like the id of a patient or an object, the coarsest first.
 
-    Their values repeat, and either their name suggests an id or each value has only one class.
+    A name such as patient_id is enough. Unless `subjects_only`, so are values that repeat a few
+    times each, if the name has "id" in it or each value has only one class.
     """
-    table, classes, found = _distinct(table), labels.map(name_key), []
+    table, classes, counts = _distinct(table), labels.map(name_key), {}
     for name, cells in table.items():
-        filled = cells[cells != ""]
+        filled = cells[~cells.map(is_missing)]
         own, count = set(words(name)), filled.nunique()
-        if not 2 <= count < len(filled) or own & _ABOUT_THE_FILE:
+        if count == 0 or own & _ABOUT_THE_FILE:
             continue
-        if filled.groupby(classes).nunique().max() == 1:  # Another name for the class.
-            continue
-        small = len(filled) / 20 <= count <= len(filled) / 1.5 and count >= 2 * classes.nunique()
-        if own & _ID_WORDS or (small and classes.groupby(filled).nunique().max() == 1):
-            found.append(name)
-    return table[found]
+        if own & _SUBJECTS and own <= _SUBJECTS | _ID_SUFFIXES:  # Not patient_age, or lesion_type.
+            counts[name] = count
+        elif not subjects_only and 2 * classes.nunique() <= count < len(filled):
+            pure = classes.groupby(filled).nunique().max() == 1
+            if own & {"id", "uid"}:
+                found = count >= _FEWEST_IDS or (pure and not hints_at_classes(name))
+            else:
+                found = pure and len(filled) / 20 <= count <= len(filled) / 1.5
+            counts |= {name: count} if found else {}
+
+    def is_category(name: str) -> bool:
+        """Return whether a name such as "sequence" or "subject" holds a kind, and not an id."""
+        if name_key(name) == "patient" or _ID_SUFFIXES.intersection(words(name)):
+            return False
+        return counts[name] <= 3 or table[name].groupby(classes).nunique().max() == 1
+
+    return sorted((name for name in counts if not is_category(name)), key=counts.__getitem__)
+
+
+def is_missing(cell: str) -> bool:
+    """Return whether a cell is empty, or holds a usual mark for an unknown value."""
+    return cell.casefold() in ("", "-", "?", "na", "n/a", "nan", "none", "null", "unknown")

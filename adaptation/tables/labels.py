@@ -43,7 +43,8 @@ def require_single_labels(labels: pd.Series, row: str, classes: Collection[str])
     spaced = {name for name in names if " " in name and known.issuperset(name_key(name).split())}
     if 4 * len(spaced) >= len(names):
         lists |= spaced
-    lists = {name for name in lists if name_key(name) not in set(map(name_key, classes))}
+    declared = set(map(name_key, classes))
+    lists = {name for name in lists if name_key(name) not in declared}
     if len(found := labels[labels.isin(lists)]):
         raise InputError(
             f"there are several labels on {row} {first_few(list(map(str, found.index)))}, such as "

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from adaptation.cache import atomic_folder, cache_folder
+from adaptation.cache import cached_folder
 from adaptation.images.fingerprints import file_digest
 from adaptation.progress import counting
 
@@ -41,16 +41,18 @@ def unpack_images(path: Path, column: str) -> pd.Series:
     A row that holds only a path keeps that.
     """
     number = pq.read_schema(path).get_field_index(column)
-    folder = cache_folder() / "unpacked" / f"{file_digest(path)}-{number}"
-    if not folder.exists():
+
+    def unpack(draft: Path) -> None:
         file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
         names: list[tuple[str, bool]] = []
-        with atomic_folder(folder) as draft, counting("Unpacking", file.metadata.num_rows) as add:
+        with counting("Unpacking", file.metadata.num_rows) as add:
             for batch in file.iter_batches(32, columns=[column]):
                 for cell in batch.column(0).to_pylist():
                     names.append(_unpack(cell, len(names) + 1, draft))
                 add(len(batch))
-            (draft / "names.json").write_text(json.dumps(names))
+        (draft / "names.json").write_text(json.dumps(names))
+
+    folder = cached_folder(f"unpacked/{file_digest(path)}-{number}", unpack, hashed="names.json")
     listed = json.loads((folder / "names.json").read_bytes())
     paths = [str(folder / name) if unpacked else name for name, unpacked in listed]
     return pd.Series(paths, range(1, len(paths) + 1), dtype=str)

@@ -2,10 +2,13 @@
 
 import io
 import json
+import re
 import warnings
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -17,6 +20,12 @@ from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
 from adaptation.tables.delimited import parse_delimited
 from adaptation.tables.headers import Row, as_table, column_key, find_header, known_names
 from adaptation.tables.parquet import read_parquet
+
+MAX_NESTING = 100
+MAX_BYTES = 2_000_000_000  # Of text, or of a workbook once it is unzipped.
+MAX_CELLS = 20_000_000
+_TOO_MANY_CELLS = f"a sheet spans over the limit of {MAX_CELLS:,} cells. Save its table as CSV."
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 def read_table(path: Path, expected: Collection[str], encoding: str | None = None) -> pd.DataFrame:
@@ -30,6 +39,8 @@ def read_table(path: Path, expected: Collection[str], encoding: str | None = Non
             raise InputError("it is an archive. Unpack it, and give the folder.")
         if suffix not in TABLE_SUFFIXES:
             raise InputError(f"it is no folder, nor a table in one of {', '.join(TABLE_SUFFIXES)}.")
+        if path.exists() and not path.is_file():
+            raise InputError("it is no regular file.")
         try:
             if suffix == ".parquet":
                 return as_text(read_parquet(path))
@@ -78,7 +89,13 @@ def _cell_text(cell: object) -> str | None:
     return None if pd.isna(cell) is True else str(cell)
 
 
+def _require_within_limit(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes. Save it as Parquet.")
+
+
 def _read_text(path: Path, encoding: str | None) -> str:
+    _require_within_limit(path.stat().st_size)
     if encoding:
         return path.read_text(encoding).removeprefix("\ufeff")
     # A tiny sample makes it take the first encoding that decodes. Its heuristics can mistake UTF-8.
@@ -95,6 +112,8 @@ def _read_text(path: Path, encoding: str | None) -> str:
 def _parse_json_lines(text: str) -> pd.DataFrame:
     records = {}
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if _nests_too_deeply(line):
+            raise InputError(f"line {number} nests past the limit of {MAX_NESTING} levels.")
         try:
             records[number] = json.loads(line.strip() or "{}")
         except ValueError as error:
@@ -106,17 +125,38 @@ def _parse_json_lines(text: str) -> pd.DataFrame:
     return pd.DataFrame(list(records.values()), list(records), dtype=object)
 
 
+def _nests_too_deeply(line: str) -> bool:
+    if line.count("[") + line.count("{") <= MAX_NESTING:
+        return False
+    brackets = re.findall(r"[][{}]", _JSON_STRING.sub("", line))
+    return any(
+        depth > MAX_NESTING for depth in accumulate(1 if b in "[{" else -1 for b in brackets)
+    )
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    """Yield the rows that have text, each up to its last filled cell."""
+    sheet.reset_dimensions()  # One formatted cell, far from the table, would widen every row.
+    cells = 0
+    for line, row in enumerate(sheet.values, 1):
+        if (cells := cells + max(len(row), 1)) > MAX_CELLS:
+            raise InputError(_TOO_MANY_CELLS)
+        filled = [index for index, cell in enumerate(row) if cell is not None]
+        texts = [(_cell_text(cell) or "").strip() for cell in row[: max(filled, default=-1) + 1]]
+        if any(texts):
+            yield line, texts
+
+
 def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
     """Return the table on the sheet whose header has the most of the expected names."""
     import openpyxl
 
-    sheets: dict[str, list[Row]] = {}
+    with zipfile.ZipFile(path) as archive:
+        _require_within_limit(sum(member.file_size for member in archive.infolist()))
     # Its warnings are about styles and other things that are not read.
     with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        for sheet in openpyxl.load_workbook(stream, data_only=True).worksheets:
-            texts = ([(_cell_text(cell) or "").strip() for cell in row] for row in sheet.values)
-            if rows := [(line, cells) for line, cells in enumerate(texts, 1) if any(cells)]:
-                sheets[sheet.title] = rows
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        sheets = {s.title: rows for s in book.worksheets if (rows := list(_sheet_rows(s)))}
     if not sheets:
         raise InputError("it is empty. Add a header, and the rows below it.")
     ranks = {
@@ -128,4 +168,10 @@ def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
         raise InputError(
             f"any of its sheets {first_few(best)} may be meant. Save each as its own file."
         )
-    return as_table(sheets[best[0]], *find_header(sheets[best[0]], expected))
+    rows = sheets[best[0]]
+    width = max(len(cells) for _, cells in rows)
+    if width * len(rows) > MAX_CELLS:
+        raise InputError(_TOO_MANY_CELLS)
+    start, headed = find_header(rows, expected)
+    rows[start][1].extend([""] * (width - len(rows[start][1])))  # A column may have no name.
+    return as_table(rows, start, headed)

@@ -17,6 +17,10 @@ class ClassRecalls:
     def __init__(self, details: pd.DataFrame, classes: Sequence[str]) -> None:
         self._rows = details[(details.suite == "id") & (details.metric == "recall")]
         self._counts = self._rows.groupby("class_name").n.max().reindex(classes, fill_value=0)
+        groups = details[(details.suite == "id") & (details.metric == "groups")]
+        self._noun = "groups" if len(groups) else "images"
+        own = groups.groupby("class_name").value.max().reindex(classes)
+        self._independent = own.fillna(self._counts).astype(int)
 
     def neglected(self, candidates: Candidates, row: int) -> str | None:
         """Return a warning if any seed of the candidate at `row` nearly always misses a class."""
@@ -34,15 +38,14 @@ class ClassRecalls:
         often = "almost never" if recalls["max"].any() else "never"
         classes = first_few(list(map(found, recalls.index)), 10)
         return (
-            f"{candidates.names[row]} {often} predicts the right class for {classes}. If a class "
-            "is rare, try class_weights: balanced, with balanced_accuracy as search.metric and as "
-            "an objective."
+            f"{candidates.names[row]} {often} predicts the right class for {classes}. More "
+            "training images of such a class would help most."
         )
 
     def scarce(self) -> list[str]:
-        """Return a warning, in a list, if some classes have too few test images to judge."""
-        few = self._counts[self._counts < FEW].sort_values(kind="stable")
+        """Return a warning, in a list, if some classes have too few test groups to judge."""
+        few = self._independent[self._independent < FEW].sort_values(kind="stable")
         if self._rows.empty or few.empty:
             return []
         names = first_few([f'"{name}" ({count})' for name, count in few.items()], 10)
-        return [f"Too few test images to judge these classes: {names}. Give each {FEW} or more."]
+        return [f"Too few test {self._noun} to judge {names}. Give each class {FEW} or more."]

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from adaptation.errors import InputError, suggest
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
+from evaluation.metrics.definitions import METRICS
+from evaluation.synthetic_anomalies import SYNTHETIC
 
-DEFAULT_MARGIN = 0.01
-COST_MARGIN = 0.25  # As a fraction of the smaller cost.
+_ACCURACIES = ("id_accuracy", "ood_accuracy", "mca")
+_BALANCED = ("balanced_accuracy", "balanced_ood_accuracy", "balanced_mca")
+_CALIBRATION = ("rms_corrupted_scaled", "rms_corrupted")
+_ANOMALIES = ("real_anomaly_auroc", "anomaly_auroc")
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _CONSTRAINT = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
@@ -50,23 +53,24 @@ class Preferences:
     """The objectives to optimise, the constraints to meet, and each metric's margin.
 
     A margin is the smallest gap that matters. If `objectives` is None, they are those of `defaults`
-    that the runs have.
+    that the runs have, with a metric's variant in its place.
     """
 
     objectives: tuple[str, ...] | None = None
     constraints: tuple[Constraint, ...] = ()
     margins: Mapping[str, float] = field(default_factory=dict)
-    defaults: tuple[str, ...] = DEFAULT_OBJECTIVES
+    defaults: tuple[str, ...] = (*_ACCURACIES, *_CALIBRATION, *_ANOMALIES)
 
     @classmethod
     def of_sweep(cls, sweep: Mapping[str, Any]) -> "Preferences":
         """Return a sweep's preferences.
 
-        If it searches by balanced accuracy, that replaces accuracy.
+        If it searches by balanced accuracy, all its default accuracies are balanced. Synthetic
+        anomalies are no default objective, as they rank models differently from real ones.
         """
-        defaults: tuple[str, ...] = DEFAULT_OBJECTIVES
-        if sweep["search"]["metric"] == "balanced_accuracy":
-            defaults = ("balanced_accuracy", *defaults[1:])
+        balanced = sweep["search"]["metric"] == "balanced_accuracy"
+        real = any(source["dataset"] not in SYNTHETIC for source in sweep["data"]["anomalies"])
+        defaults = (*(_BALANCED if balanced else _ACCURACIES), *_CALIBRATION, *_ANOMALIES * real)
         kept = (sweep[key] for key in ("objectives", "require", "margins"))
         return cls(defaults=defaults).overridden(*kept)
 

@@ -106,9 +106,10 @@ def recommend(
     Args:
         results: A row for each run, with `protocol`, the metrics and, if it has one, `backbone`.
         contributions: That table of the same sweep. Without it, only seed noise is counted.
-        objectives: The metrics to weigh. Default: those of the paper's five that the runs have.
+        objectives: The metrics to weigh. Default: accuracy, OOD and corruption accuracy,
+            calibration and anomaly detection, as far as the runs have them.
         require: Constraints, such as "mca>=0.8".
-        margins: By metric, the smallest gap that matters. Default: 0.01, and 25% of a cost.
+        margins: By metric, the smallest gap that matters. Default: each metric's own.
     """
     preferences = Preferences().overridden(objectives, require, margins)
     return Analysis(RunStats(results, contributions), preferences).recommendation

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from adaptation.errors import InputError
-from evaluation.analysis.preferences import COST_MARGIN, DEFAULT_MARGIN, Preferences
-from evaluation.metrics.definitions import METRICS
+from evaluation.analysis.preferences import Preferences
+from evaluation.metrics.definitions import METRICS, without_replaced
 
 NO_WINNER = -1
 DIGITS = 12  # Values are rounded, so that the order of a sum never breaks a tie.
@@ -31,6 +31,8 @@ class SelectionRule:
         self.constraints = preferences.constraints
         wanted = preferences.defaults if preferences.objectives is None else preferences.objectives
         self.objectives = [name for name in wanted if name in maxima]
+        if preferences.objectives is None:
+            self.objectives = without_replaced(self.objectives, by=self.objectives)
         named = dict.fromkeys([*self.objectives, *preferences.named])
         self.metrics = [name for name in named if name in maxima]
         self.signs = np.array([METRICS[name].sign for name in self.objectives])
@@ -77,8 +79,8 @@ class SelectionRule:
 def margin_of(preferences: Preferences, metric: str, maximum: float) -> float:
     """Return a metric's margin: the user's, or the default for a range that ends at `maximum`."""
     if METRICS[metric].cost:
-        return preferences.margins.get(metric, COST_MARGIN)
-    margin = preferences.margins.get(metric, DEFAULT_MARGIN * maximum)
+        return preferences.margins.get(metric, METRICS[metric].margin)
+    margin = preferences.margins.get(metric, METRICS[metric].margin * maximum)
     if margin >= maximum:
         raise InputError(
             f"a margin of {margin:g} is all of the range of {metric}, which ends at {maximum:g}. "

@@ -1,5 +1,6 @@
 """A run's anomaly detection metrics, for the sweep's anomaly score and for the others."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -18,9 +19,9 @@ class AnomalyDetector(NamedTuple):
     thresholds: Mapping[str, float]
 
     @classmethod
-    def of(cls, score: str, anomaly_threshold: float) -> "AnomalyDetector":
+    def of(cls, score: str, anomaly_threshold: float | None) -> "AnomalyDetector":
         """Build one from the negated threshold that an evaluation's record and an export store."""
-        return cls(score, {score: -anomaly_threshold})
+        return cls(score, {score: math.inf if anomaly_threshold is None else -anomaly_threshold})
 
     def values(self, predictions: pd.DataFrame) -> np.ndarray:
         own = -predictions.log_odds if self.score == "msp" else predictions[self.score]
@@ -33,9 +34,21 @@ class AnomalyDetector(NamedTuple):
 SOFTMAX = AnomalyDetector("msp", {})
 
 
-def threshold(validation: np.ndarray, false_alarms: float) -> float:
-    """Return a threshold that flags at most the fraction `false_alarms` of these scores."""
-    return -float(np.quantile(-validation, false_alarms, method="lower"))
+def fewest_for_threshold(false_alarms: float) -> int:
+    """Return how many independent images it takes to set a threshold."""
+    return math.ceil(round(1 / false_alarms, 9)) - 1
+
+
+def threshold(validation: np.ndarray, false_alarms: float, groups: int) -> float:
+    """Return a threshold that a new normal image passes with a chance of at most `false_alarms`.
+
+    It is the conformal quantile of the scores, for as many observations as they have `groups`. With
+    too few, it is infinite.
+    """
+    if groups < fewest_for_threshold(false_alarms):
+        return math.inf
+    rank = math.ceil(round((groups + 1) * (1 - false_alarms), 9))
+    return float(np.sort(validation)[math.ceil(rank * len(validation) / groups) - 1])
 
 
 def score_anomalies(
@@ -47,6 +60,10 @@ def score_anomalies(
     sets = dict(iter(predictions.groupby(["suite", "dataset"], observed=True)))
     test = predictions[predictions.suite == "id"]
     shifted = [rows for (suite, _), rows in sets.items() if suite == "ood"]
+    anomalous = [rows for (suite, _), rows in sets.items() if suite == "anomaly"]
+    real = [rows for rows in anomalous if "synthetic" not in rows or not rows.synthetic.any()]
+    for rows in real if len(real) < len(anomalous) else ():
+        _add_auroc(totals, "real_anomaly_auroc", test, rows, detector.score)
     for (suite, dataset), rows in sets.items():
         where = {"suite": suite, "dataset": dataset}
         if suite == "anomaly":
@@ -74,6 +91,14 @@ def _auroc(normal_sets: list[pd.DataFrame], anomalous: pd.DataFrame, name: str) 
     return float(np.mean(each))
 
 
+def _add_auroc(
+    totals: RunMetrics, metric: str, normal: pd.DataFrame, anomalous: pd.DataFrame, name: str
+) -> None:
+    units = normal.unit.to_numpy(), anomalous.unit.to_numpy()
+    placements = anomaly_detection.placements(*_sides(normal, anomalous, name))
+    totals.add_set(metric, *zip(units, placements, strict=True))
+
+
 def _by_own_score(
     totals: RunMetrics,
     where: dict[str, Any],
@@ -84,8 +109,6 @@ def _by_own_score(
 ) -> None:
     normal_sets = [("anomaly_auroc", test), *(("anomaly_auroc_shifted", s) for s in shifted)]
     for metric, normal in normal_sets:
-        units = normal.unit.to_numpy(), anomalous.unit.to_numpy()
-        placements = anomaly_detection.placements(*_sides(normal, anomalous, name))
-        totals.add_set(metric, *zip(units, placements, strict=True))
+        _add_auroc(totals, metric, normal, anomalous, name)
     detection = anomaly_detection.detection_metrics(*_sides(test, anomalous, name))
     totals.add_details(where, len(anomalous), **detection)

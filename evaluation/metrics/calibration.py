@@ -6,6 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, logsumexp
 
 BIN_SIZE = 100
+_TEMPERATURE_SPREAD = 0.35  # The standard deviation of the prior on the temperature's logarithm.
 
 
 def _bin_gaps(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
@@ -54,15 +55,15 @@ def log_losses(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]
 
 
-def fit_temperature(labels: np.ndarray, logits: np.ndarray) -> float:
-    """Return the temperature of least log loss, or 1 if no prediction is wrong.
+def fit_temperature(labels: np.ndarray, logits: np.ndarray, groups: float) -> float:
+    """Return the temperature of least log loss, shrunk towards 1 if there are few `groups`.
 
-    Without a wrong prediction, the loss would fall all the way to a temperature of 0.
+    That is the number of independent observations among the predictions.
     """
-    if (logits.argmax(axis=1) == labels).all():
-        return 1.0
     logits = logits.astype(float)
-    fit = minimize_scalar(
-        lambda log: log_losses(labels, logits / np.exp(log)).mean(), bounds=(-5, 12)
-    )
-    return float(np.exp(fit.x))
+
+    def cost(log: float) -> float:
+        prior = (log / _TEMPERATURE_SPREAD) ** 2 / 2
+        return log_losses(labels, logits / np.exp(log)).mean() + prior / groups
+
+    return float(np.exp(minimize_scalar(cost, bounds=(-5, 12)).x))

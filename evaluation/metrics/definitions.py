@@ -1,5 +1,6 @@
 """The name and properties of each metric."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -11,21 +12,24 @@ class Metric(NamedTuple):
     cost: bool = False  # A cost has no noise and no upper end, and its gaps are ratios.
     full_only: bool = False  # Whether the evaluation on clean sets alone lacks it.
     has_own_interval: bool = False  # Whether a run has its own interval, in `bound_columns`.
+    margin: float = 0.01  # The default of the smallest gap that matters. A noisy metric's is wider.
+    variant_of: str = ""  # The metric that it takes the place of as an objective.
 
 
 def bound_columns(metric: str) -> tuple[str, str]:
     return f"{metric}_low", f"{metric}_high"
 
 
+_CORRUPTED = ("data.corruptions",)
 MAIN_METRICS = {
     "id_accuracy": Metric("ID accuracy", 1),
     "ood_accuracy": Metric("OOD accuracy", 1, needs=("data.ood",)),
-    "mca": Metric("corruption accuracy", 1, needs=("data.corruptions",), full_only=True),
+    "mca": Metric("corruption accuracy", 1, needs=_CORRUPTED, full_only=True, margin=0.02),
     "rms_corrupted": Metric(
-        "RMS error (corrupted)", -1, False, needs=("data.corruptions",), full_only=True
+        "RMS error (corrupted)", -1, False, needs=_CORRUPTED, full_only=True, margin=0.05
     ),
     "rms_clean": Metric("RMS error (clean)", -1, False),
-    "anomaly_auroc": Metric("anomaly AUROC", 1, needs=("data.anomalies",)),
+    "anomaly_auroc": Metric("anomaly AUROC", 1, needs=("data.anomalies",), margin=0.1),
 }
 OBJECTIVES = MAIN_METRICS | {
     "balanced_accuracy": Metric("balanced accuracy", 1),
@@ -34,6 +38,13 @@ OBJECTIVES = MAIN_METRICS | {
         "adversarial accuracy", 1, needs=("adversarial",), full_only=True
     ),
 }
+
+
+def _variant(of: str, title: str, *needs: str) -> Metric:
+    base = MAIN_METRICS[of]
+    return base._replace(title=title, variant_of=of, needs=needs or base.needs)
+
+
 QUALITY_METRICS = OBJECTIVES | {
     "anomaly_auroc_shifted": Metric(
         "anomaly AUROC (shifted)", 1, needs=("data.anomalies", "data.ood")
@@ -42,12 +53,24 @@ QUALITY_METRICS = OBJECTIVES | {
     "prediction_depth": Metric("prediction depth", -1, False, needs=("depth",), full_only=True),
     "cka_id": Metric("CKA (ID)", 1, False),
     "cka_ood": Metric("CKA (OOD)", 1, False, needs=("data.ood",)),
+    "balanced_ood_accuracy": _variant("ood_accuracy", "balanced OOD accuracy"),
+    "balanced_mca": _variant("mca", "balanced corruption accuracy"),
+    "rms_corrupted_scaled": _variant("rms_corrupted", "RMS error (corrupted, scaled)"),
+    "real_anomaly_auroc": _variant(
+        "anomaly_auroc", "anomaly AUROC (real)", "data.real_and_synthetic_anomalies"
+    ),
 }
 COSTS = {
-    "latency_ms": Metric("latency", -1, False, cost=True),
-    "parameters": Metric("parameter count", -1, False, cost=True),
+    "latency_ms": Metric("latency", -1, False, cost=True, margin=0.25),
+    "parameters": Metric("parameter count", -1, False, cost=True, margin=0.25),
 }
 METRICS = QUALITY_METRICS | COSTS
 BOUNDS = [c for name, m in METRICS.items() if m.has_own_interval for c in bound_columns(name)]
-DEFAULT_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
+PAPER_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
 LARGEST_FRACTION = 1.001  # Rounding can take CKA past 1. A plain table with more is in percent.
+
+
+def without_replaced(names: Iterable[str], by: Iterable[str]) -> list[str]:
+    """Return the metrics in `names`, less those that have a variant among `by`."""
+    replaced = {METRICS[name].variant_of for name in by}
+    return [name for name in names if name not in replaced]

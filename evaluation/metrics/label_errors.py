@@ -1,14 +1,17 @@
 """Finding training labels that are probably wrong, by cross-validated linear probes."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
 from evaluation.metrics.calibration import fit_temperature
 
 FOLDS = 5
 _PENALTIES = np.logspace(-2, 2, 9)
+_CHUNK = 2048
 
 
 def out_of_fold_predictions(
@@ -26,10 +29,14 @@ def out_of_fold_predictions(
         return pd.DataFrame(columns=["suggested", "probability", "label_probability"], dtype=int)
     classes, numbers = np.unique(labels, return_inverse=True)
     inputs = normalize(features - features.mean(axis=0))
-    targets = np.eye(len(classes), dtype=np.float32)[numbers]
-    scores = held_out_scores(inputs, targets, _folds(table), _PENALTIES)
+    scores = held_out_scores(inputs, numbers, _folds(table), _PENALTIES)
     scores, numbers = scores[checked], numbers[checked]
-    probabilities = softmax(scores / fit_temperature(numbers, scores), axis=1)
+    sample = slice(None, None, len(scores) // _CHUNK + 1)
+    # Ridge scores are no logits, so there is no reason to expect a temperature near 1.
+    scores /= fit_temperature(numbers[sample], scores[sample], groups=np.inf)
+    scores -= scores.max(axis=1, keepdims=True)
+    probabilities = np.exp(scores, out=scores)
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
     predictions = pd.DataFrame(
         {
             "suggested": classes[probabilities.argmax(axis=1)],
@@ -49,20 +56,30 @@ def _folds(table: pd.DataFrame) -> np.ndarray:
 
 
 def held_out_scores(
-    inputs: np.ndarray, targets: np.ndarray, folds: np.ndarray, penalties: np.ndarray
+    inputs: np.ndarray, labels: np.ndarray, folds: np.ndarray, penalties: np.ndarray
 ) -> np.ndarray:
-    """Return the out-of-fold predictions of ridge regression, at the penalty of least error.
+    """Return ridge regression's out-of-fold predictions of the one-hot `labels`.
 
-    One eigendecomposition for each fold serves every penalty, which is ten times as quick as
-    RidgeCV.
+    They are at the penalty of least error. One eigendecomposition for each fold serves every
+    penalty, which is ten times as quick as RidgeCV.
     """
-    scores = np.empty((len(penalties), *targets.shape), np.float32)
+    targets = csr_array((np.ones(len(labels), np.float32), (np.arange(len(labels)), labels)))
+    fitted, errors = [], np.zeros(len(penalties))
     for fold in np.unique(folds):
         held = folds == fold
         seen, offset = inputs[~held], targets[~held].mean(axis=0)
         seen -= (centre := seen.mean(axis=0))
         spreads, axes = np.linalg.eigh(seen.T @ seen)
-        pull, unseen = axes.T @ (seen.T @ targets[~held]), (inputs[held] - centre) @ axes
-        for own, penalty in zip(scores, penalties.tolist(), strict=True):
-            own[held] = unseen @ (pull / (spreads[:, None] + penalty)) + offset
-    return min(scores, key=lambda own: np.square(own - targets).sum())
+        pull, unseen = ((targets[~held].T @ seen) @ axes).T, (inputs[held] - centre) @ axes
+        weights = partial(_weights, pull, spreads)
+        for index, penalty in enumerate(penalties.tolist()):
+            errors[index] += np.square(unseen @ weights(penalty) + offset - targets[held]).sum()
+        fitted.append((held, unseen, weights, offset))
+    scores, best = np.empty(targets.shape, np.float32), float(penalties[errors.argmin()])
+    for held, unseen, weights, offset in fitted:
+        scores[held] = unseen @ weights(best) + offset
+    return scores
+
+
+def _weights(pull: np.ndarray, spreads: np.ndarray, penalty: float) -> np.ndarray:
+    return pull / (spreads[:, None] + penalty)

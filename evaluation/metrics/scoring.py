@@ -33,8 +33,8 @@ def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -
 def score(predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX) -> RunMetrics:
     """Return the metrics of predictions that have a `suite`, `dataset`, `severity` and `unit`.
 
-    Sampled corruptions also have a `corruption`. Clean images may have a `subgroup`, and a column
-    for each anomaly score.
+    Sampled corruptions also have a `corruption`. Clean images may have a `subgroup`, a column
+    for each anomaly score, and a flag that they are `synthetic`.
     """
     totals = RunMetrics()
     score_anomalies(totals, predictions[predictions.suite != "corruption"], detector)
@@ -53,7 +53,11 @@ def score(predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX) -> Run
 
 
 _ACCURACIES = {"id": "id_accuracy", "ood": "ood_accuracy", "corruption": "mca"}
-_RMS_ERRORS = {"id": "rms_clean", "corruption": "rms_corrupted"}
+_RMS_ERRORS = {
+    "id": {"rms_clean": "log_odds"},
+    "corruption": {"rms_corrupted": "log_odds", "rms_corrupted_scaled": "scaled_log_odds"},
+}
+_BALANCED = {"ood": "balanced_ood_accuracy", "corruption": "balanced_mca"}
 
 
 def _add_labelled_set(totals: RunMetrics, suite: str, rows: pd.DataFrame) -> None:
@@ -63,9 +67,15 @@ def _add_labelled_set(totals: RunMetrics, suite: str, rows: pd.DataFrame) -> Non
         for members in rows.groupby("label").indices.values():
             totals.add_set("balanced_accuracy", (units[members], correct[members]))
         add_worst_cell(totals, rows)
-    if suite in _RMS_ERRORS:
-        terms = calibration.rms_terms(correct, rows.log_odds.to_numpy())
-        totals.add_set(_RMS_ERRORS[suite], (units, terms))
+    _add_calibration_and_balance(totals, suite, rows)
+
+
+def _add_calibration_and_balance(totals: RunMetrics, suite: str, rows: pd.DataFrame) -> None:
+    units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
+    if suite in _BALANCED:
+        totals.add_stratified_set(_BALANCED[suite], units, correct, rows.label.to_numpy())
+    for metric, column in _RMS_ERRORS.get(suite, {}).items():
+        totals.add_set(metric, (units, calibration.rms_terms(correct, rows[column].to_numpy())))
 
 
 def _add_corruption_sample(totals: RunMetrics, rows: pd.DataFrame) -> None:
@@ -76,8 +86,7 @@ def _add_corruption_sample(totals: RunMetrics, rows: pd.DataFrame) -> None:
     units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
     conditions = rows.groupby(["corruption", "severity"]).ngroup().to_numpy()
     totals.add_stratified_set("mca", units, correct, conditions)
-    terms = calibration.rms_terms(correct, rows.log_odds.to_numpy())
-    totals.add_set("rms_corrupted", (units, terms))
+    _add_calibration_and_balance(totals, "corruption", rows)
 
 
 def _add_labelled_details(totals: RunMetrics, where: dict[str, Any], rows: pd.DataFrame) -> None:
@@ -98,6 +107,9 @@ def _add_labelled_details(totals: RunMetrics, where: dict[str, Any], rows: pd.Da
     column, name = ("severity", "accuracy") if suite == "corruption" else ("label", "recall")
     for value, part in right.groupby(rows[column]):
         totals.add_details({**where, column: value}, len(part), **{name: part.mean()})
+    if suite != "corruption" and rows.unit.duplicated().any():
+        for label, own in rows.groupby("label").unit:
+            totals.add_details({**where, "label": label}, len(own), groups=own.nunique())
 
 
 def reliability_bins(predictions: pd.DataFrame) -> pd.DataFrame:

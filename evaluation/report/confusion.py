@@ -15,9 +15,13 @@ _LONGEST_NAME = 22
 
 
 def count_confusions(predictions: pd.DataFrame, seeds: int) -> pd.DataFrame:
-    """Return the number of `images` for each `label` and `prediction`, as a mean over seeds."""
+    """Return the number of `images` for each `label` and `prediction`, as a mean over seeds.
+
+    `label_groups` is the number of groups that the label's images form.
+    """
     counts = predictions.groupby(["label", "prediction"]).size()
-    return (counts / seeds).rename("images").reset_index()
+    table = (counts / seeds).rename("images").reset_index()
+    return table.assign(label_groups=table.label.map(predictions.groupby("label").unit.nunique()))
 
 
 def _short(name: str) -> str:
@@ -71,12 +75,13 @@ def plot_confusions(confusions: pd.DataFrame) -> Figure | None:
 
 @styled()
 def plot_recalls(confusions: pd.DataFrame) -> Figure | None:
-    """Plot each class's recall with Wilson's interval, the worst first."""
+    """Plot each class's recall with Wilson's interval for its groups, the worst first."""
     if confusions.empty:
         return None
     found = confusions.images.where(confusions.label == confusions.prediction, 0)
     table = confusions.assign(found=found).groupby("label")[["found", "images"]].sum()
     table = table.assign(recall=table.found / table.images, images=table.images.round().astype(int))
+    table["groups"] = confusions.groupby("label").label_groups.first()
     table = table.sort_values("recall", kind="stable").head(RECALL_CLASSES)
     columns = math.ceil(len(table) / _COLUMN)
     rows = math.ceil(len(table) / columns)
@@ -84,7 +89,7 @@ def plot_recalls(confusions: pd.DataFrame) -> Figure | None:
     figure.set_figwidth(min(WIDTH, 5 * columns))
     for start, each in zip(range(0, len(table), rows), axes, strict=True):
         part = table.iloc[start : start + rows]
-        for row, ends in enumerate(map(wilson, part.recall, part.images)):
+        for row, ends in enumerate(map(wilson, part.recall, part["groups"])):
             each.hlines(row, *ends, color=GREY, linewidth=1)
         each.plot(part.recall, range(len(part)), "o", color="#0072B2", ms=4.5, clip_on=False)
         names = [f"{_short(str(name))} ({images:,})" for name, images in part.images.items()]

@@ -13,7 +13,7 @@ from adaptation.errors import InputError
 from adaptation.methods.protocols import VAT, base_order
 from evaluation.analysis.candidates import Candidates, parsed
 from evaluation.analysis.pareto import dominated
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
+from evaluation.metrics.definitions import METRICS, PAPER_OBJECTIVES
 from evaluation.report.style import GREY, base_key, colour, panels, styled, title
 
 
@@ -30,7 +30,7 @@ def _whiskers(axes: Axes, rows: pd.DataFrame, value: str, labels: Sequence[str])
 
 
 @styled()
-def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = DEFAULT_OBJECTIVES) -> Figure:
+def plot_effects(effects: pd.DataFrame, metrics: Sequence[str] = PAPER_OBJECTIVES) -> Figure:
     """Draw the table of `augmentation_effects`. A hollow dot's interval includes zero."""
     metrics = [metric for metric in metrics if metric in set(effects.metric)]
     if not metrics:

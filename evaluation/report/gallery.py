@@ -16,7 +16,7 @@ import pandas as pd
 from PIL import Image
 
 from adaptation.errors import plural
-from evaluation.formatting import format_chance
+from evaluation.formatting import format_chance, visible
 
 _OF_A_SET, _OF_A_PAIR, _ALARMS, _SUSPECTS = 48, 8, 16, 64
 _SIDE = 128
@@ -63,7 +63,9 @@ class Gallery:
 
     def html(self) -> str:
         template = files(__package__).joinpath("gallery.html").read_text(encoding="utf-8")
-        return jinja2.Template(template, autoescape=True, trim_blocks=True).render(vars(self))
+        return visible(
+            jinja2.Template(template, autoescape=True, trim_blocks=True).render(vars(self))
+        )
 
 
 def _tiles(

@@ -17,8 +17,8 @@ from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margin
 from evaluation.analysis.candidates import candidate_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Analysis
-from evaluation.formatting import joined, to_csv
-from evaluation.metrics.definitions import METRICS, OBJECTIVES
+from evaluation.formatting import joined, to_csv, visible
+from evaluation.metrics.definitions import METRICS, OBJECTIVES, without_replaced
 from evaluation.report import breakdowns, confusion, diagnostics, figures, tables
 from evaluation.report.style import PLAIN, colours_in_words, to_svg
 
@@ -98,7 +98,7 @@ def build_report(
         manifest=data.manifest,
         settings=json.dumps(data.manifest["sweep"], indent=2, ensure_ascii=False),
     )
-    return made | {"report.html": page.encode()}
+    return made | {"report.html": visible(page).encode()}
 
 
 def _at_most(shown: int, classes: int, which: str) -> str:
@@ -125,7 +125,7 @@ def _sections(
     leading = ranked.backbone.iloc[0]
     on_leading = f" These are on {leading}." if candidates.several else ""
     has_trade_offs = len(comparison.objectives) > 1 and comparison.comparable.sum() > 1
-    others = [metric for metric in stats.metrics if metric in OBJECTIVES]
+    others = without_replaced([name for name in stats.metrics if name in OBJECTIVES], by=compared)
     metrics = list(dict.fromkeys([*compared, *others]))
     yield Section(
         "leaderboard",
@@ -206,7 +206,7 @@ def _sections(
         "recall",
         "Recall",
         f"The fraction of each class's test images that {best} finds, the worst first. In brackets "
-        "is their count, and the line is the 95% interval if they are independent."
+        "is their count, and the line is the 95% interval, in which a group counts as one."
         + _at_most(confusion.RECALL_CLASSES, classes, "worst"),
         confusion.plot_recalls(data.confusions),
     )
@@ -224,8 +224,9 @@ def _sections(
         "anomaly-scores",
         "Anomaly scores",
         f"The sweep's score, {anomaly.score}, is bold, and is the one in every other table. Each "
-        f"threshold flags {100 * anomaly.false_alarms:g}% of the validation images. A model with "
-        "a backbone of its own has knn and mahalanobis only if one is the sweep's score. No score "
+        f"threshold is set to flag at most {anomaly.false_alarms:.3g} of new normal images. "
+        "A model with a backbone of its own has knn and mahalanobis only if one is the sweep's "
+        "score. No score "
         "wins everywhere. One that you pick from this table is chosen on the test anomalies, which "
         "inflates its results: say so, or confirm it on others. At most "
         f"{breakdowns.CANDIDATES_SHOWN} {candidates.noun}s are shown; the CSV file has all.",

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from evaluation.analysis.candidates import parsed
-from evaluation.formatting import joined
+from evaluation.formatting import joined, visible
 from evaluation.metrics.definitions import METRICS
 
 WIDTH = 11
@@ -100,4 +100,4 @@ def to_svg(figure: Figure) -> bytes:
     # The browser draws the text, so glyphs that matplotlib's own font lacks are no loss.
     with styled(), warnings.catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
-    return buffer.getvalue()
+    return visible(buffer.getvalue().decode()).encode()

@@ -15,6 +15,7 @@ from evaluation.formatting import (
     format_chance,
     format_cost,
     format_duration,
+    one_line,
     plus_minus,
     to_csv,
     to_markdown,
@@ -70,7 +71,7 @@ class Table:
 
     def _latex(self) -> str:
         def escape(text: str) -> str:
-            return text.translate(str.maketrans(_LATEX))
+            return one_line(text).translate(str.maketrans(_LATEX))
 
         lines = self._lines(escape, {1: r"\textbf{%s}", 2: r"\underline{%s}"})
         header, *rows = (" & ".join(row) + r" \\" for row in lines)

@@ -20,6 +20,7 @@ from orchestrator.cli import (
     run,
     status,
 )
+from orchestrator.cli.output import tell
 
 app = typer.Typer(
     help="Find out how to adapt a pretrained vision model to your data.",
@@ -39,7 +40,7 @@ def _plain_errors() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except (InputError, OSError) as error:
-        typer.echo(redact(f"Error: {error}"), err=True)
+        tell(redact(f"Error: {error}"))
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 

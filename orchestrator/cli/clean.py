@@ -3,10 +3,10 @@
 from enum import StrEnum
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from orchestrator.cli.options import OutArgument
+from orchestrator.cli.output import show
 
 
 class Keep(StrEnum):
@@ -25,4 +25,4 @@ def clean(
     from orchestrator.maintenance.clean import clean_output
     from orchestrator.maintenance.migrations import open_output
 
-    typer.echo(clean_output(open_output(out), keep, dry_run))
+    show(clean_output(open_output(out), keep, dry_run))

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from orchestrator.cli.options import AsJson, ModelFolder
+from orchestrator.cli.output import show
 
 _DATA = "Class folders, a table, or a source as in a sweep: '{path: a.csv, split: test}'."
 
@@ -28,5 +28,5 @@ def evaluate(
 
     labelled, *others = map(read_source, [data, *(anomalies or ())])
     with reporting_to(progress_display().files_counted):
-        evaluation = evaluate_model(read_model(model, best_device()), labelled, others)
-    typer.echo(evaluation.json() if as_json else evaluation.text())
+        evaluation = evaluate_model(read_model(model, best_device()), model, labelled, others)
+    show(evaluation.json() if as_json else evaluation.text())

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from orchestrator.cli.options import Backbone, OutArgument, Protocol, Seed
+from orchestrator.cli.output import show
 
 
 def export(
@@ -23,6 +23,6 @@ def export(
     from orchestrator.maintenance.migrations import open_output
 
     done = export_run(open_output(out), protocol, backbone, seed, to, onnx, progress_display().warn)
-    typer.echo(f"Wrote {done.name}, to {to}: {', '.join(done.files)}")
+    show(f"Wrote {done.name}, to {to}: {', '.join(done.files)}")
     if done.checked:
-        typer.echo(done.checked)
+        show(done.checked)

@@ -4,8 +4,9 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
+
+from orchestrator.cli.output import tell
 
 
 def init(
@@ -21,4 +22,4 @@ def init(
         written = write_first_sweep(folder, to)
     file = shlex.quote(str(to))
     commands = f"  adaptsweep check {file}", f"  adaptsweep run {file} --budget {written.budget}"
-    typer.echo("\n".join([*written.account, f"Wrote {to}. Next:", *commands]), err=True)
+    tell("\n".join([*written.account, f"Wrote {to}. Next:", *commands]))

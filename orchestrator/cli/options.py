@@ -7,7 +7,12 @@ from typer import Argument, Option
 
 from adaptation.errors import InputError
 
-SweepFile = Annotated[Path, Argument(metavar="SWEEP", help="The sweep file.")]
+SweepFile = Annotated[
+    Path,
+    Argument(
+        metavar="DATA_OR_SWEEP", help="A sweep file, or just your images: a folder or a table."
+    ),
+]
 OutArgument = Annotated[str, Argument(metavar="OUT", help="A sweep's output folder or URI.")]
 Out = Annotated[str | None, Option(help="Output folder or URI. Default: runs/NAME.")]
 Overrides = Annotated[
@@ -24,7 +29,7 @@ ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `exp
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Objectives = Annotated[
     str | None,
-    Option(metavar="A,B", help="Metrics to optimise. Default: the sweep's, or the paper's five."),
+    Option(metavar="A,B", help="Metrics to optimise. Default: the sweep's."),
 ]
 Require = Annotated[
     list[str] | None,
@@ -35,7 +40,7 @@ Margins = Annotated[
     Option(
         "--margin",
         metavar="METRIC=GAP",
-        help="The smallest gap that matters. Default: 0.01, or 0.25 (25%) for a cost.",
+        help="The smallest gap that matters. Default: 0.01 for an accuracy, 0.25 for a cost.",
     ),
 ]
 

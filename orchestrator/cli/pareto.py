@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument
 
 from orchestrator.cli.options import AsJson, Margins, Objectives, Require, preference_options
+from orchestrator.cli.output import show
 
 
 def pareto(
@@ -25,4 +25,4 @@ def pareto(
     preferences = preference_options(objectives, require, margins)
     is_table = Path(source).is_file() or source.lower().endswith((".csv", ".parquet"))
     runs = Path(source) if is_table else open_output(source)
-    typer.echo(describe_front(runs, as_json, **preferences))
+    show(describe_front(runs, as_json, **preferences))

@@ -3,11 +3,11 @@
 import json
 from typing import Annotated, Any
 
-import typer
 from typer import Option
 
 from adaptation.errors import prefix_errors
 from orchestrator.cli.options import AsJson, Overrides, SweepFile
+from orchestrator.cli.output import show
 
 
 def plan(
@@ -19,17 +19,18 @@ def plan(
     overrides: Overrides = None,
 ) -> None:
     """Show what a sweep would run and download, without doing either."""
+    from orchestrator.cli.progress import progress_display
+    from orchestrator.init.given import sweep_from
     from orchestrator.planning.outline import describe
-    from orchestrator.spec.reader import read_sweep
 
-    sweep = read_sweep(file, overrides or ())
+    sweep = sweep_from(file, overrides or (), progress_display().note)
     description = describe(sweep)
     if estimate:
         from orchestrator.execution.estimate import predict_cost
 
         with prefix_errors(file):
             description["estimate"] = predict_cost(sweep)
-    typer.echo(json.dumps(description, indent=2) if as_json else _text(description))
+    show(json.dumps(description, indent=2) if as_json else _text(description))
 
 
 def _text(plan: dict[str, Any]) -> str:

@@ -3,10 +3,10 @@
 import sys
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from orchestrator.cli.options import ModelFolder
+from orchestrator.cli.output import write
 
 
 def predict(
@@ -21,7 +21,7 @@ def predict(
     from adaptation.devices import best_device
     from adaptation.inference.exported import read_model
     from adaptation.progress import reporting_to
-    from evaluation.formatting import to_csv
+    from evaluation.formatting import to_csv, visible
     from orchestrator.cli.progress import progress_display
     from orchestrator.deploy.predict import image_paths, predict_paths
     from orchestrator.observer import Observer
@@ -35,4 +35,5 @@ def predict(
         paths = [path for each in images for path in image_paths(read_source(each), display.note)]
         tables = predict_paths(predictor, paths, top, skip_unreadable, display.warn)
         for index, table in enumerate(tables):
-            typer.echo(to_csv(table, header=index == 0), nl=False)
+            text = to_csv(table, header=index == 0)
+            write(visible(text) if sys.stdout.isatty() else text)

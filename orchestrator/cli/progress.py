@@ -10,7 +10,7 @@ from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
 from adaptation.progress import FileCount
-from evaluation.formatting import format_duration
+from evaluation.formatting import format_duration, visible
 from orchestrator.execution.resources import MAX_PENDING, ResourceRequest
 from orchestrator.observer import Observer
 from orchestrator.planning.progress import Progress
@@ -61,10 +61,10 @@ class _Display(Observer):
         raise NotImplementedError
 
     def note(self, message: str) -> None:
-        self._console.print(f"Note: {message}")
+        self._console.print(f"Note: {visible(message)}")
 
     def warn(self, message: str) -> None:
-        self._console.print(f"Warning: {message}", style="yellow")
+        self._console.print(f"Warning: {visible(message)}", style="yellow")
 
     def files_counted(self, count: FileCount) -> None:
         if count.finished:
@@ -79,7 +79,7 @@ class _Display(Observer):
         self._console.print(_resources(request, slots))
 
     def progressed(self, progress: Progress) -> None:
-        self._show(_line(progress), progress.fraction)
+        self._show(visible(_line(progress)), progress.fraction)
 
 
 class _LogLines(_Display):

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-import typer
 from typer import Option
 
 from orchestrator.cli.options import Margins, Objectives, OutArgument, Require, preference_options
+from orchestrator.cli.output import show
 
 
 def report(
@@ -19,12 +19,12 @@ def report(
     margins: Margins = None,
 ) -> None:
     """Write OUT/report.html, and its tables and figures as files."""
+    from orchestrator.cli.progress import progress_display
     from orchestrator.maintenance.migrations import open_output
     from orchestrator.results.analysis import analyse_output
     from orchestrator.results.report import write_report
 
     output = open_output(out)
-    write_report(
-        output, analyse_output(output, **preference_options(objectives, require, margins)), compare
-    )
-    typer.echo(output.location.show("report.html"))
+    analysis = analyse_output(output, **preference_options(objectives, require, margins))
+    write_report(output, analysis, progress_display().warn, compare)
+    show(output.location.show("report.html"))

@@ -11,6 +11,7 @@ from typer import Option
 
 from adaptation.errors import redact
 from orchestrator.cli.options import Out, Overrides, SweepFile
+from orchestrator.cli.output import show, tell
 
 
 def run(
@@ -30,7 +31,7 @@ def run(
         list[str] | None, Option(metavar="KEY", help="Retrain a model that `clean` removed.")
     ] = None,
 ) -> None:
-    """Run a sweep, or what is left of it."""
+    """Run a sweep, or what is left of it. A folder or a table runs as `init` would write it."""
     began = time.monotonic()
     try:
         from adaptation.cache import cache_folder
@@ -51,13 +52,13 @@ def run(
             )
     except KeyboardInterrupt:
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
-        typer.echo(f"\nStopped. Finished steps are kept. To resume, run: {command}", err=True)
+        tell(f"\nStopped. Finished steps are kept. To resume, run: {command}")
         raise typer.Exit(130) from None
     location = finished.location
-    typer.echo(finished.summary)
+    show(finished.summary)
     if finished.untried:
-        typer.echo(f"{paragraph(finished.untried)}\n")
+        show(f"{paragraph(finished.untried)}\n")
     place = shlex.quote(str(location))
-    typer.echo(f"Next:\n  adaptsweep mistakes {place}\n  adaptsweep export {place} --to model")
-    typer.echo(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
+    show(f"Next:\n  adaptsweep mistakes {place}\n  adaptsweep export {place} --to model")
+    show(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
     raise typer.Exit(1 if finished.failed else 0)

@@ -1,8 +1,7 @@
 """`adaptsweep status`"""
 
-import typer
-
 from orchestrator.cli.options import OutArgument
+from orchestrator.cli.output import show
 
 
 def status(out: OutArgument) -> None:
@@ -10,4 +9,4 @@ def status(out: OutArgument) -> None:
     from orchestrator.maintenance.migrations import open_output
     from orchestrator.results.status import describe_status
 
-    typer.echo(describe_status(open_output(out)))
+    show(describe_status(open_output(out)))

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import pandas as pd
 import torch
 
 from adaptation.errors import InputError
-from adaptation.inference.exported import FILES, read_model, save_model
+from adaptation.inference.exported import FILES, SEEN_IMAGES, read_model, save_model
 from adaptation.inference.metadata import Estimate, ModelMetadata
 from adaptation.inference.onnx_file import require_onnx, write_onnx
 from adaptation.models.checkpoints import stated_licence
@@ -74,6 +75,9 @@ def export_run(
                 f"On {len(pixels)} test images, onnxruntime gives torch's labels, and its "
                 f"probabilities within {gap:.1e}."
             )
+        with suppress(InputError):  # The sweep was killed before it had listed them.
+            seen = output.table("splits").query("split in ['train', 'validation']").digest
+            (draft / SEEN_IMAGES).write_text("".join(f"{each}\n" for each in sorted(set(seen))))
         text = model_card(metadata, sweep, run, alarms, checked)
         (draft / _CARD_FILE).write_text(text, encoding="utf-8")
         files = sorted(file.name for file in draft.iterdir())
@@ -101,6 +105,7 @@ def _metadata(sweep: StoredSweep, run: Run) -> ModelMetadata:
         backbone=network.weights.backbone,
         backbone_label=run.backbone,
         fit=sweep.plan.sweep.data.fit,
+        value_range=sweep.plan.sweep.data.value_range,
         anomaly_score=run.evaluation.anomaly.score,
         estimates=_estimates(sweep, run),
         licence=stated_licence(sweep.entry(run)),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from adaptation.errors import plural
 from adaptation.inference.metadata import ModelMetadata
+from adaptation.settings import ValueRange
 from evaluation.analysis.estimates import TITLES, with_interval
 from evaluation.formatting import to_markdown
 from orchestrator.planning.runs import Run
@@ -14,6 +15,10 @@ _SQUARING = {
     "crop": "Crop the largest square from its centre, and resize that to {} px",
     "pad": "Resize its longer side to {} px, and centre it on a grey (128) square",
     "squash": "Resize both of its sides to {} px",
+}
+_DEPTHS = {
+    "bit_depth": "If it has more, scale it from the fewest of 10, 12, 14 and 16 bits that hold it.",
+    "each_image": "Stretch deeper grey over its own range, and take the top 8 bits of colour.",
 }
 _SHOWN = [name for name in TITLES if not name.startswith("cka")]
 
@@ -63,20 +68,33 @@ def _preprocessing(metadata: ModelMetadata) -> str:
         ", ".join(f"{v:g}" for v in each)
         for each in (metadata.backbone.mean, metadata.backbone.std)
     )
-    resize = f" Resize it to {metadata.image_size} px." * (
-        metadata.image_size != metadata.stored_size
-    )
+    resize = ""
+    if metadata.image_size != metadata.stored_size:
+        resize = f" Resize it to {metadata.image_size} px ({metadata.backbone.interpolation})."
     return (
-        "1. Turn the image upright, and into 8-bit RGB.\n"
+        f"1. Turn the image upright, and into 8-bit RGB. {_depth(metadata.value_range)}\n"
         f"2. {_SQUARING[metadata.fit].format(metadata.stored_size)}, with Pillow's bilinear "
         "filter.\n"
         f"3. Scale it to 0 to 1, subtract ({mean}) and divide by ({std}).{resize}\n"
         f"4. Divide the logits by the temperature, {metadata.temperature:.4g}, before the "
-        "softmax.\n"
-        f"5. Flag the image as an anomaly if its {metadata.anomaly_score} score is above "
-        f"{-metadata.anomaly_threshold:.6g}."
-        + " That is minus the log-odds of its top class, before scaling."
-        * (metadata.anomaly_score == "msp")
+        f"softmax.\n5. {_flagging(metadata)}"
+    )
+
+
+def _depth(value_range: ValueRange) -> str:
+    if isinstance(value_range, str):
+        return _DEPTHS[value_range]
+    low, high = value_range
+    return f"If it has more than 8 bits, scale {low:g} to 0 and {high:g} to 255, and clip."
+
+
+def _flagging(metadata: ModelMetadata) -> str:
+    if metadata.anomaly_threshold is None:
+        return "Flag no image as an anomaly: there were too few validation images for a threshold."
+    meaning = " That is minus the log-odds of its top class, before scaling."
+    return (
+        f"Flag the image as an anomaly if its {metadata.anomaly_score} score is above "
+        f"{metadata.flag_above:.6g}.{meaning if metadata.anomaly_score == 'msp' else ''}"
     )
 
 

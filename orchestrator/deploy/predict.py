@@ -11,9 +11,11 @@ import pandas as pd
 
 from adaptation.errors import InputError, plural
 from adaptation.images.decoding import decode
+from adaptation.images.deep import DeepImage, range_warning
 from adaptation.images.fingerprints import describe_errors, describe_warnings, fingerprint_images
 from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES, Unreadable
 from adaptation.images.pixels import OVERSAMPLING, fitted, in_parallel
+from adaptation.images.rgb import to_rgb
 from adaptation.inference.metadata import ModelMetadata
 from adaptation.inference.predictor import Predictor
 from adaptation.progress import counting
@@ -82,7 +84,11 @@ def _read(metadata: ModelMetadata, path: str) -> _Read:
         decoded = decode(Path(path), OVERSAMPLING * metadata.stored_size)
     except Unreadable as cause:
         return _Read(path, error=str(cause))
-    return _Read(path, fitted(decoded.image, metadata.stored_size, metadata.fit), decoded.warning)
+    image, warning = decoded.image, decoded.warning
+    if isinstance(image, DeepImage):
+        warning = range_warning(image.extent, metadata.value_range) or warning
+    pixels = fitted(to_rgb(image, metadata.value_range), metadata.stored_size, metadata.fit)
+    return _Read(path, pixels, warning)
 
 
 def _refusal(errors: dict[str, str], paths: Sequence[str], batch: slice) -> InputError:

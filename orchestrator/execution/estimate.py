@@ -13,7 +13,6 @@ from adaptation.machine import usable_cpus
 from adaptation.methods.ft import FineTuning, fine_tune
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Classifier, Encoder, new_head
-from adaptation.models.pretrained import fetch_backbone
 from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
 from orchestrator.execution.resources import (
@@ -50,8 +49,8 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
 
     precision = fastest_precision(device) if sweep.precision == "auto" else sweep.precision
     rates = {}
-    for entry, inputs in zip(sweep.backbones, ingest.inputs, strict=True):
-        pretrained = fetch_backbone(entry, entry.image_size or sweep.image_size)
+    each = zip(sweep.backbones, ingest.pretrained, ingest.inputs, strict=True)
+    for entry, pretrained, inputs in each:
         encoder = Encoder(pretrained.backbone, precision).to(device)
         encoder.body.load_state_dict(load_file(pretrained.weights))
         tuning = cast(FineTuning, sweep.method("FT", entry))

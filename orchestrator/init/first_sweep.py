@@ -6,87 +6,61 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import wrap
+from typing import Any
 
 from adaptation.errors import InputError, first_few, plural
-from adaptation.names import split_named
+from adaptation.names import split_named, words
 from adaptation.sources.files import existing
 from adaptation.sources.folders import scan
-from adaptation.sources.listing import ID
 from orchestrator.init.discovery import discover, discover_table
 from orchestrator.init.layout import DetectedLayout, as_yaml
 from orchestrator.inputs.splits import Splits, read_splits
 from orchestrator.spec.data import Data
+from orchestrator.spec.defaults import LARGEST_SIZE
 
-_DEFAULT_SPLITS = {"validation": 0.15, "test": 0.2}
-_NO_OOD = "# ood: [other-camera, {path: sketches, class_map: {puppy: dog, blank: null}}]"
 _TEMPLATE = """\
 # Look at the data with `adaptsweep check`, then start with `adaptsweep run --budget {budget}`.
 # A budget ends with the best answer so far, and the same command goes on from there.
 #
 {account}
 name: {name}
-
-# From fast to strong. Add any timm model, or {{name: resnet50, weights: my-weights.pth}}.
-backbone:
-  - name: mobilenetv3_large_100.ra_in1k
-    label: mobilenet
-  - name: convnext_tiny.fb_in22k
-    label: convnext
-    ft: {{optimizer: adamw, lr: [1e-5, 3e-5, 1e-4]}}
-  - name: vit_small_patch14_dinov2.lvd142m
-    label: dinov2
-    image_size: {patched_size}
-    ft: {{optimizer: adamw, lr: [3e-5, 1e-4, 3e-4], warmup: 0.1, layer_decay: 0.75}}
-image_size: {image_size}
-
 data:
-  root: {root}
-  train: {train}
-  # A source, or a fraction of train that keeps its class proportions and its groups whole.
-  validation: {validation}
-  test: {test}
-  # The same classes under other conditions. Without them there is no OOD accuracy.
-  {ood}
-  fit: crop  # The centre square. pad and squash keep the whole of a long image.
-  corruptions: {{samples: {samples}}}  # Spread over the test images and 75 corruptions.
-  # Images of none of the classes. Add a folder of real ones: noise is a weak test.
-  anomalies: [{{dataset: blobs, limit: 200}}, {{dataset: gaussian, limit: 200}}]
+{data}
+  # Further sets: the same classes under other conditions, and images of none of the classes.
+  # {ood}anomalies: [clutter]
 
-# Also max_logit, energy, knn and mahalanobis. None is best everywhere; the report compares them.
-anomaly: {{score: msp, false_alarms: 0.05}}
-
-# What the recommendation weighs, what it must meet, and the smallest gaps that matter.
-# The objectives are {accuracy}, mca, rms_corrupted and anomaly_auroc, and with data.ood
-# also ood_accuracy. Others can be listed, such as worst_group_accuracy and latency_ms.
-# objectives: [{accuracy}, latency_ms]
+# Every other key has a default that suits the data, and `adaptsweep plan` shows what will run.
+# For example, to choose otherwise:
+#
+# backbone: [resnet50.a1_in1k, {{name: resnet50, weights: my-weights.pth, label: mine}}]
+# image_size: 224
+# objectives: [id_accuracy, latency_ms]
 # require: ["latency_ms<=20"]
-# Any other margin is 0.01. These metrics are noisier, and synthetic anomalies prove little.
-margins: {{mca: 0.02, rms_corrupted: 0.05, anomaly_auroc: 0.1}}
-
-# A small grid to begin with. Widen it and run again: only the new steps are done.
-grid:
-  protocols: [LP, FT, LP+FT]  # Also LP+Last, LP+LoRA, and LP+DFR for the worst subgroup.
-  augmentations: [randaug]  # Also augmix, autoaug, cropflip, cutmix, cutout and mixup.
-  insertion: [ft]  # Also lp and both.
-  seeds: [0, 1, 2]
-# Probes shortlist this many backbones, and only what can still win goes on. `false` runs it all.
-race: {{backbones: 2}}
-
-# A list is searched on the validation images. If a rate at its edge wins, `widen` more are tried.
-{uneven}search: {{widen: 2{metric}}}
-lp: {{epochs: 100, init: zeros, lr: [0.001, 0.003, 0.01, 0.03, 0.1]{weights}}}
-# A backbone with no rates of its own gets its family's: SGD with BatchNorm, and AdamW without.
-ft: {{epochs: 5{weights}}}
+# grid: {{protocols: [LP, LP+Last, LP+LoRA], augmentations: [augmix, mixup], seeds: [0, 1]}}
+# race: true
 """
-_UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
-_FOR_EVEN_CLASSES = {"accuracy": "id_accuracy", "uneven": "", "metric": "", "weights": ""}
-_FOR_UNEVEN_CLASSES = {
-    "accuracy": "balanced_accuracy",
-    "uneven": "# The classes are uneven, so each is weighted equally, however rare it is.\n",
-    "metric": ", metric: balanced_accuracy",
-    "weights": ", class_weights: balanced",
-}
+_NO_OOD = "ood: [other-camera, {path: sketches, class_map: {puppy: dog, blank: null}}]\n  # "
 _PIXELS_A_MINUTE = 2_500_000  # A rough budget: on two cores, the probes take a third of it.
+_GENERIC = {"data", "dataset", "images", "imgs", "labels", "metadata", "annotations", "raw"}
+
+
+@dataclass(frozen=True)
+class DetectedData:
+    """The sweep for a folder or a table: its `name`, and its sources, which start at `root`.
+
+    `images` are all those of a folder, whether they are used or not.
+    """
+
+    name: str
+    root: Path
+    layout: DetectedLayout
+    images: list[Path]
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The sweep's `data` section."""
+        ood = {"ood": self.layout.ood} if self.layout.ood else {}
+        return {"root": str(self.root), **self.layout.splits, **ood}
 
 
 @dataclass(frozen=True)
@@ -95,6 +69,22 @@ class FirstSweep:
 
     account: list[str]
     budget: str
+
+
+def detect(given: Path) -> DetectedData:
+    """Return the sweep for a folder or a table."""
+    given = existing(given).resolve()
+    if not given.is_dir():
+        return DetectedData(_name(given.with_suffix("")), given.parent, discover_table(given), [])
+    contents = scan(given)
+    layout, images = discover(given, contents), [given / name for name in contents.images]
+    return DetectedData(_name(given), _named_from_above(given, layout), layout, images)
+
+
+def _name(path: Path) -> str:
+    """Return the path's last part, after its parent's name if many data sets would share it."""
+    generic = split_named(path.name) or _GENERIC.issuperset(words(path.name) or ["?"])
+    return f"{_name(path.parent)}-{path.name}" if generic and path.parent.name else path.name
 
 
 def write_first_sweep(given: Path, target: Path) -> FirstSweep:
@@ -107,24 +97,23 @@ def write_first_sweep(given: Path, target: Path) -> FirstSweep:
             f"{target} would be inside {given}, and data folders are never written to. "
             "Work from another folder, or give --to a path outside it."
         )
-    if given.is_dir():
-        contents = scan(given)
-        layout, present = discover(given, contents), [given / name for name in contents.images]
-        root = _named_from_above(given, layout)
-    else:
-        root, layout, present = given.parent, discover_table(given), []
-    splits = _read_splits(root, layout)
-    account = [*_describe(splits, layout), *layout.notes, *_left_out(given, present, splits)]
-    near = os.path.relpath(root, beside)
-    values = {"name": given.stem, "root": str(root) if near.startswith("../..") else near}
-    texts = {key: as_yaml(v) for key, v in (_DEFAULT_SPLITS | values | layout.splits).items()}
-    texts["ood"] = f"ood: {as_yaml(layout.ood)}" if layout.ood else _NO_OOD
+    found = detect(given)
+    splits, layout = _read_splits(found), found.layout
+    account = [*_describe(splits, layout), *layout.notes, *splits.notes]
+    account += _left_out(given, found.images, splits)
+    near = os.path.relpath(found.root, beside)
+    data = found.data | ({} if near.startswith("../..") else {"root": near})
     notes = (wrap(_printable(note), 98, subsequent_indent="  ") for note in account)
-    texts["account"] = "\n".join(f"# {line}" for lines in notes for line in lines)
-    texts |= _sized_for(splits)
+    text = _TEMPLATE.format(
+        budget=(budget := _budget(splits)),
+        account="\n".join(f"# {line}" for lines in notes for line in lines),
+        name=as_yaml(found.name),
+        data="\n".join(f"  {key}: {as_yaml(value)}" for key, value in data.items()),
+        ood="" if layout.ood else _NO_OOD,
+    )
     beside.mkdir(parents=True, exist_ok=True)
-    target.write_text(_TEMPLATE.format(**texts), encoding="utf-8")
-    return FirstSweep(account, texts["budget"])
+    target.write_text(text, encoding="utf-8")
+    return FirstSweep(account, budget)
 
 
 def _named_from_above(folder: Path, layout: DetectedLayout) -> Path:
@@ -139,11 +128,10 @@ def _named_from_above(folder: Path, layout: DetectedLayout) -> Path:
     return folder.parent
 
 
-def _read_splits(root: Path, layout: DetectedLayout) -> Splits:
+def _read_splits(found: DetectedData) -> Splits:
+    root, layout = found.root, found.layout
     try:
-        return read_splits(
-            Data.model_validate({"root": str(root), "ood": layout.ood, **layout.splits}), 224
-        )
+        return read_splits(Data.model_validate(found.data), LARGEST_SIZE)
     except InputError as error:
         tried = [f"  {split}: {as_yaml(source)}" for split, source in layout.splits.items()]
         lines = [str(error), f"No sweep file was written. From {root}, it would have read:"]
@@ -162,11 +150,10 @@ def _describe(splits: Splits, layout: DetectedLayout) -> list[str]:
         if source := layout.splits.get(split.name):
             origin = f"from {source['path']}"
         lines.append(f"{split.name}: {plural(len(split.listing), 'image')}, {origin}.")
-    for name in (name.removeprefix(ID) for name in train.listing.table if name.startswith(ID)):
-        lines.append(
-            f"The column {as_yaml(name)} repeats. If images with one value must not be split "
-            f"apart, as a patient's, add group: {as_yaml(name)} to columns."
-        )
+    if splits.facts.uneven:
+        lines.append("The classes are uneven, so each counts alike, however rare it is.")
+    if train.fit != "crop":
+        lines.append("The images are long, so each is squashed into a square, and not cropped.")
     return lines
 
 
@@ -192,18 +179,8 @@ def _printable(text: str) -> str:
     return "".join(each if each.isprintable() else " " for each in text)
 
 
-def _sized_for(splits: Splits) -> dict[str, str]:
-    """Return the template's values that depend on the number, size and classes of the images."""
-    table = splits.train.listing.table
-    image_size = min(max(32 * round(int(table.side.median()) / 32), 64), 224)
-    patched_size = max(28 * math.ceil(image_size / 28), 112)  # DINOv2 takes patches of 14 px.
+def _budget(splits: Splits) -> str:
     images = sum(len(split.listing) for _, split in splits.with_roles)
-    minutes = 5 * math.ceil(images * patched_size**2 / _PIXELS_A_MINUTE / 5)
-    sizes = table.label.value_counts()
-    return {
-        "budget": f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h",
-        "image_size": str(image_size),
-        "patched_size": str(patched_size),
-        "samples": str(75 * min(max(math.ceil(len(splits.test.listing) / 75), 4), 20)),
-        **(_FOR_UNEVEN_CLASSES if sizes.max() >= _UNEVEN * sizes.min() else _FOR_EVEN_CLASSES),
-    }
+    pixels = images * max(splits.facts.image_size, 112) ** 2
+    minutes = 5 * math.ceil(pixels / _PIXELS_A_MINUTE / 5)
+    return f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h"

@@ -9,7 +9,6 @@ from functools import cached_property
 
 from adaptation.errors import first_few
 from adaptation.names import name_key, named_as_images_and_masks, split_named
-from adaptation.sources.masks import mask_patterns
 from orchestrator.init.layout import DetectedLayout, Keys, as_yaml, only_at_top
 
 
@@ -189,13 +188,7 @@ def _class_folders(
     `classes` has the name keys of the training classes, and any other class is dropped.
     """
     source: Keys = {"path": tree.path}
-    inside = [name for name in tree.images if "/" in name]
-    if masks := mask_patterns(inside, [name.partition("/")[0] for name in inside]):
-        layout.notes.append(
-            f"Each class has what look like masks, with the same file names as its images. They "
-            f"are left out by exclude: {as_yaml(masks)}."
-        )
-    if exclude := masks + list(map(only_at_top, tree.loose)):
+    if exclude := list(map(only_at_top, tree.loose)):
         source["exclude"] = exclude
     if unmatched := [name for name in tree.children if classes and name_key(name) not in classes]:
         source["class_map"] = dict.fromkeys(unmatched)

@@ -144,7 +144,7 @@ class LabelTable:
             others = " or ".join(map(first_few, alternatives))
             note += f". They might be in {others}: columns.label chooses"
         if unused := [name for name in self.table if name not in (*label, *columns.values())]:
-            note += f". Columns that are not used: {first_few(unused, 10)}"
+            note += f". Its other columns are {first_few(unused, 10)}"
         return f"{note}."
 
     def _by_column(

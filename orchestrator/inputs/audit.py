@@ -2,10 +2,9 @@
 
 import pandas as pd
 
-from evaluation.formatting import joined
 from orchestrator.inputs.cells import small_test_cells
 from orchestrator.inputs.data_warnings import data_warnings
-from orchestrator.inputs.leaks import compared_with_train, leaks, sample_size
+from orchestrator.inputs.leaks import leaks
 from orchestrator.inputs.splits import Splits
 
 
@@ -14,22 +13,23 @@ def audit(splits: Splits) -> list[str]:
     return [*splits.warnings, *leaks(splits), *data_warnings(splits), *small_test_cells(splits)]
 
 
-def what_was_tested(splits: Splits) -> list[str]:
-    """Return sentences that say which leaks were searched for, and in how many images."""
-    lines = ["Every image was decoded, and every set searched for exact copies from the splits."]
-    extents = []
-    for split in compared_with_train(splits):
-        count, total = sample_size(splits.train, split), len(split.listing)
-        extents.append(f"{split.name} ({'all' if count == total else f'{count:,} of {total:,}'})")
-    if extents:
-        lines.append(
-            f"Searched for flipped, cropped or resized copies from train: {joined(extents)}."
-        )
-    main_splits = splits.train, splits.validation, splits.test
-    grouped = [split.name for split in main_splits if (split.listing.table.group != "").any()]
-    if len(grouped) > 1:
-        return [*lines, f"Groups were compared between {joined(grouped)}."]
-    return [*lines, "Groups were not compared: for that, the splits need a table's columns.group."]
+def what_was_tested(splits: Splits, group_copies: bool) -> list[str]:
+    """Return sentences that say what was checked, and by what the images were grouped."""
+    ties = "exact copies"
+    if group_copies and not splits.train.listing.from_catalogue:
+        ties = "exact copies, siblings by name, and flipped, cropped or resized copies"
+    return [
+        "Every image was decoded.",
+        f"The splits and OOD sets were searched for shared groups and ids, and for {ties}.",
+    ]
+
+
+def groups_table(splits: Splits) -> pd.DataFrame:
+    """Return a row for each image that shares its group with another, the largest groups first."""
+    table = splits_table(splits).query("group != '' and split != 'anomaly'")
+    table = table.assign(images=table.groupby("group").path.transform("size")).query("images > 1")
+    ordered = table.sort_values(["images", "group", "path"], ascending=[False, True, True])
+    return ordered[["group", "images", "dataset", "label", "path"]]
 
 
 def image_counts(splits: Splits) -> dict[str, int]:

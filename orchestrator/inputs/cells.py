@@ -19,7 +19,8 @@ def has_subgroups(split: Split) -> bool:
 
 
 def _sizes(split: Split) -> "pd.Series[int]":
-    return split.listing.table.groupby(["label", "subgroup"]).size()
+    """Return the number of independent images, or of groups, in each cell."""
+    return split.listing.table.groupby(["label", "subgroup"]).unit.nunique()
 
 
 def split_validation(splits: Splits, splitter: Splitter) -> tuple[Split, Split]:
@@ -61,7 +62,7 @@ def small_dfr_cells(fit: Split) -> list[str]:
     label, subgroup = sizes.idxmin()
     name = cell_name(label, subgroup if has_subgroups(fit) else None)
     return [
-        f"DFR fits on only {plural(sizes.min(), 'image')} of each class and subgroup at a time, "
+        f"DFR fits on only {plural(sizes.min(), 'independent image')} of each class and subgroup, "
         f"as half of the validation set has no more of {name}. {_MORE}"
     ]
 
@@ -80,6 +81,6 @@ def small_test_cells(splits: Splits) -> list[str]:
         return []
     names = first_few([f"{cell_name(*cell)} ({count})" for cell, count in few.items()], 10)
     return [
-        f"too few test images to judge {names}. worst_group_accuracy is the least over those "
-        f"that have any, so give each {FEW} or more."
+        f"too few independent test images to judge {names}. worst_group_accuracy is the least "
+        f"over those that have any, so give each {FEW} or more."
     ]

@@ -1,6 +1,7 @@
 """A contact sheet of what the model will see."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,10 +15,11 @@ from orchestrator.inputs.splits import Split, Splits
 from orchestrator.spec.sweep import Sweep
 
 _COLUMNS, _TILE, _GAP, _MARGIN = 10, 96, 4, 170
+_GROUPS = 5
 
 
 def contact_sheet(sweep: Sweep, splits: Splits) -> bytes:
-    """Return a PNG file with a row for each set, augmentation and corruption."""
+    """Return a PNG file with a row for each set, large group, augmentation and corruption."""
     return _drawn(_rows(sweep, splits))
 
 
@@ -28,6 +30,7 @@ def _sample(split: Split) -> np.ndarray:
 def _rows(sweep: Sweep, splits: Splits) -> list[tuple[str, np.ndarray]]:
     rows = [(f"{split.name}, {split.side} px", _sample(split)) for _, split in splits.with_roles]
     images = torch.from_numpy(rows[0][1]).permute(0, 3, 1, 2)
+    rows += _largest_groups(splits)
     for name in Augmentations.model_fields:
         augment = getattr(sweep.augmentations, name)
         augmented, _ = augment(images, torch.eye(len(images)), generator("contact sheet", name))
@@ -36,6 +39,20 @@ def _rows(sweep: Sweep, splits: Splits) -> list[tuple[str, np.ndarray]]:
     for name in CORRUPTIONS if sweep.data.corruptions else ():
         levels = np.stack([corrupt(pair, name, severity) for severity in SEVERITIES], axis=1)
         rows.append((f"{name}, 1 to 5", np.concatenate(levels)))
+    return rows
+
+
+def _largest_groups(splits: Splits) -> list[tuple[str, np.ndarray]]:
+    groups = [
+        (size, split, unit)
+        for split in (splits.train, splits.validation, splits.test)
+        for unit, size in split.listing.table.unit.value_counts().head(_GROUPS).items()
+        if size > 1
+    ]
+    rows = []
+    for size, split, unit in sorted(groups, key=lambda group: -group[0])[:_GROUPS]:
+        members = replace(split, listing=split.listing[split.listing.table.unit == unit])
+        rows.append((f"a group of {size:,}", _sample(members)))
     return rows
 
 

@@ -8,34 +8,35 @@ import numpy as np
 import pandas as pd
 
 from adaptation.errors import first_few, plural
+from adaptation.images.deep import range_warning
 from adaptation.images.fingerprints import describe_warnings
-from adaptation.names import SPLITS, name_key, named_as_images_and_masks, split_named
-from adaptation.sources.masks import mask_patterns, twin_folders
+from adaptation.names import SPLITS, name_key, named_as_images_and_masks
+from adaptation.settings import ValueRange
+from adaptation.sources.masks import twin_folders
 from orchestrator.inputs.splits import Split, Splits
 
-_MUCH_CROPPED = 0.4  # A photograph of 3:2 loses 33%, and one of 16:9 loses 44%.
 # Punctuation, except for signs and decimal points: A+ and A-, or 1.5 and 15, are different.
 _PUNCTUATION = re.compile(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"\0]|(?<=[a-z])-(?=[a-z])")
-_COLUMNS = ["image", "label", "width", "height", "blank", "format", "warning"]
+_COLUMNS = ["image", "label", "width", "height", "blank", "format", "warning", "low", "high"]
 
 
 def data_warnings(splits: Splits) -> list[str]:
     warnings = _odd_classes(splits.train.classes)
     for role, split in splits.with_roles:
-        warnings += _conflicting_labels(split)
         absent = sorted(set(split.classes) - set(split.listing.table.label))
         if absent and role in SPLITS:
             warnings.append(f"{split.name} has no image of {first_few(absent)}.")
-        if role == "ood" and split.side > splits.train.side:
-            warnings.append(
-                f"{split.name} is sharper than the training images ({split.side} px "
-                f"against {splits.train.side}), which can raise its accuracy."
-            )
     everything = _together([split for _, split in splits.with_roles])
-    warnings += describe_warnings(everything.image, everything.warning) + _blanks(everything)
+    warnings += reading_warnings(everything, splits.train.value_range) + _blanks(everything)
     main_splits = _together([splits.train, splits.validation, splits.test])
-    warnings += _masks(main_splits) + _shortcuts(main_splits)
-    return warnings + (_cropped(main_splits) if splits.train.fit == "crop" else [])
+    return warnings + _twins(main_splits) + _shortcuts(main_splits)
+
+
+def reading_warnings(table: pd.DataFrame, value_range: ValueRange) -> list[str]:
+    """Return warnings on the images of a listing's table that may not be read as the user means."""
+    deep = table.dropna(subset="low")
+    unlike = [range_warning(ends, value_range) for ends in zip(deep.low, deep.high, strict=True)]
+    return describe_warnings(table.image, table.warning) + describe_warnings(deep.image, unlike)
 
 
 def _together(splits: list[Split]) -> pd.DataFrame:
@@ -51,28 +52,12 @@ def _odd_classes(classes: tuple[str, ...]) -> list[str]:
             f"Two classes differ only in spaces or punctuation. If they are one, add class_map: "
             f"{json.dumps({second: first}, ensure_ascii=False)}."
         )
-    if {"train"} < set(map(split_named, classes)) - {None} and len(classes) <= 4:
-        warnings.append(
-            f"The classes are {first_few(classes)}, which sound like splits. If they are, give "
-            "each as data.train, data.validation or data.test."
-        )
     if len(classes) <= 3 and named_as_images_and_masks(list(classes)):
         warnings.append(
             f"The classes are {first_few(classes)}, which sound like images and their masks. If "
             "they are, give a table with a class for each image."
         )
     return warnings
-
-
-def _conflicting_labels(split: Split) -> list[str]:
-    distinct = split.listing.table.drop_duplicates(["digest", "label"])
-    images = distinct.image[distinct.digest.duplicated(keep=False)]
-    if images.empty:
-        return []
-    return [
-        f"{split.name} holds copies of an image under different classes: "
-        f"{first_few(list(images.unique()), 4)}. Multi-label data is not supported."
-    ]
 
 
 def _blanks(table: pd.DataFrame) -> list[str]:
@@ -82,30 +67,13 @@ def _blanks(table: pd.DataFrame) -> list[str]:
     return [f"{plural(len(blank), 'blank image')}, all of one colour: {first_few(blank, 3)}."]
 
 
-def _masks(table: pd.DataFrame) -> list[str]:
-    twins = twin_folders(table.image, table.label)
-    patterns = json.dumps(mask_patterns(table.image, table.label), ensure_ascii=False)
-    if twins and not all(map(split_named, twins)):
-        return [
-            f"Each class has the subfolders {twins[0]} and {twins[1]}, with the same file names. "
-            "If one holds masks or other views, leave it out with exclude: "
-            f"{json.dumps([twins[1]], ensure_ascii=False) if patterns == '[]' else patterns}."
-        ]
-    if patterns != "[]":
-        return [
-            f"Some images are named as masks of others. Leave them out with exclude: {patterns}."
-        ]
-    return []
-
-
-def _cropped(table: pd.DataFrame) -> list[str]:
-    lost = 1 - np.minimum(table.width, table.height) / np.maximum(table.width, table.height)
-    much = lost[lost >= _MUCH_CROPPED]
-    if 4 * len(much) < len(table):
+def _twins(table: pd.DataFrame) -> list[str]:
+    if not (twins := twin_folders(table.image, table.label)):
         return []
     return [
-        f"{len(much):,} of {len(table):,} images are long, and the centre crop drops "
-        f"{much.median():.0%} of a typical one. To keep them whole, set data.fit to pad or squash."
+        f"Each class has the subfolders {twins[0]} and {twins[1]}, with the same file names. If "
+        "one holds other views of the same things, give them one group in a table, or leave it out "
+        f"with exclude: {json.dumps([twins[1]], ensure_ascii=False)}."
     ]
 
 

@@ -28,6 +28,7 @@ from adaptation.steps import (
 )
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.corruptions.sampling import CONDITIONS
+from evaluation.metrics.anomaly_scoring import fewest_for_threshold
 from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.cells import has_subgroups, small_dfr_cells, split_validation
@@ -35,37 +36,37 @@ from orchestrator.inputs.splits import Split, Splits, read_splits
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.runs import BackboneInputs
 from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
+from orchestrator.spec.defaults import LARGEST_SIZE, fit_for
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 
-GENERATED_CORRUPTIONS = 200
 SYNTHETIC_ANOMALIES = 1000
 
 
 class Ingest:
     """A sweep's weights and images as `steps`, with the means to write each to a store.
 
-    Constructing one downloads, lists and checks everything, and stores nothing. `sweep` has its
-    backbones' defaults filled in, and `inputs` has an entry for each backbone. `splits` are
-    sized for the largest backbone. If `for_storing`, the pixels of large images are kept from
-    checking them, so that storing need not decode them again.
+    Constructing one downloads, lists and checks everything, and stores nothing. `sweep` has the
+    defaults filled in that depend on the data and the backbones. `pretrained` and `inputs` have an
+    entry for each backbone, and `splits` are sized for the largest. If `for_storing`, the pixels of
+    large images are kept from checking them, so that storing need not decode them again.
     """
 
     def __init__(self, sweep: Sweep, for_storing: bool = False) -> None:
-        fetched, data = _fetch_backbones(sweep), sweep.data
-        self._splitter = Splitter(data.seed)
-        sizes = [each.backbone.image_size for each in fetched]
-        self.pixel_cache = PixelCache([data.stored_size] if data.stored_size else sizes, data.fit)
+        data, self._splitter = sweep.data, Splitter(sweep.data.seed)
+        self.pixel_cache = _pixel_cache(sweep)
+        splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None)
+        self.pretrained = fetched = _fetch_backbones(sweep, splits.facts.image_size)
         self._backbone_notes = [
             f'backbone "{entry.title}": {note}'
             for entry, each in zip(sweep.backbones, fetched, strict=True)
             for note in each.notes
         ]
-        self.sweep = sweep.suited_to([each.backbone for each in fetched])
-        pixel_cache = self.pixel_cache if for_storing else None
-        self.splits = read_splits(data, max(sizes), pixel_cache)
+        backbones = [each.backbone for each in fetched]
+        self.sweep = sweep.suited_to(splits.facts, backbones)
+        self.splits = splits.sized(max(each.image_size for each in backbones), data.stored_size)
         self._halves = split_validation(self.splits, self._splitter) if sweep.needs_halves else ()
         self.steps: dict[str, Step] = {}
         self._writers: dict[str, Callable[[Attempt], None]] = {}
@@ -78,7 +79,27 @@ class Ingest:
     def warnings(self) -> list[str]:
         """Return the warnings on the weights and the images, which both `check` and `run` print."""
         thin = small_dfr_cells(self._halves[0]) if self._halves else []
-        return [*self._backbone_notes, *audit(self.splits), *thin]
+        return [*self._backbone_notes, *audit(self.splits), *thin, *self._threshold_warnings()]
+
+    def _threshold_warnings(self) -> list[str]:
+        validation = self.splits.validation.listing.table.unit.nunique()
+        needed = fewest_for_threshold(self.sweep.anomaly.false_alarms)
+        if validation >= needed or not self.sweep.data.anomalies:
+            return []
+        return [
+            f"the models will flag no image as an anomaly. A threshold takes {needed} independent "
+            f"validation images at this anomaly.false_alarms, and there are {validation}."
+        ]
+
+    def spoilt(self, records: Records) -> list[str]:
+        """Return the keys of stored weights that are not those that their key names."""
+        return [
+            weights.key
+            for weights in (inputs.weights for inputs in self.inputs)
+            if weights.key in records
+            and {file.sha256 for file in records[weights.key].files.values()}
+            != {weights.backbone.digest}
+        ]
 
     def write(self, step: Step, store: Store) -> Record:
         with Attempt(store, step) as attempt:
@@ -137,9 +158,8 @@ class Ingest:
         if settings.samples:
             count = min(settings.samples, len(CONDITIONS) * len(test.listing))
             return {"corrupted": Sampled(self._images(test), count, seed)}
-        if settings.dataset is None:
-            limit = settings.limit or GENERATED_CORRUPTIONS
-            clean = self._images(test.limited(limit, self._splitter))
+        if settings.limit and settings.dataset is None:
+            clean = self._images(test.limited(settings.limit, self._splitter))
             return {name: Corrupted(clean, name) for name in CORRUPTIONS}
         listings: dict[str, Listing] = {
             name: match_classes(cifar10c(name, settings.limit), test.classes)
@@ -160,19 +180,30 @@ class Ingest:
         return {source.title: sets[source.title] for source in self.sweep.data.anomalies}
 
 
-def _fetch_backbones(sweep: Sweep) -> list[Pretrained]:
+def _pixel_cache(sweep: Sweep) -> PixelCache:
+    """Return a cache for the sides and the fit that the sweep will have if its images are large."""
+    data = sweep.data
+    sides = [data.stored_size or e.image_size or sweep.image_size for e in sweep.backbones]
+    stated = "fit" in data.model_fields_set
+    return PixelCache(
+        [side or LARGEST_SIZE for side in sides], (lambda *_: data.fit) if stated else fit_for
+    )
+
+
+def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained]:
     """Fetch every backbone, or raise one InputError that names all those that failed."""
     fetched, errors = [], []
-    for entry in sweep.backbones:
+    for index, entry in enumerate(sweep.backbones):
+        stated = entry.image_size or sweep.image_size
         try:
-            fetched.append(fetch_backbone(entry, entry.image_size or sweep.image_size))
+            fetched.append(fetch_backbone(entry, stated or suited_size, exact=bool(stated)))
         except (InputError, OSError) as error:
             if len(sweep.backbones) == 1:
                 with prefix_errors("backbone"):
                     raise
             errors.append(
                 f'backbone "{entry.title}": {error}\n'
-                "To go on without it, remove it from the list under backbone."
+                f"To go on without it, remove it from the list, or --set 'backbone[{index}]=null'."
             )
     if errors:
         raise InputError("\n".join(errors))
@@ -180,7 +211,10 @@ def _fetch_backbones(sweep: Sweep) -> list[Pretrained]:
 
 
 def _write_weights(pretrained: Pretrained, attempt: Attempt) -> None:
-    attempt.write("backbone.safetensors", [pretrained.weights.read_bytes()])
+    content = pretrained.weights.read_bytes()
+    if hashlib.sha256(content).hexdigest() != pretrained.backbone.digest:
+        raise InputError(f"{pretrained.weights} changed after it was checked. Run again.")
+    attempt.write("backbone.safetensors", [content])
 
 
 def _unit_numbers(units: list[str]) -> np.ndarray:

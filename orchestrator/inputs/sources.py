@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from adaptation.errors import InputError, first_few
+from adaptation.errors import InputError, first_few, plural
 from adaptation.images.fingerprints import require_readable
 from adaptation.images.pixel_cache import PixelCache
-from adaptation.names import name_key
+from adaptation.names import SPLITS, name_key
 from adaptation.sources.catalogue import CATALOGUE
 from adaptation.sources.classes import (
     apply_class_map,
@@ -20,10 +20,13 @@ from adaptation.sources.classes import (
     require_labels,
 )
 from adaptation.sources.datasets import DatasetImages
+from adaptation.sources.declared_splits import rows_declared_for
 from adaptation.sources.files import list_frame, list_path
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
 from orchestrator.spec.data import Source, locate
+
+_MOST_CONFLICTS = 0.25  # If more of the images have two classes, that is no accident.
 
 
 def default_split(dataset: str, key_path: str) -> str:
@@ -36,7 +39,8 @@ class SourceReader:
     """Reads sources one by one, and collects their notes, warnings and errors.
 
     `classes` are given, or else taken from the training set, which must then be read first. A
-    source's `key_path`, such as data.ood[0], names it in messages and is its key in `in_memory`.
+    source's `key_path`, such as data.ood[0], names it in messages and is its key in `in_memory`
+    and in `dropped`, which counts the images that its class map left out.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class SourceReader:
         self.pixel_cache = pixel_cache
         self.in_memory = in_memory or {}
         self.classes = classes
+        self.dropped: dict[str, int] = {}
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
@@ -64,8 +69,8 @@ class SourceReader:
         except (InputError, OSError) as error:
             self.errors.append(f"{key_path}: {error}")
 
-    def read(self, key_path: str, source: Source, labelled: bool) -> tuple[Listing, int]:
-        """Return the source's images, and how many its class map dropped."""
+    def listed(self, key_path: str, source: Source, labelled: bool) -> Listing:
+        """Return all of a source's images, under the classes that its class map gives them."""
         listing = self._list(key_path, source)
         found = len(listing)
         listing = apply_class_map(listing, source.class_map)
@@ -73,37 +78,53 @@ class SourceReader:
             listing = apply_class_map(listing, self._aliases(source.dataset, listing))
         self.notes += [f"{key_path}: {note}" for note in listing.notes]
         self.warnings += [f"{key_path}: {warning}" for warning in listing.warnings]
+        self.dropped[key_path] = found - len(listing)
+        return listing
+
+    def read(
+        self, key_path: str, listing: Listing, limit: int | None = None, labelled: bool = True
+    ) -> Listing:
+        """Return the listed images that make up the set at `key_path`, fingerprinted."""
+        if (split := key_path.removeprefix("data.")) in SPLITS:
+            listing = rows_declared_for(split, listing)
         # Under a limit, most images may never be stored.
-        listing = listing.fingerprinted(None if source.limit else self.pixel_cache)
-        dropped = found - len(listing)
+        listing = listing.fingerprinted(None if limit else self.pixel_cache)
         with self.collecting_errors(key_path):
             require_readable(listing.table.image, listing.table.error)
-        if key_path == "data.train":
+        if split == "train":
             require_labels(listing)
             if merged := merged_spellings(listing.table.label):
                 self.notes.append(f"{key_path}: read as one class each: {first_few(merged)}.")
-            listing = match_classes(listing, class_names(listing.table.label))
-            listing = self._drawn(key_path, listing, source.limit)
+        classes = class_names(listing.table.label) if split == "train" else self.classes
+        if labelled and len(classes) > 1:
+            listing = self._with_one_class_each(key_path, match_classes(listing, classes))
+        listing = self.splitter.subset(listing, limit)
+        if split == "train":
             self.classes = class_names(listing.table.label)
             if len(self.classes) < 2:
                 raise InputError(
-                    f'there is only one class, "{self.classes[0]}". '
-                    "Point at the folder that holds the class folders."
+                    f'there is only one class, "{self.classes[0]}". Point at the folder that holds '
+                    "the class folders, or let `adaptsweep init` find the labels."
                 )
-            return listing, dropped
-        if labelled and len(self.classes) > 1:
-            listing = match_classes(listing, self.classes)
-        return self._drawn(key_path, listing, source.limit), dropped
-
-    def _drawn(self, key_path: str, listing: Listing, limit: int | None) -> Listing:
-        listing = self.splitter.join_copies(self.splitter.subset(listing, limit))
-        grouped = listing.table.query("group != ''").drop_duplicates("group")
-        if len(joined := grouped.group[grouped.unit.duplicated(keep=False)]):
-            self.notes.append(
-                f"{key_path}: groups that hold copies of one image count as one group: "
-                f"{first_few(sorted(joined))}."
-            )
         return listing
+
+    def _with_one_class_each(self, key_path: str, listing: Listing) -> Listing:
+        """Return the listing less the images that it has under two classes or more."""
+        table = listing.table
+        pairs = table[table.digest != ""].drop_duplicates(["digest", "label"])
+        if (twice := pairs[pairs.digest.duplicated(keep=False)]).empty:
+            return listing
+        named = twice.image + ' as "' + twice.label + '"'
+        fact = f"{plural(twice.digest.nunique(), 'image')} under more than one class"
+        if twice.digest.nunique() > max(_MOST_CONFLICTS * table.digest.nunique(), 2):
+            raise InputError(
+                f"it has {fact}: {first_few(list(named), 4)}. Multi-label data is not supported: "
+                "give each image one class."
+            )
+        if (conflicting := table.digest.isin(twice.digest)).all():
+            raise InputError(f"it has only {fact}. Give each image one class.")
+        self.notes.append(f"{key_path}: left out {fact}: {first_few(list(named), 40)}.")
+        return listing[~conflicting]
 
     def _list(self, key_path: str, source: Source) -> Listing:
         if source.dataset:

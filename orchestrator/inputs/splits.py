@@ -9,20 +9,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from adaptation.errors import InputError, prefix_errors
+from adaptation.errors import InputError
+from adaptation.images.deep import shared_range
 from adaptation.images.pixel_cache import PixelCache
-from adaptation.settings import Fit
+from adaptation.names import SPLITS
+from adaptation.settings import Fit, ValueRange
+from adaptation.sources.declared_splits import declared_splits
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
 from adaptation.steps import Images
 from evaluation.synthetic_anomalies import SYNTHETIC
+from orchestrator.inputs.separation import separated
 from orchestrator.inputs.sources import SourceReader
 from orchestrator.spec.data import Data
+from orchestrator.spec.defaults import DataFacts, fit_for
 
 
 @dataclass(frozen=True)
 class Split:
-    """A named set of images to store at `side` px. `class_map` left out `dropped` others."""
+    """A named set of images to store at `side` px. `class_map` left out `dropped` others.
+
+    `own_side` is the `stored_size` of an OOD set that states one.
+    """
 
     name: str
     listing: Listing
@@ -30,13 +38,16 @@ class Split:
     classes: tuple[str, ...]
     dropped: int = 0
     fit: Fit = "crop"
+    value_range: ValueRange = "bit_depth"
+    own_side: int | None = None
 
     @cached_property
     def step(self) -> Images:
         table = self.listing.table
         rows = (table.digest + "\t" + table.label + "\t" + table.unit).str.cat(sep="\n")
         content = hashlib.sha256(rows.encode()).hexdigest()
-        return Images(content, len(table), self.side, self.classes, self.fit)
+        value_range = self.value_range if table.low.notna().any() else None
+        return Images(content, len(table), self.side, self.classes, self.fit, value_range)
 
     @property
     def labels(self) -> np.ndarray:
@@ -44,13 +55,14 @@ class Split:
         return pd.Index(self.classes, dtype=str).get_indexer(self.listing.table.label)
 
     @property
-    def lengths(self) -> pd.Series:
-        """The length in pixels that each image's square covers: its short side if it is cropped."""
+    def length(self) -> int:
+        """The median number of pixels across an image's square: its short side, if cropped."""
         table = self.listing.table
-        return table.side if self.fit == "crop" else table[["width", "height"]].max(axis=1)
+        lengths = table.side if self.fit == "crop" else table[["width", "height"]].max(axis=1)
+        return int(lengths.median())
 
     def pixels(self) -> Iterator[np.ndarray]:
-        return self.listing.decoded(self.side, self.fit)
+        return self.listing.decoded(self.side, self.fit, self.value_range)
 
     def limited(self, limit: int, splitter: Splitter) -> "Split":
         return replace(self, listing=splitter.subset(self.listing, limit))
@@ -58,13 +70,17 @@ class Split:
 
 @dataclass(frozen=True)
 class Splits:
-    """All the sets of a sweep, with the `notes` and `warnings` that reading their sources gave."""
+    """All the sets of a sweep, with the `notes` and `warnings` that reading their sources gave.
+
+    `groups` counts those of the training source's images, before any were held out.
+    """
 
     train: Split
     validation: Split
     test: Split
     ood: list[Split]
     anomalies: list[Split]
+    groups: int
     notes: list[str]
     warnings: list[str]
 
@@ -74,50 +90,79 @@ class Splits:
         main = [(split.name, split) for split in (self.train, self.validation, self.test)]
         return main + [("ood", s) for s in self.ood] + [("anomaly", s) for s in self.anomalies]
 
+    @property
+    def facts(self) -> DataFacts:
+        train = self.train
+        sizes = tuple(train.listing.table.label.value_counts())
+        return DataFacts(sizes, train.length, len(self.test.listing), train.fit, train.value_range)
+
     def sized(self, image_size: int, stored_size: int | None) -> "Splits":
         """Return the sets with the sides that they are stored at for `image_size` px."""
-        side = stored_size or max(min(image_size, int(self.train.lengths.median())), 8)
-        train, validation, test, *anomalies = (
-            replace(split, side=side)
-            for split in (self.train, self.validation, self.test, *self.anomalies)
-        )
-        # A shifted set keeps its own sharpness, up to what the network takes.
-        ood = [replace(s, side=min(image_size, int(s.lengths.max()))) for s in self.ood]
-        return Splits(train, validation, test, ood, anomalies, self.notes, self.warnings)
+        side = stored_size or max(min(image_size, self.train.length), 8)
+
+        def sized(split: Split) -> Split:
+            return replace(split, side=min(split.own_side, image_size) if split.own_side else side)
+
+        main = {name: sized(getattr(self, name)) for name in SPLITS}
+        others = {name: list(map(sized, getattr(self, name))) for name in ("ood", "anomalies")}
+        return replace(self, **main, **others)  # type: ignore[arg-type]
 
 
 def read_splits(data: Data, image_size: int, pixel_cache: PixelCache | None = None) -> Splits:
     """Read every source of `data` and draw the splits. One InputError names all the bad sources."""
     splitter = Splitter(data.seed)
     reader = SourceReader(Path(data.root), splitter, pixel_cache, data.in_memory)
-    sources = {p: source for p, source in data.sources.items() if source.dataset not in SYNTHETIC}
-    read: dict[str, tuple[Listing, int]] = {}
-    for key_path, source in sources.items():
+    listings = _read_sources(data, reader)
+    table = listings["data.train"].table
+    fit = data.fit if "fit" in data.model_fields_set else fit_for(table.width, table.height)
+    value_range = data.value_range
+    if "value_range" not in data.model_fields_set and len(deep := table[table.low.notna()]):
+        value_range = shared_range(list(deep.low), list(deep.high))
+    anomalous = {p: listings.pop(p) for p in list(listings) if p.startswith("data.anomalies")}
+    listings, groups, notes = separated(listings, data, splitter)
+
+    def split(key_path: str, name: str, own_side: int | None = None) -> Split:
+        labelled = key_path in listings
+        listing = listings[key_path] if labelled else anomalous[key_path].relabelled("")
+        classes = reader.classes if labelled else ()
+        dropped = reader.dropped.get(key_path, 0)
+        return Split(name, listing, image_size, classes, dropped, fit, value_range, own_side)
+
+    train, validation, test = (split(f"data.{name}", name) for name in SPLITS)
+    ood, anomalies = (
+        [split(p, s.title, s.stored_size) for p, s in data.sources.items() if p in paths]
+        for paths in ({p for p in listings if p.startswith("data.ood")}, anomalous)
+    )
+    notes = [*reader.notes, *notes]
+    splits = Splits(train, validation, test, ood, anomalies, groups, notes, reader.warnings)
+    return splits.sized(image_size, data.stored_size)
+
+
+def _read_sources(data: Data, reader: SourceReader) -> dict[str, Listing]:
+    """Return the listings by key path, with any held-out sets that data.train declares."""
+    listings: dict[str, Listing] = {}
+    for key_path, source in data.sources.items():
+        if source.dataset in SYNTHETIC:
+            continue
         with reader.collecting_errors(key_path):
             labelled = not key_path.startswith("data.anomalies")
-            read[key_path] = reader.read(key_path, source, labelled)
+            found = reader.listed(key_path, source, labelled)
+            listings[key_path] = reader.read(key_path, found, source.limit, labelled)
+            if key_path == "data.train":
+                listings |= _declared_held_out(found, data, reader)
     if reader.errors:
         raise InputError("\n".join(reader.errors))
+    return listings
 
-    rest, dropped = read["data.train"]
-    total = len(rest)
-    for name in ("test", "validation"):
-        if isinstance(fraction := getattr(data, name), float):
-            with prefix_errors(f"data.{name}"):
-                rest, held = splitter.hold_out(rest, round(fraction * total), name)
-            read[f"data.{name}"] = held, 0
-    read["data.train"] = rest, dropped
 
-    def split(key_path: str, name: str) -> Split:
-        (listing, dropped), classes = read[key_path], reader.classes
-        if key_path.startswith("data.anomalies"):
-            listing, classes = listing.relabelled(""), ()
-        return Split(name, listing, image_size, classes, dropped, data.fit)
-
-    train, validation, test = (split(f"data.{n}", n) for n in ("train", "validation", "test"))
-    ood, anomalies = (
-        [split(p, source.title) for p, source in sources.items() if p.startswith(f"data.{key}")]
-        for key in ("ood", "anomalies")
-    )
-    splits = Splits(train, validation, test, ood, anomalies, reader.notes, reader.warnings)
-    return splits.sized(image_size, data.stored_size)
+def _declared_held_out(train: Listing, data: Data, reader: SourceReader) -> dict[str, Listing]:
+    """Return the held-out sets that the training source declares and the sweep does not replace."""
+    listings, declared = {}, declared_splits(train)
+    for name, count in (
+        train.table.split.value_counts().drop(["", "train"], errors="ignore").items()
+    ):
+        if used := name in declared and name not in data.model_fields_set:
+            listings[f"data.{name}"] = reader.read(f"data.{name}", train)
+        fate = f"are the {name} set" if used else "are left out of it"
+        reader.notes.append(f"data.train: the {count:,} images that it marks as {name} {fate}.")
+    return listings

@@ -1,4 +1,4 @@
-"""Deleting from a store the models that are not kept, and the steps of earlier sweeps."""
+"""Deleting from a store the models that are not kept, and the steps that no result needs."""
 
 from collections import Counter
 from contextlib import nullcontext
@@ -11,6 +11,7 @@ from adaptation.keys import Step, upstream_of
 from adaptation.methods.model_step import ModelStep
 from adaptation.steps import Weights
 from evaluation.formatting import format_bytes
+from orchestrator.maintenance.earlier import earlier_outputs
 from orchestrator.planning.runs import Run
 from orchestrator.planning.steps import Reference
 from orchestrator.results.analysis import analyse_output
@@ -19,9 +20,10 @@ from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.results.text import aligned, paragraph
 from orchestrator.store.lease import holder, leased
 from orchestrator.store.removal import Removal
+from orchestrator.store.store import require_own_store
 
 _LOSING_TRIALS, _MODELS = "models that lost a search", "models that are not kept"
-_WEIGHTS, _OLD = "pretrained weights that no kept model needs", "steps of earlier sweeps"
+_WEIGHTS, _OLD = "pretrained weights that no kept model needs", "steps that no result needs"
 _ABANDONED = "files of abandoned attempts"
 
 
@@ -30,7 +32,7 @@ def clean_output(output: Output, keep: str, dry_run: bool) -> str:
 
     `keep` is "front" or "recommended".
     """
-    location = output.location
+    require_own_store(location := output.location)
     if lease := holder(location):
         raise InputError(
             f"a sweep is running in {location} (process {lease.pid} on {lease.host}). "
@@ -39,7 +41,8 @@ def clean_output(output: Output, keep: str, dry_run: bool) -> str:
     with nullcontext() if dry_run else leased(location, list):
         sweep = StoredSweep(output)
         kept, unfinished = _kept_runs(sweep, keep), _unfinished_runs(sweep)
-        removal, reasons = _removal(sweep, kept, unfinished)
+        earlier = [StoredSweep(each) for each in earlier_outputs(location)]
+        removal, reasons = _removal(sweep, kept, unfinished, earlier, keep)
         sizes = Counter[str]()
         for key, size in removal.sizes().items():
             sizes[reasons.get(key, _ABANDONED)] += size
@@ -49,6 +52,8 @@ def clean_output(output: Output, keep: str, dry_run: bool) -> str:
 
     held = [run for run in kept if not sweep.schedule.is_removed(run.model.key)]
     notes = [f"Kept: {first_few(_names(sweep, held), 12)}."] if held else []
+    if earlier:
+        notes.append(f"So are those of {location.show('earlier')}, until you delete its folders.")
     if unfinished:
         notes.append("The sweep is unfinished, so all that it may still use is kept too.")
     if not sizes:
@@ -109,18 +114,33 @@ def _feature_source(sweep: StoredSweep, run: Run) -> Step:
     return features if features.key in sweep.records else features.network.weights
 
 
+def _kept_of_earlier(sweep: StoredSweep, keep: str) -> list[Run]:
+    """Return an earlier output's kept runs, or all its finished ones if it recommends none."""
+    try:
+        return _kept_runs(sweep, keep)
+    except InputError:
+        return list(filter(sweep.schedule.has_metrics, sweep.schedule.graph.runs))
+
+
 def _removal(
-    sweep: StoredSweep, kept: list[Run], unfinished: list[Run]
+    sweep: StoredSweep,
+    kept: list[Run],
+    unfinished: list[Run],
+    earlier: list[StoredSweep],
+    keep: str,
 ) -> tuple[Removal, dict[str, str]]:
     """Return what to delete, and the reason for each step's key."""
-    graph = sweep.schedule.graph
-    current = _with_substeps([*graph.steps.values(), *chain(*map(_steps_of, graph.runs))])
+    sweeps = [sweep, *earlier]
+    runs = [run for each in sweeps for run in each.schedule.graph.runs]
+    steps = [step for each in sweeps for step in each.schedule.graph.steps.values()]
+    current = _with_substeps([*steps, *chain(*map(_steps_of, runs))])
+    kept = [*kept, *chain(*(_kept_of_earlier(each, keep) for each in earlier))]
     needed = {step.key for run in kept for step in (*run.exported, _feature_source(sweep, run))}
     needed.update(
         _with_substeps([step for run in unfinished for step in (*run.awaits, *run.final_steps)])
     )
     unkept = {key for key, step in current.items() if isinstance(step, ModelStep)} - needed
-    of_runs = upstream_of(run.model for run in graph.runs if not run.awaits)
+    of_runs = upstream_of(run.model for run in runs if not run.awaits)
     removal, reasons = Removal(sweep.store, sweep.records), {}
 
     # A model is deleted before those that it is restored from, in case the command is killed.
@@ -138,7 +158,8 @@ def _removal(
     # While a search is open, any stored step may turn out to be one that the sweep goes on to.
     if not any(run.awaits for run in unfinished):
         # The stored plan has the keys of generated sets, but not those of the images behind them.
-        for key in removal.stored - current.keys() - set(sweep.output.table("steps").key):
+        listed = {key for each in sweeps for key in each.output.table("steps").key}
+        for key in removal.stored - current.keys() - listed:
             removal.forget(key)
             reasons[key] = _OLD
     return removal, reasons

@@ -60,7 +60,7 @@ def _notes(sweep: Sweep) -> list[str]:
         shortlist = f"probes shortlist {plural(rule.backbones, 'backbone')}, and " if many else ""
         notes.append(f"It is a race: {shortlist}runs that can no longer win are skipped.")
     tuning = (sweep.method("FT", entry).model_fields_set for entry in sweep.backbones)
-    if isinstance(sweep.backbone, tuple) and any(not k & {"lr", "optimizer"} for k in tuning):
+    if any(not k & {"lr", "optimizer"} for k in tuning):
         notes.append("Without ft.lr, a backbone that lacks BatchNorm gets AdamW and its own rates.")
     if hubbed := [e.name for e in sweep.backbones if not (e.download or e.weights or e.folder)]:
         notes.append(f"timm fetches {joined(hubbed)} from the Hugging Face hub, once.")

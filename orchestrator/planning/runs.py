@@ -23,6 +23,7 @@ from evaluation.analysis.candidates import candidate_name
 from orchestrator.planning.decisions import Decision, FastestPrecision, Records, Value
 from orchestrator.planning.search import Search, param_grid
 from orchestrator.planning.steps import (
+    EVALUATION_VERSION,
     Attack,
     Depth,
     Evaluate,
@@ -52,6 +53,7 @@ class BackboneInputs:
     attacked: Images | None
     subgroups: Mapping[int, Subgroups] = field(default_factory=dict)
     halves: ValidationHalves | None = None
+    evaluation_version: int = EVALUATION_VERSION
 
 
 class StageStep(NamedTuple):
@@ -203,10 +205,11 @@ class BackboneRuns:
             model = self.sweep.wise.step(stages[-2].step, model)
         _, *sets = self._sets_of_images if model.changes_backbone else self.sets
         validation = EvaluationSet("validation", *validation_set(model))
-        clean_eval = evaluation = Evaluate(model, (validation, *sets), self.sweep.anomaly)
+        how = self.sweep.anomaly, self.inputs.evaluation_version
+        clean_eval = evaluation = Evaluate(model, (validation, *sets), *how)
         clean = tuple(scored for scored in evaluation.sets if scored.suite != "corruption")
         if seed == self.sweep.grid.seeds[0] and len(clean) < len(evaluation.sets):
-            clean_eval = EvaluateClean(model, clean, self.sweep.anomaly)
+            clean_eval = EvaluateClean(model, clean, *how)
         attack, settings = None, self.sweep.adversarial
         if settings and self.inputs.attacked:
             attack = Attack(model, self.inputs.attacked, settings.radius, settings.steps)

@@ -13,6 +13,9 @@ from evaluation.corruptions import SEVERITIES
 
 Suite = Literal["validation", "id", "ood", "corruption", "anomaly"]
 REFERENCE_IMAGES = 10_000  # At most. It bounds the time of distances, and an export's size.
+# Raise it when calibrating or scoring changes. Unlike a step's `version`, a plan records it, so an
+# older plan still finds its own results.
+EVALUATION_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,8 +163,9 @@ class Calibrate(ForwardPass):
     """The step that fits the temperature on the validation set, and stores its anomaly scores."""
 
     kind = "calibrate"
-    omitted_from_key: ClassVar = {"reference": None}
+    omitted_from_key: ClassVar = {"reference": None, "evaluation_version": 1}
 
+    evaluation_version: int
     reference: Reference | None = None
 
 
@@ -197,11 +201,12 @@ class Evaluate(Step):
     """
 
     kind = "evaluate"
-    omitted_from_key: ClassVar = {"anomaly": Anomaly()}
+    omitted_from_key: ClassVar = {"anomaly": Anomaly(), "evaluation_version": 1}
 
     model: ModelStep
     sets: tuple[EvaluationSet, ...]
     anomaly: Anomaly
+    evaluation_version: int = EVALUATION_VERSION
 
     @cached_property
     def reference(self) -> Reference | None:
@@ -223,7 +228,8 @@ class Evaluate(Step):
         It has no reference, so that corrupted sets are not predicted again for another anomaly
         score.
         """
-        return Calibrate(self.model, self.sets[0].images, self.sets[0].features)
+        own = self.sets[0]
+        return Calibrate(self.model, own.images, own.features, self.evaluation_version)
 
     @cached_property
     def thresholds(self) -> Calibrate:

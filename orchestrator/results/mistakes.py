@@ -16,12 +16,12 @@ from orchestrator.planning.runs import Run
 from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import unreadable
 from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.store.own_files import OwnFiles
 from orchestrator.worker.workspace import Workspace
 
-PAGE, SUSPECTS = "mistakes.html", "suspects.csv"
 
-
-def write_mistakes(sweep: StoredSweep, run: Run) -> None:
+def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
+    """Write the page and the table of suspect labels, and return their files' names."""
     predictions = sweep.predictions
     detector = sweep.detector(run)
     splits = sweep.output.table("splits")
@@ -52,8 +52,9 @@ def write_mistakes(sweep: StoredSweep, run: Run) -> None:
             missed=sections(gallery.missed, "anomaly"),
             suspects=gallery.suspects(suspects, checked, train.count, _pixels(workspace, train)),
         )
-    sweep.store.location.write(SUSPECTS, to_csv(suspects.round(6)).encode())
-    sweep.store.location.write(PAGE, page.html().encode())
+    files = OwnFiles(sweep.output.location, "mistakes", sweep.store.warn)
+    table = files.add("suspects.csv", to_csv(suspects.round(6)).encode())
+    return files.add("mistakes.html", page.html().encode()), table
 
 
 def _pixels(workspace: Workspace, images: ImageSet) -> Pixels:
@@ -67,7 +68,7 @@ def _suspects(
     train, classes = run.model.train, sweep.predictions.classes
     paths = splits.path[splits.split == "train"].to_numpy(object)
     if len(paths) != train.count:
-        raise unreadable(sweep.store.location, "splits.parquet")
+        raise unreadable(sweep.output.location, "splits.parquet")
     labels, units = workspace.array(train, "labels"), workspace.array(train, "units")
     checked = out_of_fold_predictions(_features(sweep, run, workspace), labels, units)
     suspect = checked[checked.suggested != labels[checked.index]]

@@ -15,6 +15,7 @@ from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import Output, unreadable
 from orchestrator.results.schemas import schemas, to_arrow
 from orchestrator.results.stored_plan import Plan
+from orchestrator.store.own_files import OwnFiles
 
 _SPLITS = {"id": "test", "ood": "ood", "anomaly": "anomaly"}
 
@@ -84,12 +85,11 @@ class Predictions:
                 table = self.named(self.stored(run, each))
                 yield table.assign(**own, dataset=each.title, path=paths[each])
 
-    def write(self, splits: pd.DataFrame) -> None:
+    def write(self, splits: pd.DataFrame, files: OwnFiles) -> None:
         """Write predictions.parquet through a local file, so an error uploads nothing partial."""
         schema = pa.schema(schemas()["predictions"])
         with tempfile.TemporaryFile() as draft:
             with pq.ParquetWriter(draft, schema, compression="zstd") as writer:
                 for table in self.tables(splits):
                     writer.write_table(to_arrow("predictions", table))
-            draft.seek(0)
-            self._output.location.write("predictions.parquet", iter(lambda: draft.read(2**22), b""))
+            files.replace({"predictions.parquet": draft})

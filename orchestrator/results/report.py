@@ -1,7 +1,5 @@
 """Writing the report into a sweep's output."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -13,13 +11,15 @@ from evaluation.report.confusion import count_confusions
 from evaluation.report.page import ReportData, build_report
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
-from orchestrator.store.store import Damaged
+from orchestrator.store.own_files import OwnFiles
+from orchestrator.store.store import Damaged, Warn
 
-_REPORT_FILES = "store/report.json"
 _NO_CONFUSIONS = "There is no confusion matrix, as the store is not whole. Run the sweep again."
 
 
-def write_report(output: Output, analysis: Analysis, compare: str | None = None) -> None:
+def write_report(
+    output: Output, analysis: Analysis, warn: Warn, compare: str | None = None
+) -> None:
     published = None
     notes = list(PAPER_CAVEATS) if compare == "paper" else []
     if compare:
@@ -31,16 +31,16 @@ def write_report(output: Output, analysis: Analysis, compare: str | None = None)
     except (InputError, Damaged):  # The rest of the report needs only the tables.
         manifest = manifest | {"warnings": [*manifest["warnings"], _NO_CONFUSIONS]}
     made = build_report(ReportData(analysis, **tables, manifest=manifest), published, notes)
-    with suppress(FileNotFoundError, ValueError):  # What the user put beside these files stays.
-        for stale in set(json.loads(output.location.read(_REPORT_FILES))) - set(made):
-            output.location.remove(stale)
-    for name, content in {_REPORT_FILES: json.dumps(list(made)).encode(), **made}.items():
-        output.location.write(name, content)
+    files = OwnFiles(output.location, "report", warn)
+    files.remove_others(kept=made)
+    files.replace(made)
 
 
 def _confusions(sweep: StoredSweep, candidate: str | None) -> pd.DataFrame:
     if not (runs := sweep.scored_runs(candidate)):
         return pd.DataFrame()
     predictions, (test,) = sweep.predictions, sweep.predictions.sets("id")
-    stored = pd.concat([predictions.stored(run, test) for run in runs])
-    return count_confusions(predictions.named(stored), len(runs))
+    stored = pd.concat([predictions.stored(run, test) for run in runs], ignore_index=True)
+    return count_confusions(
+        predictions.named(stored).assign(unit=stored.unit.to_numpy()), len(runs)
+    )

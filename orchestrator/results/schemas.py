@@ -86,3 +86,8 @@ def to_arrow(name: str, table: pd.DataFrame) -> pa.Table:
 def to_parquet(name: str, table: pd.DataFrame) -> bytes:
     pq.write_table(to_arrow(name, table), buffer := pa.BufferOutputStream())
     return buffer.getvalue().to_pybytes()
+
+
+def table_files() -> list[str]:
+    """Return the names of the files that describe an output's results, but for its report."""
+    return [*(f"{name}.parquet" for name in schemas()), "sweep.json"]

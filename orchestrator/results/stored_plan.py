@@ -23,7 +23,6 @@ from orchestrator.planning.graph import planner
 from orchestrator.planning.runs import BackboneInputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.spec.sweep import Sweep
-from orchestrator.store.store import Store
 
 PLAN_FILE = "store/plan.json"
 
@@ -52,6 +51,9 @@ class Plan:
             "sets": backbones[0]["sets"],
             "backbones": backbones,
         }
+
+    def as_file(self) -> bytes:
+        return json.dumps(self.as_json()).encode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +84,8 @@ def _described(inputs: BackboneInputs) -> dict[str, Any]:
         "attacked": _entry(inputs.attacked) if inputs.attacked else None,
         "subgroups": {index: step.content for index, step in inputs.subgroups.items()},
         "halves": [_half(halves.fit), _half(halves.rest)] if halves else None,
+        "evaluation_version": inputs.evaluation_version,
     }
-
-
-def write_plan(store: Store, plan: Plan) -> None:
-    store.location.write(PLAN_FILE, json.dumps(plan.as_json()).encode())
 
 
 def parse_plan(content: dict[str, Any]) -> Plan:
@@ -108,6 +107,7 @@ def parse_plan(content: dict[str, Any]) -> Plan:
             attacked=images(own["attacked"]) if own["attacked"] else None,
             subgroups={int(index): Subgroups(c) for index, c in own["subgroups"].items()},
             halves=ValidationHalves(*map(half, own["halves"])) if own["halves"] else None,
+            evaluation_version=own["evaluation_version"],
         )
 
     return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))

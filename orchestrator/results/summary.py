@@ -12,11 +12,11 @@ import pandas as pd
 
 from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
 from evaluation.analysis.plain_tables import read_results
-from evaluation.analysis.preferences import DEFAULT_MARGIN, Preferences
+from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.recommendation import Analysis
 from evaluation.analysis.statistics import RunStats
 from evaluation.formatting import format_chance, format_cost, plus_minus
-from evaluation.metrics.definitions import COSTS, METRICS, OBJECTIVES
+from evaluation.metrics.definitions import COSTS, METRICS, OBJECTIVES, without_replaced
 from orchestrator.results.analysis import analyse_output
 from orchestrator.results.failures import failures
 from orchestrator.results.reader import Output
@@ -49,9 +49,9 @@ def sweep_summary(analysis: Analysis, steps: pd.DataFrame, manifest: Mapping[str
     subgroups.
     """
     means, compared = analysis.stats.means, analysis.comparison.metrics
-    others = [name for name in means if name in OBJECTIVES]
+    others = without_replaced([name for name in means if name in OBJECTIVES], by=compared)
     if "balanced_accuracy" in means and np.allclose(
-        means.balanced_accuracy, means.id_accuracy, atol=DEFAULT_MARGIN, equal_nan=True
+        means.balanced_accuracy, means.id_accuracy, atol=0.01, equal_nan=True
     ):
         others.remove("balanced_accuracy")
     if "worst_group_accuracy" in means and not manifest["backbones"][0]["subgroups"]:

@@ -21,7 +21,7 @@ from orchestrator.store.store import Store
 
 
 class Tables:
-    """Writes a sweep's tables. `leader` is the candidate that led when they were last written."""
+    """Builds a sweep's tables. `leader` is the candidate that led when they were last built."""
 
     def __init__(self, plan: Plan, schedule: Schedule, store: Store) -> None:
         self.sweep, self.schedule, self.store = plan.sweep, schedule, store
@@ -30,7 +30,8 @@ class Tables:
         self._read: dict[tuple[str, str], pd.DataFrame] = {}
         self._means: dict[tuple[str, ...], pd.DataFrame] = {}
 
-    def write(self) -> None:
+    def files(self) -> dict[str, bytes]:
+        """Return the content of each table's file, by its name."""
         results, records = self.results(), self.schedule.records
         runs = filter(self.schedule.has_metrics, self.schedule.graph.runs)
         scored = [(run, run.metric_steps(records)) for run in runs]
@@ -49,8 +50,7 @@ class Tables:
             "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
             "results": results,
         }
-        for name, table in tables.items():
-            self.store.location.write(f"{name}.parquet", to_parquet(name, table))
+        return {f"{name}.parquet": to_parquet(name, table) for name, table in tables.items()}
 
     def results(self) -> pd.DataFrame:
         rows = [self._result(run) for run in self.schedule.graph.runs]

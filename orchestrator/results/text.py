@@ -5,14 +5,18 @@ import textwrap
 import pandas as pd
 from rich.cells import cell_len
 
+from evaluation.formatting import one_line, visible
+
 
 def paragraph(text: str) -> str:
-    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(visible(text), 100, break_long_words=False, break_on_hyphens=False)
 
 
 def aligned(table: pd.DataFrame) -> str:
     """Return the table as aligned text. Lines are never wrapped or cut, however long they are."""
-    rows = [list(map(str, row)) for row in (table.columns, *table.itertuples(index=False))]
+    rows = [
+        [one_line(str(cell)) for cell in row] for row in (table.columns, *table.itertuples(False))
+    ]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def line(row: list[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, PositiveInt, PrivateAttr, Tag, model_validator
 
 from adaptation.errors import InputError, suggest
-from adaptation.settings import Fit, Listed, Settings, Text
+from adaptation.settings import Fit, Listed, Settings, Text, ValueRange
 from adaptation.sources.catalogue import CATALOGUE
 from adaptation.sources.options import ReadOptions
 from evaluation.corruptions.sampling import CONDITIONS
@@ -14,6 +14,7 @@ from evaluation.synthetic_anomalies import SYNTHETIC
 from orchestrator.spec.backbones import Side
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+MAX_SYNTHETIC = 100_000
 
 
 class Source(ReadOptions):
@@ -23,6 +24,7 @@ class Source(ReadOptions):
     dataset: str | None = None
     name: Text | None = None
     limit: PositiveInt | None = None
+    stored_size: Side | None = None
     class_map: dict[str, Text | None] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -40,6 +42,8 @@ class Source(ReadOptions):
         if self.dataset and (self.exclude or self.table_keys):
             key = self.table_keys[0] if self.table_keys else "exclude"
             raise InputError(f"{key} goes with a path, and not with a dataset. Remove it.")
+        if self.dataset in SYNTHETIC and (self.limit or 0) > MAX_SYNTHETIC:
+            raise InputError(f"{self.limit:,} images are over the limit of {MAX_SYNTHETIC:,}.")
         if self.split and self.dataset in CATALOGUE:
             splits = CATALOGUE[self.dataset].splits
             if self.split not in splits:
@@ -68,8 +72,8 @@ FractionOrSource = Annotated[
 class Corruptions(Settings):
     """The settings of the corrupted sets.
 
-    They are generated from `limit` test images (default 200), or read from the official `dataset`
-    (default all). With `samples`, that many in all are generated from every test image instead.
+    By default, `samples` in all are generated from every test image. With `limit`, that many test
+    images get every corruption. With `dataset`, they are read from its official files.
     """
 
     dataset: Literal["cifar10c"] | None = None
@@ -96,7 +100,11 @@ def locate(root: Path, path: str) -> Path:
 
 
 class Data(Settings):
-    """The `data` section of a sweep file."""
+    """The `data` section of a sweep file.
+
+    Unless they are stated, `fit` and `value_range` suit the training images, and the splits that
+    `train` declares take the place of the fractions.
+    """
 
     root: str = "."
     train: Source
@@ -106,7 +114,9 @@ class Data(Settings):
     anomalies: Listed[Source] = ()
     corruptions: Corruptions | None = Field(default_factory=Corruptions)
     fit: Fit = "crop"
+    value_range: ValueRange = "bit_depth"
     stored_size: Side | None = None
+    group_copies: bool = True
     seed: Seed = 0
     _in_memory: dict[str, Any] = PrivateAttr(default_factory=dict)
 
@@ -117,6 +127,8 @@ class Data(Settings):
         for key_path, source in self.sources.items():
             if source.dataset in SYNTHETIC and not key_path.startswith("data.anomalies"):
                 raise InputError(f"{source.dataset} has no classes. List it under anomalies.")
+            if source.stored_size and not key_path.startswith("data.ood"):
+                raise InputError(f"{key_path}: only an OOD set can have a stored_size of its own.")
         for key, sources in (("ood", self.ood), ("anomalies", self.anomalies)):
             titles = [source.title for source in sources]
             if twice := next((title for title in titles if titles.count(title) > 1), None):
@@ -130,6 +142,10 @@ class Data(Settings):
         for key in ("ood", "anomalies"):
             found |= {f"data.{key}[{i}]": source for i, source in enumerate(getattr(self, key))}
         return {path: source for path, source in found.items() if isinstance(source, Source)}
+
+    @property
+    def real_and_synthetic_anomalies(self) -> bool:
+        return len({source.dataset in SYNTHETIC for source in self.anomalies}) == 2
 
     @property
     def in_memory(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from adaptation.errors import InputError, prefix_errors, redact
 from adaptation.models.backbones import LOCAL
 from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.data import Source
+from orchestrator.spec.defaults import backbone_entries
 from orchestrator.spec.mapping import from_python
 from orchestrator.spec.sweep import Sweep
 
@@ -48,16 +49,19 @@ def _read_file(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{error.strerror}. Give the path of a sweep file.") from None
+        raise InputError(
+            f"{error.strerror}. Give the path of a sweep file, or of the data."
+        ) from None
     if len(content) > MAX_BYTES:
         raise InputError(f"over the limit of {MAX_BYTES:,} bytes. Is it a sweep file?")
     values = _parse(content)
     if not isinstance(values, dict):
-        raise InputError("expected keys such as backbone and data. `adaptsweep init` writes them.")
+        raise InputError("expected keys such as data and backbone. `adaptsweep init` writes them.")
     return values
 
 
 def _checked(values: dict[str, Any], overrides: Sequence[str]) -> Sweep:
+    values = {"backbone": backbone_entries()} | values  # So that an override can change one.
     for override in overrides:
         with prefix_errors(f"--set {redact(override)}"):
             _override(values, override)

@@ -32,7 +32,8 @@ from evaluation.analysis.preferences import Constraint, Preferences, metric_name
 from evaluation.analysis.selection import margin_of
 from evaluation.metrics.definitions import METRICS
 from orchestrator.spec.backbones import BackboneEntry, Side, backbones_type
-from orchestrator.spec.data import Data, Seed
+from orchestrator.spec.data import Corruptions, Data, Seed
+from orchestrator.spec.defaults import DataFacts, backbone_entries
 
 VERSION = 1
 MAX_RUNS = 100_000
@@ -43,13 +44,29 @@ ConstraintText = Annotated[str, AfterValidator(lambda text: str(Constraint.parse
 
 
 class Grid(Settings):
-    """The `grid` section: the protocols and seeds to run."""
+    """The `grid` section: the protocols and seeds to run.
+
+    If it lists no protocols and no augmentations, fine-tuning is also tried with RandAugment.
+    """
 
     protocols: Many[ProtocolName] = ("LP", "FT", "LP+FT")
     augmentations: Many[Annotated[str, AfterValidator(addition_name)]] = ()
     insertion: AtLeastOne[Literal["lp", "ft", "both"]] = ("lp", "ft")
     include: Many[ProtocolName] = ()
     seeds: AtLeastOne[Seed] = (0, 1, 2)
+
+    @staticmethod
+    def lists_protocols(given: Any) -> bool:
+        """Return whether a `grid` section says what to run."""
+        keys = "protocols", "augmentations", "include"
+        return isinstance(given, dict) and any(given.get(key) is not None for key in keys)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _augmented_by_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or cls.lists_protocols(given):
+            return given
+        return given | {"augmentations": "randaug", "insertion": given.get("insertion") or "ft"}
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -74,12 +91,15 @@ Seeds = Annotated[
 
 
 class SearchSettings(Settings):
-    """The `search` section. `seeds` is a list, or a count of seeds that starts at `seed`."""
+    """The `search` section. `seeds` is a list, or a count of seeds that starts at `seed`.
+
+    For uneven classes, the default `metric` is "balanced_accuracy".
+    """
 
     seed: Seed = 0
     seeds: Seeds = 1
     metric: Literal["accuracy_then_loss", "accuracy", "balanced_accuracy"] = "accuracy_then_loss"
-    widen: Annotated[int, Field(ge=0, le=20)] = 0
+    widen: Annotated[int, Field(ge=0, le=20)] = 2
 
     @model_validator(mode="after")
     def _one_answer(self) -> Self:
@@ -143,7 +163,9 @@ class Resources(Settings):
 class Sweep(Settings):
     """A whole sweep file.
 
-    Build one with `parse`, which adds a section for each method, like `lp`.
+    Build one with `parse`, which adds a section for each method, like `lp`, and the default
+    backbones, and turns `race` on unless `grid` lists protocols. `suited_to` then fills in the
+    defaults that depend on the data and the backbones.
     """
 
     version: PositiveInt = VERSION
@@ -168,7 +190,14 @@ class Sweep(Settings):
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Sweep":
-        return _with_sections(tuple(METHODS.values())).model_validate(given)
+        defaults = {
+            "backbone": backbone_entries(),
+            "race": not Grid.lists_protocols(given.get("grid")),
+        }
+        stated = {
+            key: value for key, value in given.items() if value is not None or key not in defaults
+        }
+        return _with_sections(tuple(METHODS.values())).model_validate(defaults | stated)
 
     @property
     def backbones(self) -> tuple[BackboneEntry, ...]:
@@ -183,19 +212,26 @@ class Sweep(Settings):
         method: Method = getattr(self, METHODS[name].section())
         return method.overridden(entry.own_settings(method))
 
-    def suited_to(self, backbones: Sequence[Backbone]) -> Self:
-        """Return the sweep with each backbone in a list given the defaults of its family.
-
-        A backbone that is not in a list keeps the paper's defaults.
-        """
-        if not isinstance(self.backbone, tuple):
-            return self
+    def suited_to(self, facts: DataFacts, backbones: Sequence[Backbone]) -> Self:
+        """Return the sweep with the defaults that depend on its data and on each backbone."""
         entries = []
-        for entry, backbone in zip(self.backbone, backbones, strict=True):
+        for entry, backbone in zip(self.backbones, backbones, strict=True):
             for method in [self.method(name, entry) for name in METHODS]:
                 entry = entry.with_settings(method, method.family_defaults(backbone))
-            entries.append(entry)
-        return self.with_backbones(entries)
+            entries.append(entry.model_copy(update={"image_size": backbone.image_size}))
+        of_data: dict[str, Any] = {"fit": facts.fit, "value_range": facts.value_range}
+        if self.data.corruptions == Corruptions():
+            of_data["corruptions"] = Corruptions(samples=facts.corrupted_samples)
+        changes: dict[str, Any] = {"data": self.data.model_copy(update=of_data)}
+        if facts.uneven:
+            balanced = {"class_weights": "balanced", "metric": "balanced_accuracy"}
+            for key in ("search", *(method.section() for method in METHODS.values())):
+                section = getattr(self, key)
+                unset = type(section).model_fields.keys() - section.model_fields_set
+                changes[key] = section.model_copy(
+                    update={k: balanced[k] for k in unset & {*balanced}}
+                )
+        return self.model_copy(update=changes).with_backbones(entries)
 
     @property
     def race_settings(self) -> RaceSettings | None:
@@ -204,7 +240,7 @@ class Sweep(Settings):
     @property
     def preferences(self) -> Preferences:
         return Preferences.of_sweep(
-            self.model_dump(include={"objectives", "require", "margins", "search"})
+            self.model_dump(include={"objectives", "require", "margins", "search", "data"})
         )
 
     @property

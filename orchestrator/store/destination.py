@@ -8,6 +8,7 @@ import unicodedata
 from pathlib import Path
 
 from adaptation.errors import InputError
+from orchestrator.spec.data import locate
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.location import Location
 
@@ -23,7 +24,11 @@ def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Loca
     if location.folder is None:
         return location
     for key_path, source in sweep.data.sources.items():
-        if source.path and location.folder.is_relative_to(sweep.data.locate(source.path).resolve()):
+        folders = [sweep.data.locate(source.path)] if source.path else []
+        if source.images:  # It starts at data.root, or else beside the table.
+            starts = Path(sweep.data.root), folders[0].parent
+            folders += [f for f in (locate(s, source.images) for s in starts) if f.is_dir()][:1]
+        if any(location.folder.is_relative_to(folder.resolve()) for folder in folders):
             raise InputError(
                 f"{location} is inside {key_path}, and data folders are never written to. "
                 "Choose another output."

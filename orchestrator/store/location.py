@@ -38,6 +38,17 @@ class Location:
         """Return a file's path or URI for people to read, without credentials."""
         return f"{str(self).partition('?')[0].rstrip('/')}/{name}"
 
+    def child(self, name: str) -> "Location":
+        """Return the location of a subfolder."""
+        base, mark, query = (self.address, "", "") if self.folder else self.address.partition("?")
+        return Location(f"{base.rstrip('/')}/{name}{mark}{query}")
+
+    def holds(self, name: str) -> bool:
+        """Return whether a name stays within the location, with any links followed."""
+        if self.folder:
+            return (self.folder / name).resolve().is_relative_to(self.folder.resolve())
+        return not {"..", ""}.intersection(name.split("/"))
+
     def exists(self, name: str) -> bool:
         return self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound
 
@@ -74,6 +85,15 @@ class Location:
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         with self._fs.open_output_stream(self._path(name), compression=None) as stream:
             yield stream
+        self._sync(name)
+
+    def _sync(self, name: str) -> None:
+        """Wait until a file and its name are on the disk, and so would outlast a loss of power."""
+        if self.folder:
+            _fsync(file := self.folder / name)
+            with suppress(OSError):  # Some file systems cannot do it for a folder.
+                _fsync(file.parent)
+                _fsync(file.parent.parent)
 
     def write(self, name: str, content: bytes | Iterable[bytes]) -> None:
         """Replace a file atomically: by renaming on a disk, and by one put in an object store."""
@@ -83,6 +103,8 @@ class Location:
                 stream.writelines([content] if isinstance(content, bytes) else content)
             if self.folder:
                 self._fs.move(self._path(draft), self._path(name))
+                with suppress(FileNotFoundError):  # Another process has removed it already.
+                    self._sync(name)
         finally:
             if self.folder:
                 self.remove(draft)
@@ -115,3 +137,11 @@ class Location:
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
+
+
+def _fsync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

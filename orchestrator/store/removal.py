@@ -1,18 +1,10 @@
 """Deleting steps' files from a store, in an order that is safe to kill at any point."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from orchestrator.store.records import Record
-from orchestrator.store.store import Store
-
-_KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
-# The names of the files that a store writes. Any other file is the user's, and stays.
-_WRITTEN = {
-    "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
-    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?(\.[0-9a-f]{{32}}\.draft)?"),
-}
+from orchestrator.store.store import WRITTEN, Store
 
 
 class Removal:
@@ -28,7 +20,7 @@ class Removal:
         unread = set(store.unreadable_keys(records))  # A run sets their files aside.
         self._files = [
             (match["key"], f"{folder}/{name}", info.size)
-            for folder, pattern in _WRITTEN.items()
+            for folder, pattern in WRITTEN.items()
             for name, info in store.location.files(folder).items()
             if (match := pattern.fullmatch(name)) and match["key"] not in unread
         ]

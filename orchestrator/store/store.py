@@ -5,12 +5,14 @@ store/plan.json                    the sweep last run here, and the keys of its 
 store/steps/<key>.<attempt>/...    the files of one attempt at a step
 store/records/<key>.json           written last; names that folder and its checksums
 store/checkpoints/<key>            the state of a step that is still training
-store/set-aside/<time>/...         records that could not be understood, with their steps' files
+store/set-aside/<time>/...         records that could not be understood, and files that were changed
+earlier/<n>/...                    the plan and tables of replaced results, which share this store
 """
 
 import hashlib
 import io
 import json
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +25,15 @@ from adaptation.errors import InputError, first_few
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
 
-FORMAT = 2
-_MARKER = "store/format.json"
+FORMAT = 3
+FORMAT_FILE = "store/format.json"
+_KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
+# The names of the files that a store writes. Any other file is the user's, and stays.
+WRITTEN = {
+    "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
+    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?(\.[0-9a-f]{{32}}\.draft)?"),
+}
+_EARLIER = re.compile(r"/earlier/\d+/?(?=\?|$)")
 Warn = Callable[[str], None]
 
 
@@ -41,13 +50,13 @@ def store_format(location: Location) -> int:
 
     Raises InputError for a format that is newer than this version reads.
     """
-    if not location.exists(_MARKER):
+    if not location.exists(FORMAT_FILE):
         return FORMAT
     try:
-        version = int(json.loads(location.read(_MARKER))["format"])
+        version = int(json.loads(location.read(FORMAT_FILE))["format"])
     except (ValueError, KeyError, TypeError):
         raise InputError(
-            f'{location.show(_MARKER)} is damaged. It should hold {{"format": {FORMAT}}}, with '
+            f'{location.show(FORMAT_FILE)} is damaged. It should hold {{"format": {FORMAT}}}, with '
             "the format that sweep.json states."
         ) from None
     if version > FORMAT:
@@ -58,9 +67,22 @@ def store_format(location: Location) -> int:
     return version
 
 
+def owner(location: Location) -> Location:
+    """Return the output that has the store: OUT for OUT/earlier/N, and else the location itself."""
+    above = Location(_EARLIER.sub("", location.address))
+    return above if above.exists(FORMAT_FILE) else location
+
+
+def require_own_store(location: Location) -> None:
+    if (above := owner(location)).address != location.address:
+        raise InputError(
+            f"{location} holds earlier results, which only change by deleting it. Give {above}."
+        )
+
+
 def write_format(location: Location) -> None:
     """Mark the store at `location` as having the current format."""
-    location.write(_MARKER, json.dumps({"format": FORMAT}).encode())
+    location.write(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
 
 
 class Store:
@@ -72,17 +94,18 @@ class Store:
     @classmethod
     def open(cls, location: Location, warn: Warn = warnings.warn) -> "Store":
         """Open an existing store. Raises InputError if there is none, or its format is too new."""
-        if not location.exists(_MARKER):
+        if not location.exists(FORMAT_FILE):
             raise InputError(f"{location} holds no sweep. Give the output folder of a run.")
         store_format(location)
-        return cls(location, warn)
+        return cls(owner(location), warn)
 
     @classmethod
     def create(
         cls, location: Location, names: Iterable[str], warn: Warn = warnings.warn
     ) -> "Store":
         """Open the store, or start one if that overwrites none of the files in `names`."""
-        if not location.exists(_MARKER):
+        require_own_store(location)
+        if not location.exists(FORMAT_FILE):
             if taken := next(filter(location.exists, ["store/steps", *names]), None):
                 raise InputError(
                     f"{location} holds a {taken} that no sweep wrote. Choose another output."
@@ -170,8 +193,10 @@ class Store:
         for key in [key for key, record in records.items() if not is_valid(record)]:
             self.invalidate(records.pop(key).key)
         kept = {record.folder for record in records.values()}
-        for folder in {name.partition("/")[0] for name in files if "/" in name} - kept:
-            self.location.remove_folder(f"store/steps/{folder}")
+        for name in filter(WRITTEN["store/steps"].fullmatch, files):
+            if name.partition("/")[0] not in kept:
+                self.location.remove(f"store/steps/{name}")
+                self.location.prune(f"store/steps/{name}")
         return records
 
     def chunks(self, record: Record, name: str) -> Iterator[bytes]:

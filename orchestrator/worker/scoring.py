@@ -1,5 +1,6 @@
 """The work of the steps that evaluate a model: validating, calibrating, predicting and scoring."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -22,6 +23,7 @@ from orchestrator.planning.steps import (
     Evaluate,
     EvaluationSet,
     ForwardPass,
+    Noise,
     Predict,
     Reference,
     Sampled,
@@ -89,8 +91,9 @@ def calibrate(step: Calibrate, context: StepContext) -> Result:
     features, logits = _forward(step, context)
     scores = _anomaly_scores(step, features, logits, context)
     context.attempt.write_table("scores", scores)
-    temperature = fit_temperature(context.workspace.array(step.images, "labels"), logits)
-    return {"temperature": temperature}
+    labels, units = (context.workspace.array(step.images, name) for name in ("labels", "units"))
+    groups = len(np.unique(units))
+    return {"temperature": fit_temperature(labels, logits, groups), "groups": groups}
 
 
 def predict(step: Predict, context: StepContext) -> Result:
@@ -120,6 +123,7 @@ def score_predictions(step: Evaluate, context: StepContext) -> Result:
             similarities[f"cka_{suite}"].append(workspace.record(prediction).result["cka"])
         # The names of sets are not part of the key, so they are not stored.
         table = table.assign(suite=suite, dataset=np.int16(index))
+        table["synthetic"] = isinstance(step.sets[index].images, Noise)
         if subgroups := step.sets[index].subgroups:
             table["subgroup"] = workspace.subgroups(subgroups)
         tables.append(table.assign(**_corruptions(step.sets[index], context)))
@@ -131,16 +135,18 @@ def score_predictions(step: Evaluate, context: StepContext) -> Result:
     context.attempt.write_table("contributions", scores.contributions)
     context.attempt.write_table("reliability", reliability_bins(predictions))
     metrics = scores.metrics | {name: float(np.mean(v)) for name, v in similarities.items()}
+    own = detector.thresholds[detector.score]
     return {
         "metrics": metrics,
         "temperature": workspace.record(step.calibration).result["temperature"],
-        "anomaly_threshold": -detector.thresholds[detector.score],
+        "anomaly_threshold": -own if math.isfinite(own) else None,
     }
 
 
 def _thresholds(step: Evaluate, context: StepContext) -> dict[str, float]:
     scores, fraction = context.workspace.table(step.thresholds, "scores"), step.anomaly.false_alarms
-    return {name: threshold(scores[name].to_numpy(), fraction) for name in scores}
+    groups = context.workspace.record(step.thresholds).result["groups"]
+    return {name: threshold(scores[name].to_numpy(), fraction, groups) for name in scores}
 
 
 def _corruptions(scored: EvaluationSet, context: StepContext) -> dict[str, np.ndarray]:

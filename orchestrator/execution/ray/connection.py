@@ -158,13 +158,28 @@ def _join(address: str) -> None:
         raise InputError(redact(f"no Ray cluster answers at {address}: {error}")) from None
 
 
+@contextmanager
+def _start_explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises a bare Exception when it times out.
+        cause = " ".join(str(error).split()).partition(". ")[0][:200] or type(error).__name__
+        raise OSError(
+            f"Ray did not start ({cause}). The machine may be overloaded, or short of memory or of "
+            "space in TMPDIR. Nothing was lost: run the same command again."
+        ) from None
+
+
 def _start(folder: Path) -> None:
     import ray
 
     # The head asks cloud metadata addresses who it is, unless HOME holds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     for_workers = _for_workers(HOME=str(Path.home()))
-    with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
+    with (
+        environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}),
+        _start_explained(),
+    ):
         ray.init(
             "local",
             # Ray knows a container's quota of CPUs, but not which of them a process is bound to.

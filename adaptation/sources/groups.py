@@ -1,0 +1,90 @@
+"""Joining the images that are not independent into groups, which no split divides."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from adaptation.cache import cached_folder
+from adaptation.sources.listing import ID, Listing
+from adaptation.tables.headers import column_key
+
+# Endings that tell siblings apart: Roboflow's augmented exports, others', and a clip's frames.
+_SIBLING = re.compile(
+    r"([^/\\]+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
+)
+
+
+def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
+    """Return fingerprinted listings with one `unit` for each group, across all of them.
+
+    Images are joined by a stated group, an id column or equal content, and if `copies` also by
+    their file names and as near copies. `group` gets a name wherever images are joined.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    table = pd.concat([each.table for each in listings], ignore_index=True)
+    links = [_sharing(tags) for tags in _tags(table, copies)]
+    if copies:
+        links.append(_near_copies(listings, table))
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(table), len(table)))
+    components = pd.Series(connected_components(graph, directed=False)[1])
+
+    def first_by(names: pd.Series) -> pd.Series:
+        """Return, for each image, the first of its group's names in sorted order."""
+        ordered = names[names != ""].sort_values()
+        return components.map(ordered.groupby(components).first()).fillna("").astype(str)
+
+    units, stated = first_by(table.unit), first_by(table.group)
+    found = first_by(table.image).where(components.duplicated(keep=False), "")
+    named = pd.DataFrame({"unit": units, "group": stated.where(stated != "", found)})
+    ends = np.cumsum(list(map(len, listings)))
+    return [
+        replace(
+            own, table=own.table.assign(**named[end - len(own) : end].set_axis(own.table.index))
+        )
+        for own, end in zip(listings, ends, strict=True)
+    ]
+
+
+def _tags(table: pd.DataFrame, copies: bool) -> Iterator[pd.Series]:
+    """Yield series of text, by row, in which equal values join their images."""
+    yield table.unit
+    yield table.digest[table.format != ""]  # A catalogue's arrays are used as published.
+    ids = [name for name in table if name.startswith(ID)]
+    for key in set(map(column_key, ids)):  # Two tables may spell one column differently.
+        yield pd.concat([table[name] for name in ids if column_key(name) == key]).dropna()
+    if copies:
+        stems = table.image.map(lambda path: (m := _SIBLING.fullmatch(Path(path).name)) and m[1])
+        yield table.label[stems.notna()] + "/" + stems.dropna().astype(str)
+
+
+def _sharing(tags: pd.Series) -> np.ndarray:
+    """Return pairs (n, 2) of rows that join all the rows with one tag. An empty tag is none."""
+    rows = (tags := tags[tags != ""]).index.to_series()
+    return np.column_stack([rows, rows.groupby(tags.to_numpy()).transform("first")]).astype(int)
+
+
+def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray:
+    """Return the pairs of rows that are near copies. They are cached, as every run asks again."""
+    from adaptation.images.near_copies import VERSION, near_copies
+
+    own = np.repeat([not each.from_catalogue for each in listings], list(map(len, listings)))
+    # In the order of their hashes, so that neither names nor sets change the result.
+    digests = table.digest[own].drop_duplicates().sort_values()
+    if digests.empty:
+        return np.empty((0, 2), int)
+
+    def search(folder: Path) -> None:
+        thumbnails = np.concatenate([e.thumbnails() for e in listings if not e.from_catalogue])
+        np.save(folder / "pairs.npy", near_copies(thumbnails[own.cumsum()[digests.index] - 1]))
+
+    name = hashlib.sha256(f"{VERSION} {digests.str.cat()}".encode()).hexdigest()[:32]
+    pairs = np.load(cached_folder(f"near-copies/{name}", search) / "pairs.npy")
+    return digests.index.to_numpy()[pairs]

@@ -1,0 +1,58 @@
+"""The defaults of a sweep that are lists, or that depend on its data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adaptation.settings import Fit, ValueRange
+from evaluation.corruptions.sampling import CONDITIONS
+
+BACKBONES = {
+    "mobilenet": "mobilenetv3_large_100.ra_in1k",
+    "convnext": "convnext_tiny.fb_in22k",
+    "dinov2": "vit_small_patch14_dinov2.lvd142m",
+}
+SMALLEST_SIZE, LARGEST_SIZE = 64, 224
+
+_UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
+_MUCH_CROPPED = 0.35  # A photograph of 3:2 loses 33% to the crop, and one of 16:9 loses 44%.
+_FEW_LONG = 0.05
+
+
+def backbone_entries() -> list[dict[str, str]]:
+    return [{"name": name, "label": label} for label, name in BACKBONES.items()]
+
+
+def fit_for(widths: ArrayLike, heights: ArrayLike) -> Fit:
+    """Return "crop", unless that would cut much from more than a few images of these sizes."""
+    lost = 1 - np.minimum(widths, heights) / np.maximum(widths, heights)
+    return "squash" if np.mean(lost > _MUCH_CROPPED) > _FEW_LONG else "crop"
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """What the defaults need to know of a sweep's images.
+
+    `length` is the median number of pixels across the square of a training image.
+    """
+
+    class_sizes: tuple[int, ...]
+    length: int
+    test_images: int
+    fit: Fit
+    value_range: ValueRange
+
+    @property
+    def uneven(self) -> bool:
+        return max(self.class_sizes) >= _UNEVEN * min(self.class_sizes)
+
+    @property
+    def image_size(self) -> int:
+        return min(max(32 * round(self.length / 32), SMALLEST_SIZE), LARGEST_SIZE)
+
+    @property
+    def corrupted_samples(self) -> int:
+        """About one for each test image, and from 4 to 20 for each corruption and severity."""
+        return len(CONDITIONS) * min(max(math.ceil(self.test_images / len(CONDITIONS)), 4), 20)
