@@ -35,7 +35,8 @@ def split_named(name: str) -> str | None:
 
 
 def named_as_mask(name: str) -> bool:
-    return not _MASK_WORDS.isdisjoint(words(name))
+    own = set(words(name))
+    return not _MASK_WORDS.isdisjoint(own) and own.isdisjoint({"no", "non", "with", "without"})
 
 
 def named_as_images_and_masks(names: list[str]) -> bool:

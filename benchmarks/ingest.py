@@ -1,4 +1,6 @@
-"""The time and memory of all that `run` does with images before it trains, with empty caches.
+"""The time and memory of `check`, and of all that `run` does with images before it trains.
+
+The caches are empty each time.
 
 python -m benchmarks.ingest
 """
@@ -15,22 +17,31 @@ from PIL import Image
 from tests.support import picture, process, save_random_weights, write_classes, write_sweep
 
 # A process of its own, so that its peak memory is that of this work alone.
-INGEST = """
+MEASURED = """
 import re, sys, time
 from pathlib import Path
+began = time.perf_counter()
+{}
+peak = re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]
+print(f"{{time.perf_counter() - began:.1f}} s, {{int(peak) / 1000:.0f}} MB")
+"""
+WORK = {
+    "check": """
+from orchestrator.cli import app
+app(["check", sys.argv[1], "--out", sys.argv[2]], standalone_mode=False)
+""",
+    "run": """
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
-began = time.perf_counter()
 ingest = Ingest(read_sweep(Path(sys.argv[1])), for_storing=True)
 store = Store.create(Location(sys.argv[2]), [])
 ingest.warnings()
 for _, split in ingest.splits.with_roles:
     ingest.write(split.step, store)
-peak = re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]
-print(f"{time.perf_counter() - began:.1f} s, {int(peak) / 1000:.0f} MB")
-"""
+""",
+}
 
 
 def write_photographs(folder, count):
@@ -46,13 +57,18 @@ def write_photographs(folder, count):
             path.write_bytes(path.with_stem(f"{number % 12}").read_bytes() + str(number).encode())
 
 
-def ingest(root, folder):
+def measured(root, folder, work):
     shutil.rmtree(root / "out", ignore_errors=True)
     (root / "cache/fingerprints.db").unlink(missing_ok=True)
     shutil.rmtree(root / "cache/near-copies", ignore_errors=True)
     file = write_sweep(root / "s.yaml", root, image_size=224, data={"train": folder, "test": 0.2})
     environment = os.environ | {"ADAPTSWEEP_CACHE": str(root / "cache")}
-    return process(sys.executable, "-c", INGEST, file, root / "out", env=environment).stdout.strip()
+    line = sys.executable, "-c", MEASURED.format(WORK[work]), file, root / "out"
+    return process(*line, env=environment).stdout.splitlines()[-1]
+
+
+def ingest(root, folder):
+    return "; ".join(f"{work} {measured(root, folder, work)}" for work in WORK)
 
 
 with tempfile.TemporaryDirectory() as temporary:
@@ -60,9 +76,9 @@ with tempfile.TemporaryDirectory() as temporary:
     save_random_weights("test_resnet", root / "test_resnet.safetensors")
     write_classes(root / "first", ["a", "b"], 10)
     ingest(root, "first")  # This converts the backbone, which is then cached.
-    for count in (120, 1200):
-        write_photographs(root / f"{count}", count)
-        print(f"{count:,} photographs: {ingest(root, f'{count}')}", flush=True)
     for count in (6000, 60_000):
         write_classes(root / f"{count}", ["a", "b"], count // 2, seed=count)
         print(f"{count:,} PNGs of 32 px: {ingest(root, f'{count}')}", flush=True)
+    for count in (120, 1200):
+        write_photographs(root / f"{count}", count)
+        print(f"{count:,} photographs: {ingest(root, f'{count}')}", flush=True)

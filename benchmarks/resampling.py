@@ -15,9 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from timm.data import create_transform, resolve_model_data_config
+from timm.data import resolve_model_data_config
+from torch.nn.functional import interpolate
 
-from adaptation.images.pixels import read_image
+from adaptation.images.pixels import square
 from adaptation.sources.files import list_path
 
 IMAGES = 1000
@@ -32,10 +33,15 @@ TASKS = {"cifar10/train": 0, "pacs/photo": 1, "elpv/labels.csv": 1}
 VARIANTS = {"bilinear": ("bilinear", 1), "bicubic": ("bicubic", 1), "crop": ("bilinear", 0.875)}
 
 
-def accuracy(model, transform, images, labels):
+def accuracy(model, pixels, labels, size, mode, crop_pct):
+    own, margin = resolve_model_data_config(model), round(pixels.shape[-1] * (1 - crop_pct) / 2)
+    mean, std = (torch.tensor(own[key]).view(3, 1, 1) for key in ("mean", "std"))
+    pixels = pixels[..., margin : -margin or None, margin : -margin or None]
+    inputs = interpolate(
+        (pixels / 255 - mean) / std, size, mode=mode, antialias=pixels.shape[-1] > size
+    )
     with torch.no_grad(), torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
-        batches = torch.stack(list(map(transform, images))).split(50)
-        features = torch.cat([model(batch).float() for batch in batches]).numpy()
+        features = torch.cat([model(batch).float() for batch in inputs.split(50)]).numpy()
     probe = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced"))
     return cross_val_score(probe, features, labels, scoring="balanced_accuracy").mean()
 
@@ -43,12 +49,12 @@ def accuracy(model, transform, images, labels):
 print("task, backbone:", *VARIANTS)
 for task, column in TASKS.items():
     table = list_path(Path(sys.argv[1], task)).table.sample(IMAGES, random_state=0)
-    images, rows = list(map(read_image, table.image)), []
+    pixels = np.stack([square(path, (32, 96)[column]) for path in table.image])
+    pixels, rows = torch.from_numpy(pixels).permute(0, 3, 1, 2), []
     for name, sides in BACKBONES.items():
         size = {"img_size": sides[column]} if "vit" in name else {}
         model = timm.create_model(name, pretrained=True, num_classes=0, **size).eval()
-        own = resolve_model_data_config(model) | {"input_size": sides[column]}
-        ways = (own | {"interpolation": how, "crop_pct": crop} for how, crop in VARIANTS.values())
-        rows.append([accuracy(model, create_transform(**w), images, table.label) for w in ways])
+        ways = VARIANTS.values()
+        rows.append([accuracy(model, pixels, table.label, sides[column], *way) for way in ways])
         print(f"{task}, {name}:", np.round(rows[-1], 3), flush=True)
     print(f"{task}, mean:", np.mean(rows, axis=0).round(3), flush=True)

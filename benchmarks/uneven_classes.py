@@ -26,7 +26,7 @@ for weights in ("none", "balanced"):
         "image_size": 96,
         "data": {"train": train, "test": test, "validation": 0.2, "corruptions": None},
         "objectives": ["balanced_accuracy"],
-        "grid": {"seeds": [0, 1]},
+        "grid": {"protocols": ["LP", "FT", "LP+FT"], "seeds": [0, 1]},
         "search": {"metric": "balanced_accuracy", "widen": 1},
         "lp": {"lr": [0.003, 0.03, 0.3], "class_weights": weights},
         "ft": {"lr": [1e-3, 1e-2], "epochs": 3, "batchnorm": "frozen", "class_weights": weights},

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 
 from adaptation.devices import to_device
 
@@ -143,6 +142,8 @@ def learned_policy(name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     Each array has the shape (sub-policies, 2).
     """
+    from torchvision.transforms import AutoAugment, AutoAugmentPolicy  # It is slow to import.
+
     steps = [step for pair in AutoAugment(AutoAugmentPolicy(name)).policies for step in pair]
     names = [re.sub(r"([XY])$", r"_\1", operation).lower() for operation, _, _ in steps]
     chances = [chance for _, chance, _ in steps]

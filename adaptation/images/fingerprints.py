@@ -215,12 +215,12 @@ def _hash(path: Path, variant: str = "") -> str:
 
 def _stamp(path: str) -> bytes:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116  (A Path costs more than the call.)
     except OSError:
         return os.fsencode(path)
     # Copying tools restore a file's mtime, but nothing can restore its ctime.
     times = f"{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return os.fsencode(f"{status.st_size}:{times}:{Path(path).absolute()}")
+    return os.fsencode(f"{status.st_size}:{times}:{os.path.abspath(path)}")  # noqa: PTH100
 
 
 def _remember(database: sqlite3.Connection, stamp: bytes, found: Fingerprint, small: bytes) -> None:

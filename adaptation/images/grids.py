@@ -4,6 +4,7 @@ A grid is a linear function of the thumbnail, so all the crops of many images ta
 product. Both sides of it are held as their low DCT frequencies, which leaves out the mean.
 """
 
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -50,7 +51,10 @@ class Grids:
         cells = _basis(_CELLS, _CELLS)
         down, across = np.divmod(np.arange(_CELLS**2), _CELLS)
         kept = (down + across > 0) & (np.hypot(down, across) <= detail)
-        maps = np.kron(cells, cells)[kept] @ _cell_weights(crops)
+        maps = np.empty((len(crops), kept.sum(), _SPECTRUM**2), np.float32)
+        frequencies = np.kron(cells, cells)[kept]
+        for own, crop in zip(maps, crops, strict=True):
+            own[:] = frequencies @ _cell_weights(crop)
         self._map, self._crops = maps.reshape(-1, _SPECTRUM**2).T, len(crops)
         self._mirror = np.where(across[kept] % 2, -1, 1).astype(np.float32)
 
@@ -58,7 +62,7 @@ class Grids:
         """Return grids (n, crops, frequencies), each of norm 1, or all 0 if it is flat."""
         grids = (spectra @ self._map).reshape(len(spectra), self._crops, -1)
         norms = np.sqrt(np.einsum("ncf,ncf->nc", grids, grids))
-        grids /= np.where(norms > _FLAT, norms, np.inf)[..., None]
+        grids *= (1 / np.where(norms > _FLAT, norms, np.inf))[..., None]
         return grids
 
     def with_mirrored(self, grids: np.ndarray) -> np.ndarray:
@@ -66,22 +70,20 @@ class Grids:
         return np.concatenate([grids, grids * self._mirror], axis=1)
 
 
+@cache
 def _basis(length: int, frequencies: int) -> np.ndarray:
     return dct(np.eye(length), norm="ortho", axis=0)[:frequencies].astype(np.float32)
 
 
-def _cell_weights(crops: list[Crop]) -> np.ndarray:
-    """Return the weight (crops, cells, coefficients) of a spectrum's coefficients in each cell."""
-    width, down, right, angle = np.array(crops).T[..., None]
-    offsets = (np.arange(_CELLS) + 0.5) / _CELLS - 0.5
-    points = np.add.outer(1j * offsets, offsets).ravel() * width * np.exp(1j * np.radians(angle))
+def _cell_weights(crop: Crop) -> np.ndarray:
+    """Return the weight (cells, coefficients) of a spectrum's coefficients in each cell."""
+    offsets = crop.width * ((np.arange(_CELLS) + 0.5) / _CELLS - 0.5)
+    points = np.add.outer(1j * offsets, offsets).ravel() * np.exp(1j * np.radians(crop.angle))
 
     def along(centres: np.ndarray) -> np.ndarray:
-        gaps = centres[..., None] + 0.5 - (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL
-        weights = np.exp(
-            -0.5 * (gaps * 2 * _CELLS / width[..., None]).clip(-8, 8).astype("f4") ** 2
-        )
-        return weights / weights.sum(axis=2, keepdims=True) @ _basis(THUMBNAIL, _SPECTRUM).T
+        gaps = np.subtract.outer(centres + 0.5, (np.arange(THUMBNAIL) + 0.5) / THUMBNAIL)
+        weights = np.exp(-0.5 * (gaps * 2 * _CELLS / crop.width).clip(-8, 8) ** 2, dtype=np.float32)
+        return weights / weights.sum(axis=1, keepdims=True) @ _basis(THUMBNAIL, _SPECTRUM).T
 
-    vertical, horizontal = along(points.imag + down), along(points.real + right)
-    return (vertical[..., None] * horizontal[..., None, :]).reshape(len(crops), _CELLS**2, -1)
+    vertical, horizontal = along(points.imag + crop.down), along(points.real + crop.right)
+    return (vertical[:, :, None] * horizontal[:, None, :]).reshape(_CELLS**2, -1)

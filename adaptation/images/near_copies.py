@@ -7,8 +7,7 @@ neighbour is a copy only if it is also far closer than the other neighbours of b
 """
 
 import math
-from functools import cache
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,9 +17,9 @@ from adaptation.images.pixels import in_parallel
 from adaptation.progress import counting
 from adaptation.seeding import generator
 
-VERSION = 2  # Results are cached under it. Raise it when they change.
+VERSION = 3  # Results are cached under it. Raise it when they change.
 
-_NEAR, _ROUNDING = 0.1, 1e-4
+_NEAR, _SURE, _ROUNDING = 0.1, 0.05, 1e-4
 # By rank, the fraction of that neighbour's distance within which a copy lies. An image may have
 # more copies than the first rank, and then only a later one shows how close strangers come.
 _RATIOS = {8: 0.4, 30: 0.15}
@@ -30,44 +29,56 @@ _BATCH = 128
 _EXHAUSTIVE = 3000  # Up to this many images, the index has one cell.
 
 
-def near_copies(thumbnails: np.ndarray) -> np.ndarray:
-    """Return the pairs (n, 2) of rows whose thumbnails are near copies of each other."""
+def near_copies(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs (n, 2) of rows that are near copies, and a mask of the sure ones.
+
+    Images with little detail may match by chance, but hardly ever as closely as a sure pair.
+    """
     if len(thumbnails) < 2:
-        return np.empty((0, 2), int)
+        return np.empty((0, 2), int), np.empty(0, bool)
     batches = np.split(np.arange(len(thumbnails)), range(_BATCH, len(thumbnails), _BATCH))
-    own, found = np.concatenate([spectra(thumbnails[rows]) for rows in batches]), []
-    search = _Search(own)
-    with counting("Comparing", len(own)) as add, threadpool_limits(1):
-        for chunk in in_parallel(search.neighbours, batches):
-            found += chunk
-            add(sum(len(others) for others, _ in chunk))
-    others, distances = map(np.concatenate, zip(*found, strict=True))
+    search, count = _Search(thumbnails), len(thumbnails)
+    others, distances = (np.empty((count, _NEIGHBOURS), kind) for kind in (np.int32, np.float32))
+
+    def measure(rows: np.ndarray) -> int:
+        others[rows], distances[rows] = search.neighbours(rows)
+        return len(rows)
+
+    with counting("Comparing", count) as add, threadpool_limits(1):
+        for done in in_parallel(measure, batches):
+            add(sum(done))
     ranked, close = np.sort(distances, axis=1), np.zeros(distances.shape, bool)
     for rank, ratio in _RATIOS.items():
-        reference = ranked[:, min(rank, (len(own) - 1) // 2)]
+        reference = ranked[:, min(rank, (count - 1) // 2)]
         close |= distances < ratio * np.minimum(reference[:, None], reference[others])
     rows, columns = np.nonzero(close & (distances < _NEAR))
-    return np.column_stack([rows, others[rows, columns]])
+    return np.column_stack([rows, others[rows, columns]]), distances[rows, columns] < _SURE
 
 
 class _Search:
     """Finds and measures each image's neighbours."""
 
-    def __init__(self, spectra: np.ndarray) -> None:
-        self._spectra, (self._coarse, self._fine) = spectra, _query_grids()
-        self._index = _Index(Grids([Crop()], _COARSE)(spectra)[:, 0])
-        self._centres = Grids([Crop()], _FINE)(spectra)[:, 0]
+    def __init__(self, thumbnails: np.ndarray) -> None:
+        self._thumbnails, (self._coarse, self._fine) = thumbnails, _query_grids()
+        self._index = _Index(_centres(thumbnails, _COARSE))
+        self._centres = _centres(thumbnails, _FINE)
 
     def neighbours(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the neighbours (rows, _NEIGHBOURS) of these images, and their distances."""
-        own, coarse, fine = self._spectra[rows], self._coarse, self._fine
+        own, coarse, fine = spectra(self._thumbnails[rows]), self._coarse, self._fine
         others = self._index.nearest(rows, coarse.with_mirrored(coarse(own)))
-        likeness = fine(own) @ fine.with_mirrored(self._centres[others]).transpose(0, 2, 1)
-        distances = 1 - likeness.max(axis=1).reshape(len(rows), 2, -1).max(axis=1)
+        crops_of_each = chain.from_iterable(map(fine, np.array_split(own, len(own) // 48 + 1)))
+        pairs = zip(crops_of_each, fine.with_mirrored(self._centres[others]), strict=True)
+        likeness = np.stack([(centres @ crops.T).max(axis=1) for crops, centres in pairs])
+        distances = 1 - likeness.reshape(len(rows), 2, -1).max(axis=1)
         return others, np.where(others == rows[:, None], 1, distances.clip(_ROUNDING))
 
 
-@cache
+def _centres(thumbnails: np.ndarray, detail: float) -> np.ndarray:
+    grids, parts = Grids([Crop()], detail), np.array_split(thumbnails, len(thumbnails) // 1024 + 1)
+    return np.concatenate([grids(spectra(part))[:, 0] for part in parts])
+
+
 def _query_grids() -> tuple[Grids, Grids]:
     """Return the coarse and the fine grids of an image's crops, flips and rotations."""
 
@@ -114,7 +125,7 @@ class _Index:
                     best = likeness.argmax(axis=1)
                     found[part, rank], scores[part, rank] = members[best], likeness[each, best]
                     likeness[each, best] = -np.inf
-        ranked = np.argsort(-scores.reshape(len(rows), -1), axis=1, kind="stable")
+        ranked = np.argsort(-scores.reshape(len(rows), -1), axis=1)
         nearest = np.tile(rows[:, None], _NEIGHBOURS)
         in_order = np.take_along_axis(found.reshape(ranked.shape), ranked, axis=1)
         for own, row in zip(nearest, in_order, strict=True):

@@ -1,6 +1,7 @@
 """Turning a file, an array or a PIL image into the square of pixels that a sweep stores."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +21,8 @@ from adaptation.settings import Fit, ValueRange
 
 OVERSAMPLING = 4  # A JPEG is decoded at no less than this many times the side that is wanted.
 THUMBNAIL = 32
+_QUICK = 0.0006  # Seconds for an item. Such work is mostly Python's, and threads only slow it.
+_SLOW_IN_A_ROW = 4
 _PADDING = (128, 128, 128)
 
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image
@@ -111,11 +114,22 @@ def thumbnail(image: Image.Image) -> np.ndarray:
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Result]]:
     """Yield `work(item)` for all items, in order and in chunks, so that memory stays flat.
 
-    Threads are enough, as Pillow releases the GIL.
+    Threads take over once the items prove slow. They are enough, as Pillow releases the GIL.
     """
     threads = usable_cpus()
     size = min(max(len(items) // (16 * threads), 1), 8)
-    parts = [items[start : start + size] for start in range(0, len(items), size)]
+    done = slow = 0
+    while done < len(items) and slow < _SLOW_IN_A_ROW:
+        results = []
+        for item in items[done : done + 8]:
+            began = time.perf_counter()
+            results.append(work(item))
+            slow = slow + 1 if time.perf_counter() - began > _QUICK else 0
+            if slow == _SLOW_IN_A_ROW:
+                break
+        done += len(results)
+        yield results
+    parts = [items[start : start + size] for start in range(done, len(items), size)]
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(parts), 8 * threads):
             wave = parts[start : start + 8 * threads]

@@ -45,7 +45,8 @@ def normalisation_of(
     if "." in architecture or usual == _IMAGENET:  # A tag says which weights these are like.
         return usual, []
     by_dino = "teacher" in prefix or "student" in prefix
-    if by_dino or any(key.endswith("decoder_pred.weight") for key in keys):
+    by_mae = any(key.endswith("decoder_pred.weight") for key in keys)
+    if "vit" in architecture and (by_dino or by_mae):
         method = "DINO" if by_dino else "MAE"
         return _IMAGENET, [f"the checkpoint is {method}'s, so it gets ImageNet's mean and std."]
     tags = timm.list_pretrained(f"{architecture}.*")

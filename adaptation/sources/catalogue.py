@@ -177,5 +177,5 @@ def cifar10c(corruption: str, limit: int | None) -> Listing:
     labels = np.array(CIFAR10_CLASSES)[np.load(folder / "labels.npy")].tolist()
     sources = np.arange(len(labels)) % (len(labels) // 5)
     names = [f"cifar10/test/{source}" for source in sources]
-    table = Listing.of(names, labels).table.assign(digest=file_digest(file), unit=names)
+    table = Listing.of(names, labels).table.assign(digest=file_digest(file), unit=names, low=np.nan)
     return Listing(table, np.load(file, "r"))[sources < (limit or len(labels))]

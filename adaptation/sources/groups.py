@@ -15,7 +15,7 @@ from adaptation.tables.headers import column_key
 
 # Endings that tell siblings apart: Roboflow's augmented exports, others', and a clip's frames.
 _SIBLING = re.compile(
-    r"([^/\\]+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
+    r"(.+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
 )
 
 
@@ -28,7 +28,8 @@ def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    table = pd.concat([each.table for each in listings], ignore_index=True)
+    needed = f"^(image|label|group|unit|digest|format|{ID}.*)$"
+    table = pd.concat([each.table.filter(regex=needed) for each in listings], ignore_index=True)
     links = [_sharing(tags) for tags in _tags(table, copies)]
     if copies:
         links.append(_near_copies(listings, table))
@@ -39,7 +40,8 @@ def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
     def first_by(names: pd.Series) -> pd.Series:
         """Return, for each image, the first of its group's names in sorted order."""
         ordered = names[names != ""].sort_values()
-        return components.map(ordered.groupby(components).first()).fillna("").astype(str)
+        firsts = ordered.groupby(components).first().reindex(components, fill_value="")
+        return firsts.reset_index(drop=True)
 
     units, stated = first_by(table.unit), first_by(table.group)
     found = first_by(table.image).where(components.duplicated(keep=False), "")
@@ -61,7 +63,8 @@ def _tags(table: pd.DataFrame, copies: bool) -> Iterator[pd.Series]:
     for key in set(map(column_key, ids)):  # Two tables may spell one column differently.
         yield pd.concat([table[name] for name in ids if column_key(name) == key]).dropna()
     if copies:
-        stems = table.image.map(lambda path: (m := _SIBLING.fullmatch(Path(path).name)) and m[1])
+        names = (path.replace("\\", "/").rpartition("/")[2] for path in table.image)
+        stems = pd.Series([(match := _SIBLING.fullmatch(name)) and match[1] for name in names])
         yield table.label[stems.notna()] + "/" + stems.dropna().astype(str)
 
 
@@ -72,19 +75,25 @@ def _sharing(tags: pd.Series) -> np.ndarray:
 
 
 def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray:
-    """Return the pairs of rows that are near copies. They are cached, as every run asks again."""
+    """Return the pairs of rows that are near copies within a class. The search is cached."""
     from adaptation.images.near_copies import VERSION, near_copies
 
-    own = np.repeat([not each.from_catalogue for each in listings], list(map(len, listings)))
+    source = np.repeat(range(len(listings)), list(map(len, listings)))
+    own = np.array([not each.from_catalogue for each in listings])[source]
     # In the order of their hashes, so that neither names nor sets change the result.
     digests = table.digest[own].drop_duplicates().sort_values()
     if digests.empty:
         return np.empty((0, 2), int)
 
     def search(folder: Path) -> None:
-        thumbnails = np.concatenate([e.thumbnails() for e in listings if not e.from_catalogue])
-        np.save(folder / "pairs.npy", near_copies(thumbnails[own.cumsum()[digests.index] - 1]))
+        parts = (each.thumbnails() for each in listings if not each.from_catalogue)
+        pairs, sure = near_copies(np.concatenate(list(parts))[own.cumsum()[digests.index] - 1])
+        np.savez(folder / "pairs.npz", pairs=pairs, sure=sure)
 
     name = hashlib.sha256(f"{VERSION} {digests.str.cat()}".encode()).hexdigest()[:32]
-    pairs = np.load(cached_folder(f"near-copies/{name}", search) / "pairs.npy")
-    return digests.index.to_numpy()[pairs]
+    with np.load(cached_folder(f"near-copies/{name}", search) / "pairs.npz") as found:
+        rows, sure = digests.index.to_numpy()[found["pairs"]], found["sure"]
+    # A match between classes is far more often chance, and cannot raise an accuracy. A wrong link
+    # within a source costs little, but one between two takes an image out of training.
+    same_class, same_source = (np.equal(*each[rows.T]) for each in (table.label.to_numpy(), source))
+    return rows[same_class & (same_source | sure)]

@@ -55,8 +55,9 @@ class Splitter:
             nearest = max(names, key=gain)
             if gain(nearest) == -np.inf:
                 raise InputError(
-                    f"no {purpose} images can be split from {len(table)} images in {len(names)} "
-                    f"groups without emptying a class. Add images, or give data.{purpose} a source."
+                    f"there is too little to measure with: no {purpose} images can be split from "
+                    f"{len(table):,} images in {len(names):,} groups without emptying a class. Add "
+                    f"images of other things, or give data.{purpose} a source."
                 )
             held.add(nearest)
         mask = table.unit.isin(held)

@@ -9,6 +9,18 @@ from evaluation.analysis.candidates import Candidates
 
 _NEGLECT = 0.1  # A recall up to this is "almost never".
 FEW = 10  # With fewer images, even a perfect recall might be 0.7.
+_FEWEST_GROUPS = 5  # With fewer, even a perfect accuracy might be a coin's.
+
+
+def too_little_to_measure(groups: int, images: int) -> str:
+    """Return a sentence if grouping has left a test set too few groups for any figure, or ""."""
+    if groups >= min(_FEWEST_GROUPS, images):
+        return ""
+    return (
+        f"The {images:,} test images form only {plural(groups, 'group')}, which is too little to "
+        f"measure a model with, so no figure is given. That takes {_FEWEST_GROUPS} groups: add "
+        "images of other objects or patients."
+    )
 
 
 class ClassRecalls:
@@ -21,6 +33,11 @@ class ClassRecalls:
         self._noun = "groups" if len(groups) else "images"
         own = groups.groupby("class_name").value.max().reindex(classes)
         self._independent = own.fillna(self._counts).astype(int)
+
+    def too_little(self, groups: int) -> str:
+        """Return `too_little_to_measure` for the test set, given its number of groups."""
+        grouped = self._noun == "groups"
+        return too_little_to_measure(groups, self._counts.sum()) if grouped else ""
 
     def neglected(self, candidates: Candidates, row: int) -> str | None:
         """Return a warning if any seed of the candidate at `row` nearly always misses a class."""

@@ -48,6 +48,7 @@ class Analysis:
     """All that is concluded from a table of runs: the comparison, the verdicts and the warnings.
 
     With `recalls` it also warns about single classes, and with `flagged` about single OOD sets.
+    If the test set has too few groups, `withheld` says so, and no figure is to be shown.
     """
 
     def __init__(
@@ -66,6 +67,9 @@ class Analysis:
         row = self.verdicts.winner
         self.winner: str | None = None if row == NO_WINNER else stats.names[row]
         self.neglect = recalls.neglected(stats.candidates, row) if recalls and self.winner else None
+        self.withheld = ""
+        if recalls and "id_accuracy" in stats.metrics:
+            self.withheld = recalls.too_little(len(stats["id_accuracy"].units))
 
     @cached_property
     def recommendation(self) -> Recommendation:
@@ -74,6 +78,11 @@ class Analysis:
         if self.winner is None:
             return Recommendation(None, text)
         own = self.stats.candidates.table.iloc[verdicts.winner]
+        if self.withheld:
+            text = (
+                f"{self.withheld} {self.winner} can be exported, but nothing says how good it is."
+            )
+            return Recommendation(own.protocol, text, backbone=own.dropna().get("backbone"))
         names, chance = self.stats.names, verdicts.chances.best[verdicts.winner]
         return Recommendation(
             protocol=own.protocol,
@@ -88,6 +97,8 @@ class Analysis:
 
     @property
     def caveats(self) -> list[str]:
+        if self.withheld:
+            return caveats(self.stats)
         scarce = self._recalls.scarce() if self._recalls else []
         alarms = false_alarms(self.stats, self._flagged, self.winner)
         return [*caveats(self.stats), *scarce, *alarms]

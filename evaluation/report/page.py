@@ -55,7 +55,8 @@ def build_report(
     analysis = data.analysis
     stats, advice = analysis.stats, analysis.recommendation
     intervals, effects = interval_table(stats), effect_table(stats)
-    sections = list(_sections(data, intervals, effects)) if stats.metrics else []
+    measured = stats.metrics and not analysis.withheld
+    sections = list(_sections(data, intervals, effects)) if measured else []
     if compare is not None:
         caption = " ".join(
             ["This sweep's means, with the other table's in brackets.", *compare_notes]

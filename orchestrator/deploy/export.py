@@ -16,6 +16,7 @@ from adaptation.inference.exported import FILES, SEEN_IMAGES, read_model, save_m
 from adaptation.inference.metadata import Estimate, ModelMetadata
 from adaptation.inference.onnx_file import require_onnx, write_onnx
 from adaptation.models.checkpoints import stated_licence
+from evaluation.analysis.classes import too_little_to_measure
 from evaluation.analysis.estimates import estimate_metrics, estimates
 from evaluation.analysis.false_alarms import alarm_warnings
 from evaluation.metrics.definitions import METRICS
@@ -61,7 +62,10 @@ def export_run(
     with sweep.workspace(_CPU) as workspace:
         model = run.model.restore_classifier(workspace)
         distances = workspace.distances(run.reference) if run.reference else None
-        metadata, alarms = _metadata(sweep, run), _alarm_warnings(sweep, run)
+        metadata, cautions = _metadata(sweep, run), _alarm_warnings(sweep, run)
+        if withheld := _too_little(sweep, run):
+            metadata = metadata.model_copy(update={"metrics": {}, "estimates": {}})
+            cautions = [withheld]
         if onnx:
             pixels = np.array(
                 workspace.array(run.evaluation.sets[1].images, "images")[:_CHECKED_IMAGES]
@@ -78,13 +82,13 @@ def export_run(
         with suppress(InputError):  # The sweep was killed before it had listed them.
             seen = output.table("splits").query("split in ['train', 'validation']").digest
             (draft / SEEN_IMAGES).write_text("".join(f"{each}\n" for each in sorted(set(seen))))
-        text = model_card(metadata, sweep, run, alarms, checked)
+        text = model_card(metadata, sweep, run, cautions, checked)
         (draft / _CARD_FILE).write_text(text, encoding="utf-8")
         files = sorted(file.name for file in draft.iterdir())
         folder.mkdir(parents=True, exist_ok=True)
         for name in files:
             shutil.move(draft / name, folder / name)
-    for warning in alarms:
+    for warning in cautions:
         warn(warning)
     return Exported(sweep.name(run), files, checked)
 
@@ -120,6 +124,11 @@ def _estimates(sweep: StoredSweep, run: Run) -> dict[str, Estimate]:
     ]
     own = estimates(run.metrics(records), pd.concat(contributions))
     return estimate_metrics(test, anomalies, sweep.detector(run)) | own
+
+
+def _too_little(sweep: StoredSweep, run: Run) -> str:
+    test = sweep.predictions.stored(run, *sweep.predictions.sets("id"))
+    return too_little_to_measure(test.unit.nunique(), len(test))
 
 
 def _alarm_warnings(sweep: StoredSweep, run: Run) -> list[str]:

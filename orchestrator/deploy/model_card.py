@@ -35,7 +35,7 @@ def model_card(
         "## Preprocessing",
         _preprocessing(metadata),
         "## Metrics",
-        *_metrics(metadata, sweep),
+        *(_metrics(metadata, sweep) if metadata.estimates else ()),
         *(f"**Warning:** {to_markdown(warning)}" for warning in warnings),
         "## Use",
         *_use(metadata, checked),

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from evaluation.analysis.classes import too_little_to_measure
 from orchestrator.inputs.cells import small_test_cells
 from orchestrator.inputs.data_warnings import data_warnings
 from orchestrator.inputs.leaks import leaks
@@ -10,7 +11,10 @@ from orchestrator.inputs.splits import Splits
 
 def audit(splits: Splits) -> list[str]:
     """Return all warnings on the data: from reading it, on leaks between sets, and within a set."""
-    return [*splits.warnings, *leaks(splits), *data_warnings(splits), *small_test_cells(splits)]
+    test = splits.test.listing.table
+    scarce = [text] if (text := too_little_to_measure(test.unit.nunique(), len(test))) else []
+    found = *leaks(splits), *data_warnings(splits), *small_test_cells(splits)
+    return [*scarce, *splits.warnings, *found]
 
 
 def what_was_tested(splits: Splits, group_copies: bool) -> list[str]:

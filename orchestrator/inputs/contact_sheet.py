@@ -4,10 +4,8 @@ import io
 from dataclasses import replace
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw
 
-from adaptation.augment.augmentations import Augmentations
 from adaptation.seeding import generator
 from adaptation.sources.splits import Splitter
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
@@ -29,16 +27,24 @@ def _sample(split: Split) -> np.ndarray:
 
 def _rows(sweep: Sweep, splits: Splits) -> list[tuple[str, np.ndarray]]:
     rows = [(f"{split.name}, {split.side} px", _sample(split)) for _, split in splits.with_roles]
-    images = torch.from_numpy(rows[0][1]).permute(0, 3, 1, 2)
-    rows += _largest_groups(splits)
-    for name in Augmentations.model_fields:
-        augment = getattr(sweep.augmentations, name)
-        augmented, _ = augment(images, torch.eye(len(images)), generator("contact sheet", name))
-        rows.append((f"train + {name}", augmented.permute(0, 2, 3, 1).numpy()))
+    rows += _largest_groups(splits) + _augmented(sweep, rows[0][1])
     pair = _sample(splits.test)[:2]
     for name in CORRUPTIONS if sweep.data.corruptions else ():
         levels = np.stack([corrupt(pair, name, severity) for severity in SEVERITIES], axis=1)
         rows.append((f"{name}, 1 to 5", np.concatenate(levels)))
+    return rows
+
+
+def _augmented(sweep: Sweep, pixels: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Return a row for each augmentation that the sweep uses."""
+    import torch
+
+    stages = (stage for protocol in sweep.grid.expand() for stage in protocol.stages)
+    images, rows = torch.from_numpy(pixels).permute(0, 3, 1, 2), []
+    for name in sorted({stage.augmentation for stage in stages if stage.augmentation}):
+        augment = getattr(sweep.augmentations, name)
+        augmented, _ = augment(images, torch.eye(len(images)), generator("contact sheet", name))
+        rows.append((f"train + {name}", augmented.permute(0, 2, 3, 1).numpy()))
     return rows
 
 

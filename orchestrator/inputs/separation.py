@@ -2,14 +2,13 @@
 
 import pandas as pd
 
-from adaptation.errors import InputError, first_few, plural, prefix_errors
+from adaptation.errors import InputError, first_few, plural
 from adaptation.sources.groups import grouped
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
 from orchestrator.spec.data import Data
 
 _TRAIN = "data.train"
-_FEWEST_IN_A_CLASS = 3  # Groups: one for each split.
 _IF_INDEPENDENT = (
     "If the images are independent after all, data.group_copies: false ignores their likeness and "
     "their names, and a source's columns: {group: null} its ids."
@@ -32,17 +31,13 @@ def separated(
     fractions = {n: getattr(data, n) for n in ("test", "validation") if f"data.{n}" not in listings}
     if groups < len(pool):
         notes.append(_describe_groups(pool))
-        typical = pool.groupby("label").unit.nunique().median()
-        if "test" in fractions and typical < _FEWEST_IN_A_CLASS:
-            raise _too_few_groups(pool)
     for name, fraction in fractions.items():
-        with prefix_errors(f"data.{name}"):
-            rest, listings[f"data.{name}"] = splitter.hold_out(
-                rest, round(fraction * len(pool)), name
-            )
-    tested = listings["data.test"].table
-    if tested.unit.nunique() == 1 < len(tested):
-        raise _too_few_groups(pool if "test" in fractions else tested)
+        try:
+            rest, held = splitter.hold_out(rest, round(fraction * len(pool)), name)
+        except InputError as error:
+            hint = f" {_IF_INDEPENDENT}" if groups < len(pool) else ""
+            raise InputError(f"data.{name}: {error}{hint}") from None
+        listings[f"data.{name}"] = held
     return listings | {_TRAIN: rest}, groups, notes
 
 
@@ -71,14 +66,4 @@ def _describe_groups(table: pd.DataFrame) -> str:
         f"{_TRAIN}: its {len(table):,} images form {plural(len(sizes), 'group')}, which no split "
         f"divides. {sizes[sizes > 1].sum():,} images share a group with another, and the largest "
         f"has {len(largest):,}: {first_few(largest, 2)}."
-    )
-
-
-def _too_few_groups(table: pd.DataFrame) -> InputError:
-    counts = table.groupby("label").unit.nunique()
-    by_class = first_few([f'"{name}" has {count}' for name, count in counts.items()])
-    return InputError(
-        f"there is too little to measure a model with: {len(table):,} images form only "
-        f"{plural(table.unit.nunique(), 'group')} ({by_class}), and a group counts as one "
-        f"observation. Add images of other objects or patients. {_IF_INDEPENDENT}"
     )

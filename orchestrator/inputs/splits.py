@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from adaptation.errors import InputError
 from adaptation.images.deep import shared_range
@@ -133,6 +134,7 @@ def read_splits(data: Data, image_size: int, pixel_cache: PixelCache | None = No
         [split(p, s.title, s.stored_size) for p, s in data.sources.items() if p in paths]
         for paths in ({p for p in listings if p.startswith("data.ood")}, anomalous)
     )
+    pa.default_memory_pool().release_unused()  # Grouping leaves it holding tens of megabytes.
     notes = [*reader.notes, *notes]
     splits = Splits(train, validation, test, ood, anomalies, groups, notes, reader.warnings)
     return splits.sized(image_size, data.stored_size)

@@ -98,6 +98,9 @@ def _analyse_table(path: Path, preferences: Preferences, warn: Callable[[str], N
 
 def _summary(analysis: Analysis, metrics: Sequence[str], warnings: Sequence[str] = ()) -> Summary:
     stats, ranked = analysis.stats, analysis.verdicts.leaderboard()
+    if analysis.withheld:
+        names = pd.DataFrame({stats.candidates.noun: ranked.candidate})
+        return Summary(names, list(warnings), [analysis.recommendation.text])
     marks = ranked.pareto.map({True: " *", False: ""}).astype(object)
     table = pd.DataFrame({stats.candidates.noun: ranked.candidate + marks})
     for metric in metrics:
