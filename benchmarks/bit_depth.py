@@ -53,8 +53,9 @@ for mode in ("RGB", "L"):
                 predicted_accuracy(each / "model", root / "test")
                 for each in (root, root.with_name("8"))
             )
+            in_run = table(root / "out", "results").id_accuracy.item()
             print(
-                f"{mode} at {bits} bits: run {table(root / 'out', 'results').id_accuracy.item():.3f}"
-                f", predict {own:.3f}, predict by the 8-bit model {by_8:.3f}",
+                f"{mode} at {bits} bits: run {in_run:.3f}, predict {own:.3f}, "
+                f"predict by the 8-bit model {by_8:.3f}",
                 flush=True,
             )

@@ -51,7 +51,8 @@ def probes(train, folder, **keys):
 
 
 def planted(folder):
-    train = views(frame_of(data / "cifar10/train").groupby("label").head(25), 4, folder / "train")
+    originals = frame_of(data / "cifar10/train").groupby("label").sample(25, random_state=0)
+    train = views(originals, 4, folder / "train")
     new = views(frame_of(data / "cifar10/test"), 1, folder / "new")
     cases = {
         "patient_id": (train, {}),
@@ -77,7 +78,7 @@ def untouched(folder):
             sizes = groups[groups != ""].value_counts()
             print(
                 f"{name}, group_copies {copies}: {accuracy.mean():.3f} ± {accuracy.sem():.3f}; "
-                f"{sizes.sum()} of {len(groups)} images in groups, the largest of {sizes.max()}",
+                f"{sizes.sum()} of {len(groups)} images in groups, the largest of {max(sizes, default=1)}",
                 flush=True,
             )
 

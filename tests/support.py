@@ -25,12 +25,12 @@ from adaptation.models.network import Encoder, batchnorms
 from adaptation.models.pretrained import fetch_backbone
 from orchestrator.cli import app
 from orchestrator.driver import Driver
+from orchestrator.init.given import sweep_from
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
-from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.records import Record
 from orchestrator.worker.run_step import run_step
@@ -162,9 +162,9 @@ class LocalDriver(Driver):
     It stops once `until(schedule)` holds. Unless it should `report`, it writes only the tables.
     """
 
-    def __init__(self, file, out, overrides, report, until):
-        ingest = Ingest(read_sweep(file, overrides))
-        super().__init__(ingest, Location(str(out)), Observer(), Budget())
+    def __init__(self, file, out, overrides, report, until, observer):
+        ingest = Ingest(sweep_from(file, overrides, observer.note))
+        super().__init__(ingest, Location(str(out)), observer, Budget())
         self.report, self.until, self.steps_run = report, until, []
         self.workspace = cpu_workspace(self.store, out.with_suffix(".scratch"))
 
@@ -178,16 +178,22 @@ class LocalDriver(Driver):
         return super()._publish() if self.report else self._write_results()
 
 
-def run_here(file, out, overrides=(), report=False, until=lambda schedule: False):
-    """Run a sweep without Ray, and return the steps that it had to do."""
-    driver = LocalDriver(file, out, overrides, report, until)
+def run_here(file, out, overrides=(), report=False, until=lambda schedule: False, said=None):
+    """Run a sweep without Ray, and return the steps that it had to do.
+
+    The list `said` gains its notes and warnings.
+    """
+    observer = Observer()
+    if said is not None:
+        observer.note = observer.warn = said.append
+    driver = LocalDriver(file, out, overrides, report, until, observer)
     driver.run(None)
     return driver.steps_run
 
 
 def planned(file, out, overrides=()):
     """Return (ingest, store, schedule) of a sweep that has stored its inputs and run no step."""
-    driver = LocalDriver(file, out, overrides, False, until=lambda schedule: True)
+    driver = LocalDriver(file, out, overrides, False, lambda schedule: True, Observer())
     driver.run(None)
     return driver.ingest, driver.store, driver.schedule
 

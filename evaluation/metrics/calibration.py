@@ -6,7 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, logsumexp
 
 BIN_SIZE = 100
-_TEMPERATURE_SPREAD = 0.35  # The standard deviation of the prior on the temperature's logarithm.
+_TEMPERATURE_SPREAD = 0.5  # The standard deviation of the prior on the temperature's logarithm.
 
 
 def _bin_gaps(correct: np.ndarray, log_odds: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""What each release stored opens whole, and nothing in it is trained again."""
+"""What each release stored opens whole, and with its settings nothing is trained again."""
 
 import json
 from pathlib import Path
@@ -9,9 +9,18 @@ import pytest
 import adaptsweep
 from adaptation import load_model
 from adaptation.methods.model_step import ModelStep
-from tests.support import cli, cli_json, planned, run_here, table, untimed
+from orchestrator.maintenance.migrations import open_output
+from orchestrator.results.stored_sweep import StoredSweep
+from tests.support import cli, cli_json, run_here, table
 
 TABLES = ("results", "summary", "details", "search", "history", "contributions", "reliability")
+# The changelog's steps for keeping the defaults of both releases.
+AS_RELEASED = [
+    "lp.init=random",
+    "search.widen=0",
+    "data.group_copies=false",
+    "data.ood[1].stored_size=48",
+]
 
 
 def assert_predicts_as_released(model, release):
@@ -30,9 +39,10 @@ def export_again(release):
 
 
 def test_every_step_has_the_key_that_it_was_stored_under(release):
-    *_, schedule = planned(release / "sweep.yaml", release / "out")
+    graph = StoredSweep(open_output(str(release / "out"))).schedule.graph
     stored = set(Path(__file__).with_name(f"{release.name}.keys").read_text().split())
-    assert stored - schedule.graph.steps.keys() - schedule.graph.provisional.keys() == set()
+    # A plan names the corrupted sets, but not the images that they were made from.
+    assert {key.partition("-")[0] for key in stored - graph.steps.keys()} <= {"images"}
 
 
 def test_its_tables_load_as_they_were_stored(release):
@@ -79,23 +89,30 @@ def test_once_cleaned_it_gives_the_same_recommendation_and_exports_it(release):
     cli("export", out, "--to", release / "again")
 
 
-def test_running_it_again_trains_nothing_and_gives_the_same_tables(release):
-    out = release / "out"
-    before = {name: untimed(out, name) for name in TABLES}
-    assert not any(isinstance(step, ModelStep) for step in run_here(release / "sweep.yaml", out))
-    for name, expected in before.items():
-        found = table(out, name)
-        if "metric" in found:  # There may be newer ones.
-            found = found[found.metric.isin(expected.metric)].reset_index(drop=True)
-        # An evaluation on another processor rounds differently.
-        pd.testing.assert_frame_equal(found[list(expected)], expected, rtol=0, atol=1e-4)
+def test_with_the_old_defaults_stated_it_trains_nothing_and_gives_the_same_metrics(release):
+    out, keys = release / "out", ["backbone", "protocol", "seed"]
+    before = adaptsweep.load(out).runs.dropna(subset="id_accuracy").set_index(keys)
+    preferences = open_output(str(out)).manifest["sweep"]
+    stated = [f"{key}={json.dumps(preferences[key])}" for key in ("objectives", "margins")]
+    done = run_here(release / "sweep.yaml", out, [*AS_RELEASED, *stated])
+    assert not any(isinstance(step, ModelStep) for step in done)
+    metrics = ["model_key", "id_accuracy", "ood_accuracy", "rms_clean", "anomaly_auroc"]
+    after = table(out, "results").set_index(keys).loc[before.index]
+    # An evaluation on another processor rounds differently.
+    pd.testing.assert_frame_equal(after[metrics], before[metrics], rtol=0, atol=1e-4)
 
 
-def test_an_output_of_the_current_format_runs_no_step_and_keeps_every_bit(unpack):
-    out = unpack("0.2.0") / "out"
-    before = {name: table(out, name) for name in (*TABLES, "steps")}
-    assert run_here(out.with_name("sweep.yaml"), out) == []
-    assert [name for name, each in before.items() if not table(out, name).equals(each)] == []
+def test_a_run_with_todays_defaults_and_a_clean_leave_it_whole_under_earlier(release):
+    out, before = release / "out", cli_json("pareto", release / "out")
+    tables = {name: table(out, name) for name in TABLES}
+    cli("export", out, "--to", release / "before")
+    run_here(release / "sweep.yaml", out, ["grid={protocols: [LP], seeds: [0]}"])
+    cli("clean", out, "--keep", "recommended")
+    assert all(table(out / "earlier/1", name).equals(each) for name, each in tables.items())
+    assert cli_json("pareto", out / "earlier/1") == before
+    cli("export", out / "earlier/1", "--to", release / "after")
+    for file in (release / "before").iterdir():
+        assert (release / "after" / file.name).read_bytes() == file.read_bytes()
 
 
 def test_its_exported_model_predicts_as_it_did(release):

@@ -1,8 +1,10 @@
 import hashlib
 import os
+import struct
 import sys
 from contextlib import suppress
 
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pydicom
@@ -16,6 +18,8 @@ from adaptation.images.decoding import decode
 from adaptation.images.fingerprints import fingerprint_images, require_readable
 from adaptation.images.formats import Unreadable
 from adaptation.images.pixel_cache import PixelCache
+from adaptation.images.pixels import read_image
+from adaptation.images.rgb import to_rgb
 from adaptation.sources.listing import Listing
 from tests.support import picture
 
@@ -48,14 +52,14 @@ def test_dicom_is_rescaled_and_windowed_as_pydicom_does_it(tmp_path):
     }
     record = write_dicom(tmp_path / "IM0001", **tags)
     shown = apply_voi_lut(apply_modality_lut(record.pixel_array, record), record)
-    grey = np.asarray(decode(tmp_path / "IM0001").image)[..., 0]
+    grey = np.asarray(read_image(tmp_path / "IM0001"))[..., 0]
     assert np.abs(grey - 255 * (shown - shown.min()) / np.ptp(shown)).max() <= 0.51
 
 
 def test_monochrome1_is_inverted_and_further_frames_are_named(tmp_path):
     write_dicom(tmp_path / "a.dcm", np.stack([RAMP, RAMP]), "MONOCHROME1")
     found = decode(tmp_path / "a.dcm")
-    assert list(np.asarray(found.image)[[0, -1], [0, -1], 0]) == [255, 0]
+    assert list(np.asarray(to_rgb(found.image, "bit_depth"))[[0, -1], [0, -1], 0]) == [255, 0]
     assert "first frame" in found.warning
 
 
@@ -82,13 +86,13 @@ def test_a_missing_extra_is_named_once_for_all_its_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "nodata"), [("f4", -9999), ("f4", np.nan), ("u2", 65535), ("i2", -32768)]
 )
-def test_nodata_takes_no_part_in_the_stretch(kind, nodata, tmp_path):
+def test_nodata_is_black_and_takes_no_part_in_the_range(kind, nodata, tmp_path):
     values = (RAMP + 5000).astype(kind)
     values[5, 5] = nodata
     tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(42113, "s", 0, str(nodata))])
-    expected = (RAMP * 255 / 1023).round()
-    expected[5, 5] = 0
-    assert (np.asarray(decode(tmp_path / "a.tif").image)[..., 0] == expected).all()
+    image = decode(tmp_path / "a.tif").image
+    assert image.extent == pytest.approx((5000, 6023), abs=5)
+    assert np.asarray(to_rgb(image, image.extent))[5, 5, 0] == 0
 
 
 NIR = np.dstack([RGB, RAMP // 8]).astype(np.uint8)
@@ -106,7 +110,7 @@ def test_a_tiffs_colours_are_found_and_what_is_dropped_is_named(warning, tmp_pat
     values, options = TIFFS[warning]
     tifffile.imwrite(tmp_path / "a.tif", values, **options)
     found = decode(tmp_path / "a.tif")
-    assert (np.asarray(found.image) == RGB).all()
+    assert (np.asarray(to_rgb(found.image, "bit_depth")) == RGB).all()
     assert warning in found.warning
     assert bool(warning) == bool(found.warning)
 
@@ -120,7 +124,7 @@ def test_a_damaged_tiff_is_read_or_refused_and_raises_nothing_else(tmp_path):
         damaged[rng.integers(4, 200, 3)] = rng.integers(256, size=3)
         damaged.tofile(file)
         with suppress(Unreadable):
-            assert decode(file).image.mode == "RGB"
+            assert to_rgb(decode(file).image, "bit_depth").mode == "RGB"
 
 
 def test_a_tiff_whose_pages_form_a_loop_is_refused(tmp_path):
@@ -132,9 +136,39 @@ def test_a_tiff_whose_pages_form_a_loop_is_refused(tmp_path):
     assert "damaged" in errors(file)
 
 
-def test_twelve_bits_of_colour_draw_a_warning(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", RGB.astype(np.uint16) * 16, photometric="rgb")
-    assert "more than 8 bits" in decode(tmp_path / "a.tif").warning
+def test_losslessly_compressed_dicom_is_read_with_the_extras_codecs(tmp_path):
+    record = write_dicom(tmp_path / "plain.dcm")
+    syntaxes = {
+        pydicom.uid.JPEGLSLossless: imagecodecs.jpegls_encode(RAMP.astype(np.uint16)),
+        pydicom.uid.JPEGLosslessSV1: imagecodecs.ljpeg_encode(RAMP.astype(np.uint16)),
+    }
+    for syntax, frame in syntaxes.items():
+        record.file_meta.TransferSyntaxUID = syntax
+        record.PixelData = pydicom.encaps.encapsulate([bytes(frame)])
+        record.save_as(tmp_path / "packed.dcm", enforce_file_format=True)
+        assert (decode(tmp_path / "packed.dcm").image.values[..., 0] == RAMP).all()
+
+
+def test_a_jpeg_with_a_mistyped_exif_tag_is_still_turned_upright(tmp_path):
+    orientation = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    make_as_float = struct.pack("<HHIf", 0x010F, 11, 1, 1.5)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + make_as_float + orientation + bytes(4)
+    Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_image(tmp_path / "a.jpg").size == (20, 40)
+
+
+def test_a_pipe_is_refused_unopened(tmp_path):
+    os.mkfifo(tmp_path / "pipe.png")
+    assert "no regular file" in errors(tmp_path / "pipe.png")
+
+
+def test_an_image_replaced_at_the_same_size_and_mtime_is_noticed(tmp_path):
+    Image.fromarray(RGB).save(path := tmp_path / "a.bmp")
+    (before,), status = fingerprint_images([str(path)]), path.stat()
+    while path.stat().st_ctime_ns == status.st_ctime_ns:  # Until the clock has ticked.
+        Image.fromarray(255 - RGB).save(path)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert fingerprint_images([str(path)])[0].digest != before.digest
 
 
 @pytest.mark.parametrize(
@@ -164,7 +198,7 @@ def test_a_large_image_is_decoded_once_to_the_pixels_that_a_second_pass_gives(fi
     Image.fromarray(picture(np.random.default_rng(0), 900)[:600]).save(
         path := tmp_path / "a.jpg", quality=95
     )
-    spooled = Listing.of([str(path)]).fingerprinted(PixelCache([16, 32], fit))
+    spooled = Listing.of([str(path)]).fingerprinted(PixelCache([16, 32], lambda *_: fit))
     expected = [next(Listing.of([str(path)]).fingerprinted().decoded(n, fit)) for n in (16, 32)]
     path.unlink()
     for side, pixels in zip((16, 32), expected, strict=True):

@@ -42,7 +42,14 @@ def test_one_image_of_each_class_still_gives_finite_distances():
     assert distances(torch.rand(5, 8)).isfinite().all()
 
 
-@pytest.mark.parametrize("fraction", [0.01, 0.05, 0.3])
-def test_a_threshold_flags_its_fraction_of_the_validation_images(fraction):
-    scores = np.random.default_rng(0).normal(size=401)
-    assert fraction - 1 / 401 <= np.mean(scores > threshold(scores, fraction)) <= fraction
+@pytest.mark.parametrize("count", [19, 25, 60, 401])
+def test_a_threshold_flags_nearly_its_fraction_of_new_images_and_no_more(count):
+    # With uniform scores, the chance that a new one is above a threshold is one less that.
+    draws = np.random.default_rng(0).random((4000, count))
+    flagged = np.mean([1 - threshold(scores, 0.05, count) for scores in draws])
+    assert 0.05 - 1 / count < flagged < 0.052
+
+
+@pytest.mark.parametrize(("images", "groups"), [(18, 18), (100, 10)])
+def test_too_few_independent_images_give_no_threshold(images, groups):
+    assert threshold(np.arange(images), 0.05, groups) == np.inf

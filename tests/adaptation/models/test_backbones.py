@@ -13,6 +13,8 @@ from safetensors.torch import load_file
 
 from adaptation import InputError
 from adaptation.models.backbones import BackboneSource
+from adaptation.models.network import Encoder
+from adaptation.models.preprocessing import suited_size
 from adaptation.models.pretrained import fetch_backbone
 from tests.support import load_encoder, pictures
 
@@ -233,3 +235,73 @@ def test_weights_come_from_an_address(data, serve):
 def test_a_misspelt_backbone_gets_the_nearest_name():
     with pytest.raises(InputError, match='Did you mean "resnet18"'):
         fetch_backbone(BackboneSource(name="resnt18"), 32)
+
+
+def test_your_weights_outrank_those_of_a_local_folder(state, tmp_path):
+    timm.models._hub.save_for_hf(
+        timm.create_model("test_resnet"), tmp_path, safe_serialization=True
+    )
+    torch.save(state, tmp_path / "mine.pth")
+    source = BackboneSource(name=f"local-dir:{tmp_path}", weights=str(tmp_path / "mine.pth"))
+    assert load_file(fetch_backbone(source, 32).weights)["conv1.0.weight"].equal(
+        state["conv1.0.weight"]
+    )
+
+
+@pytest.fixture
+def vit(tmp_path):
+    """Gives the backbone of a one-block ViT-S checkpoint that is saved under a prefix."""
+    state = timm.create_model("vit_small_patch16_224", depth=1).state_dict()
+
+    def fetch(prefix="", name="vit_small_patch16_224", **keys):
+        torch.save(under(prefix, state), tmp_path / "vit.pth")
+        own = {"weights": str(tmp_path / "vit.pth"), "arguments": {"depth": 1}}
+        return fetch_backbone(BackboneSource(name=name, **own, **keys), 32).backbone
+
+    return fetch
+
+
+def test_a_dino_checkpoint_gets_imagenets_normalisation(vit):
+    assert vit("teacher.backbone.").mean == timm.data.IMAGENET_DEFAULT_MEAN
+
+
+def test_a_vit_checkpoint_of_unknown_origin_is_refused_until_its_normalisation_is_given(vit):
+    with pytest.raises(InputError, match=r"mean: \[0.485"):
+        vit()
+    assert vit(mean=(0.4,) * 3, std=(0.2,) * 3).mean == (0.4,) * 3
+    assert vit(name="vit_small_patch16_224.dino").mean == timm.data.IMAGENET_DEFAULT_MEAN
+
+
+def test_openais_clip_gets_the_activation_of_timms_quickgelu_variant(tmp_path):
+    reference = timm.create_model(
+        "vit_base_patch32_clip_quickgelu_224", depth=1, num_classes=0, img_size=32
+    )
+    torch.save(reference.state_dict(), tmp_path / "clip.pth")
+    name, weights = "vit_base_patch32_clip_224.openai", str(tmp_path / "clip.pth")
+    backbone = fetch_backbone(
+        BackboneSource(name=name, weights=weights, arguments={"depth": 1}), 32
+    ).backbone
+    built = Encoder(backbone, "fp32").body
+    assert type(built.blocks[0].mlp.act) is type(reference.blocks[0].mlp.act)
+
+
+def test_images_are_enlarged_by_the_interpolation_that_the_backbone_states(data):
+    weights = str(data / "test_resnet.safetensors")
+    source = BackboneSource(name="test_resnet", weights=weights, interpolation="bicubic")
+    encoder, images = Encoder(fetch_backbone(source, 64).backbone, "fp32").eval(), pictures(2)
+    enlarged = torch.nn.functional.interpolate(images.float(), 64, mode="bicubic")
+    torch.testing.assert_close(encoder(images), encoder(enlarged), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("resnet18", [64, 96, 224]),
+        ("vit_small_patch14_dinov2", [112, 112, 224]),
+        ("vit_base_patch32_clip_224", [224, 224, 224]),
+        ("swin_tiny_patch4_window7_224", [224, 224, 224]),
+    ],
+)
+def test_the_default_size_suits_the_architecture(name, sizes):
+    config = timm.get_pretrained_cfg(name)
+    assert [suited_size(config, name, size) for size in (64, 96, 224)] == sizes

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
+from adaptation.sources.groups import grouped
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
 
@@ -60,5 +61,6 @@ def test_images_share_a_unit_if_copies_and_groups_link_them(rows):
     table["unit"] = table.group.where(table.group != "", table.digest)
     linked = [[a == b or g == h != "" for b, h in rows] for a, g in rows]
     _, expected = connected_components(np.array(linked))
-    units = Splitter(0).join_copies(Listing(table)).table.unit
+    table = table.assign(image=table.digest, label="x", format="PNG")
+    units = grouped([Listing(table)], copies=False)[0].table.unit
     assert list(pd.factorize(units)[0]) == list(pd.factorize(expected)[0])

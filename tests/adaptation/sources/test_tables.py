@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -132,7 +133,8 @@ def test_columns_name_each_role_and_labels_may_be_one_hot(listed):
         "split": "part",
     }
     found = listed(content, columns=columns, split="fit", images=".")
-    assert found.values.tolist() == [["a/1.png", "A", "p", "x"], ["a/2.png", "B", "q", "y"]]
+    rows = found[["image", "label", "group", "subgroup"]].values.tolist()
+    assert rows == [["a/1.png", "A", "p", "x"], ["a/2.png", "B", "q", "y"]]
 
 
 @pytest.mark.parametrize(
@@ -192,3 +194,22 @@ def test_a_comma_within_a_name_is_no_list(listed):
 def test_a_faulty_table_is_refused_with_its_cause(content, keys, cause, listed):
     with pytest.raises(InputError, match=cause):
         listed(content, **keys)
+
+
+def test_a_formatted_cell_in_a_workbooks_far_corner_changes_nothing(listed, tmp_path):
+    sheet = (book := openpyxl.Workbook()).active
+    for row in [list(FRAME), *FRAME.values.tolist()]:
+        sheet.append(row)
+    sheet["XFD1048576"].font = openpyxl.styles.Font(bold=True)
+    book.save(tmp_path / "t.xlsx")
+    assert list(listed(name="t.xlsx").label) == LABELS
+
+
+def test_json_that_nests_too_deeply_is_refused_with_the_limit(listed):
+    with pytest.raises(InputError, match="line 1 nests past the limit of 100"):
+        listed('{"path": ' + "[" * 100_000 + "]" * 100_000 + "}", "t.jsonl")
+
+
+def test_brackets_within_json_text_are_no_nesting(listed):
+    row = json.dumps({"path": FILES[0], "label": "no", "note": '\\"' + "[" * 500})
+    assert list(listed(row, "t.jsonl").label) == ["no"]

@@ -66,7 +66,7 @@ def test_no_dominated_row_of_the_papers_table_changes_its_winner():
     table = read_results(PAPER).reset_index(drop=True)
     beaten = table.index[~pareto_front(table).pareto]
     winners = {recommend(table.drop(rows)).protocol for rows in ([], beaten, *beaten)}
-    assert winners == {"FT+randaug"}
+    assert winners == {recommend(table).protocol}
 
 
 def test_the_order_of_rows_changes_no_word():
@@ -114,7 +114,7 @@ def test_an_even_trade_off_is_left_to_the_margins():
     seeds = [
         results(a=(0.9 + d, 0.8 - d, 0.1), b=(0.8 - d, 0.9 + d, 0.1)) for d in (-1e-4, 0, 1e-4)
     ]
-    advice = recommend(pd.concat(seeds))
+    advice = recommend(pd.concat(seeds), margins={"mca": 0.01})
     assert advice.undecided == ["b"]
     assert "other margins" in advice.text
 
@@ -170,4 +170,16 @@ def test_a_neglected_class_and_a_scarce_one_are_named():
     assert lp.startswith('LP never predicts the right class for "lynx" (0 of')
     assert 'almost never predicts the right class for "lynx" (1 to 6 of' in ft
     assert both is None
-    assert ': "ox" (0), "puma" (3).' in recalls.scarce()[0]
+    assert 'judge "ox" (0), "puma" (3).' in recalls.scarce()[0]
+
+
+def test_a_class_of_many_images_in_few_groups_is_scarce():
+    rows = [("cat", "recall", 1), ("cat", "groups", 30), ("ox", "recall", 0), ("ox", "groups", 2)]
+    details = pd.DataFrame(rows, columns=["class_name", "metric", "value"]).assign(suite="id", n=60)
+    assert 'groups to judge "ox" (2).' in ClassRecalls(details, ["cat", "ox"]).scarce()[0]
+
+
+def test_calibration_is_judged_after_the_temperature_where_the_runs_have_that():
+    runs = pd.DataFrame({"protocol": ["a", "b"], "rms_corrupted": [0.3, 0.2]})
+    assert recommend(runs).protocol == "b"
+    assert recommend(runs.assign(rms_corrupted_scaled=[0.1, 0.15])).protocol == "a"

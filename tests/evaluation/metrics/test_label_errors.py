@@ -46,5 +46,5 @@ def test_the_probes_are_scikit_learns_at_its_best_penalty():
     ]
     best = np.argmin([mean_squared_error(targets, scores) for scores in each])
     assert 0 < best < 5
-    found = held_out_scores(features, targets, folds, penalties)
+    found = held_out_scores(features, labels, folds, penalties)
     assert found == pytest.approx(each[best], abs=1e-4)

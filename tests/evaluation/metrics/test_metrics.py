@@ -69,7 +69,17 @@ def test_temperature_undoes_a_known_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (5000, 4))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    assert calibration.fit_temperature(labels, 7 * logits) == pytest.approx(7, rel=0.05)
+    assert calibration.fit_temperature(labels, 7 * logits, 5000) == pytest.approx(7, rel=0.05)
+
+
+def test_a_temperature_from_ten_images_barely_harms_a_calibrated_model():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (2000, 2))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    tens = zip(np.split(labels[:400], 40), np.split(logits[:400], 40), strict=True)
+    fitted = [calibration.fit_temperature(*ten, groups=10) for ten in tens]
+    loss = np.mean([reference.log_loss(labels, softmax(logits / t, axis=1)) for t in fitted])
+    assert loss < 1.05 * reference.log_loss(labels, softmax(logits, axis=1))
 
 
 def test_cka_matches_the_kernel_form_and_ignores_rotation_and_scale():
@@ -93,7 +103,7 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
         labels = rng.integers(3, size=count) if name != "anomaly" else np.full(count, -1)
         sets[name] = labels, rng.normal(size=(count, 3)) + (labels[:, None] == np.arange(3))
     predictions = pd.concat(
-        predictions_of(labels, logits, 1).assign(
+        predictions_of(labels, logits, 2).assign(
             suite=name.split()[0],
             dataset=name,
             severity=np.arange(len(labels)) // 50 + 1,
@@ -111,16 +121,22 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
         truth = [0] * len(top[normal]) + [1] * 40
         return reference.roc_auc_score(truth, -np.r_[top[normal], top["anomaly"]])
 
+    def balanced(name):
+        return reference.balanced_accuracy_score(sets[name][0], sets[name][1].argmax(1))
+
     means = {name: value for name, value in scores.metrics.items() if name in METRICS}
     assert means == pytest.approx(
         {
+            "balanced_ood_accuracy": (balanced("ood 1") + balanced("ood 2")) / 2,
+            "balanced_mca": balanced("corruption"),
+            "rms_corrupted_scaled": slow_rms(
+                right["corruption"], softmax(sets["corruption"][1] / 2, axis=1).max(axis=1)
+            ),
             "id_accuracy": accuracy["id"],
             "worst_group_accuracy": reference.recall_score(
                 sets["id"][0], sets["id"][1].argmax(1), average=None
             ).min(),
-            "balanced_accuracy": reference.balanced_accuracy_score(
-                sets["id"][0], sets["id"][1].argmax(1)
-            ),
+            "balanced_accuracy": balanced("id"),
             "ood_accuracy": (accuracy["ood 1"] + accuracy["ood 2"]) / 2,
             "mca": accuracy["corruption"],
             "rms_clean": slow_rms(right["id"], top["id"]),

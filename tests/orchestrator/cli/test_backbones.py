@@ -155,7 +155,7 @@ def test_the_first_probe_is_an_answer_that_can_be_reported_and_exported(raced, t
     cli("export", out, "--to", tmp_path / "model")
 
 
-def test_a_listed_backbone_without_batchnorm_gets_adamw_unless_rates_are_given(data, tmp_path):
+def test_a_backbone_without_batchnorm_gets_adamw_unless_rates_are_given(data, tmp_path):
     file = write_sweep(tmp_path / "s.yaml", data, grid={"protocols": ["FT"]})
 
     def optimisers(*overrides):
@@ -164,7 +164,7 @@ def test_a_listed_backbone_without_batchnorm_gets_adamw_unless_rates_are_given(d
 
     assert optimisers(BOTH, "ft={epochs: 1}") == ["adamw", "sgd"]
     assert optimisers(BOTH) == ["sgd", "sgd"]
-    assert optimisers(f"backbone={VIT}", "ft={epochs: 1}") == ["sgd"]
+    assert optimisers(f"backbone={VIT}", "ft={epochs: 1}") == ["adamw"]
 
 
 def test_every_backbone_that_cannot_be_had_is_named_before_any_work(raced, tmp_path):

@@ -83,14 +83,14 @@ def test_preferences_do_not_stop_a_sweep_without_results_from_ending(data, tmp_p
     assert cli_json("pareto", tmp_path / "out")["recommendation"]["protocol"] is None
 
 
-def test_a_rare_class_is_named_when_it_is_neglected_and_class_weights_mend_that(data, tmp_path):
+def test_a_neglected_rare_class_is_named_and_the_default_weights_mend_that(data, tmp_path):
     for split, counts in {"train": (100, 5), "test": (12, 6)}.items():
         for name, count in zip(("common-a", "rare-b"), counts, strict=True):
             write_classes(tmp_path / split, [name], count, seed=count)
     folders = {split: str(tmp_path / split) for split in ("train", "test")}
     changes = {"data": folders, "grid": {"protocols": ["LP"]}, "lp": {"lr": 0.01}}
     file, out = write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
-    run_here(file, out, report=True)
+    run_here(file, out, ["lp.class_weights=none"], report=True)
     neglect = 'LP never predicts the right class for "rare-b"'
     *_, scarce, neglected = cli_json("pareto", out)["warnings"]
     assert neglect in neglected
@@ -100,6 +100,6 @@ def test_a_rare_class_is_named_when_it_is_neglected_and_class_weights_mend_that(
     assert "the right class for &#34;rare-b" in (out / "report.html").read_text()
     assert table(out, "results").balanced_accuracy.item() == 0.5
 
-    run_here(file, out, ["lp.class_weights=balanced"])
+    run_here(file, out)
     assert table(out, "results").balanced_accuracy.item() > 0.7
     assert cli_json("pareto", out)["warnings"][-1] == scarce

@@ -65,7 +65,7 @@ def test_the_user_sees_the_table_the_recommendation_and_the_files(swept):
 
 def test_the_user_sees_our_warnings_and_none_of_rays_noise(swept):
     assert "Widen lp.lr" in swept.stderr
-    ours = r"Warning: |Each trial gets |\w+ images: |[\d,]+ of [\d,]+ steps done"
+    ours = r"Note: |Warning: |Each trial gets |\w+ images: |[\d,]+ of [\d,]+ steps done"
     assert [line for line in swept.stderr.splitlines() if not re.match(ours, line)] == []
 
 

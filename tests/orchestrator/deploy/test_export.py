@@ -111,8 +111,8 @@ def test_bad_arguments_are_refused_with_their_cause(swept, exported, tmp_path):
 
 def test_a_model_of_a_later_format_is_refused(exported):
     config = json.loads((exported / "config.json").read_text())
-    (exported / "config.json").write_text(json.dumps(config | {"format_version": 3}))
-    with pytest.raises(InputError, match="model format 3"):
+    (exported / "config.json").write_text(json.dumps(config | {"format_version": 4}))
+    with pytest.raises(InputError, match="model format 4"):
         load_model(exported)
 
 
@@ -128,7 +128,7 @@ def test_the_exported_model_fits_a_long_image_as_its_training_did(fit, own_data,
     bins = table(out, "reliability").query("suite == 'id' and scaled")
     assert found.confidence.mean() == pytest.approx(np.average(bins.confidence, weights=bins.n))
     config = json.loads((tmp_path / "model/config.json").read_bytes())
-    assert (config["fit"], config["format_version"], config["stored_size"]) == (fit, 2, 32)
+    assert (config["fit"], config["format_version"], config["stored_size"]) == (fit, 3, 32)
 
 
 def test_the_card_states_the_classes_and_the_metrics_with_their_intervals(swept, exported):

@@ -1,6 +1,7 @@
 """`predict` and `evaluate`, with an exported model."""
 
 import io
+import os
 import sys
 
 import numpy as np
@@ -10,7 +11,16 @@ from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, recall_score
 
 from adaptation import load_model
-from tests.support import cli, cli_json, frame_of, process, refusal, table, write_classes
+from tests.support import (
+    ADAPTSWEEP,
+    cli,
+    cli_json,
+    frame_of,
+    process,
+    refusal,
+    table,
+    write_classes,
+)
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +97,23 @@ def test_evaluate_needs_no_ray(model, data):
     code = "import sys; sys.modules['ray'] = None; from orchestrator.cli import app; app()"
     printed = process(sys.executable, "-c", code, "evaluate", model, data / "test").stdout
     assert f"{load_model(model).metrics['id_accuracy']:.3f}" in printed
+
+
+def test_evaluate_leaves_out_and_counts_the_images_that_made_the_model(model, own_data):
+    for path in own_data.glob("train/*/*.png"):
+        path.rename(own_data / "test" / path.parent.name / f"old {path.name}")
+    found = cli_json("evaluate", model, own_data / "test")
+    assert (found["images"], found["accuracy"]) == (24, found["run"]["accuracy"])
+    assert "left out 60 images" in found["notes"][0]
+
+
+def test_evaluate_on_an_ood_set_gives_the_runs_ood_accuracy(model, swept, data):
+    expected = table(swept.out, "results").set_index("protocol").ood_accuracy["LP+FT"]
+    assert cli_json("evaluate", model, data / "shift")["accuracy"] == expected
+
+
+def test_predict_fails_if_its_unbuffered_output_is_cut_short(model, data, tmp_path):
+    script = 'trap "" XFSZ; ulimit -f 1; exec "$@" >"$0"'
+    line = "bash", "-c", script, tmp_path / "p.csv", *ADAPTSWEEP, "predict", model, data / "train"
+    said = process(*line, status=1, env=os.environ | {"PYTHONUNBUFFERED": "1"}).stderr
+    assert "File too large" in said

@@ -113,7 +113,7 @@ def test_masks_are_left_out_and_a_class_called_mask_is_not(init, mask, tmp_path)
     found, said = init()
     assert found.train.classes == ("mask", "no_mask")
     assert sum(sizes(found)) == 20
-    assert "left out by exclude" in said
+    assert "left out 20 masks" in said
 
 
 def test_a_table_of_a_few_images_does_not_displace_the_class_folders(init, tmp_path):
@@ -161,18 +161,11 @@ def test_init_finds_the_layout_and_overwrites_nothing(data, tmp_path, folder, te
     assert "exists" in refusal("init", data / folder, "--to", file)
 
 
-@pytest.mark.parametrize(("rare", "weights"), [(20, "none"), (8, "balanced")])
-def test_init_makes_uneven_classes_count_alike(tmp_path, rare, weights):
-    write_classes(write_classes(tmp_path / "data", ["a"], 30), ["b"], rare, seed=1)
-    cli("init", tmp_path / "data", "--to", tmp_path / "sweep.yaml")
-    sweep = read_sweep(tmp_path / "sweep.yaml")
-    assert sweep.lp.class_weights == sweep.ft.class_weights == weights
-    assert sweep.search.widen
-    balanced = (
-        "balanced_accuracy" in sweep.preferences.defaults,
-        sweep.search.metric == "balanced_accuracy",
-    )
-    assert balanced == (weights == "balanced",) * 2
+def test_two_folders_called_train_give_two_names(tmp_path):
+    for task in ("pets", "vehicles"):
+        write_classes(tmp_path / task / "train", ["a", "b"], 8)
+        cli("init", tmp_path / task / "train", "--to", tmp_path / f"{task}.yaml")
+        assert read_sweep(tmp_path / f"{task}.yaml").name == f"{task}-train"
 
 
 def test_init_quotes_an_odd_folder_name(tmp_path):

@@ -22,7 +22,11 @@ def sites(data, tmp_path):
 
 def sweep_with(validation, data, folder, protocol="LP+DFR"):
     validation.to_csv(folder / "validation.csv", index=False)
-    sets = {"train": str(folder / "sites.csv"), "validation": str(folder / "validation.csv")}
+    sets = {
+        "train": write_sites(folder / "train.csv", data / "test"),
+        "test": "shift",
+        "validation": str(folder / "validation.csv"),
+    }
     return write_sweep(folder / "s.yaml", data, data=sets, grid={"protocols": [protocol]})
 
 
@@ -43,7 +47,7 @@ def test_cells_too_small_to_halve_are_refused(data, tmp_path, sites):
 def test_small_cells_are_warned_of(data, tmp_path, sites):
     file = sweep_with(sites.groupby(["label", "subgroup"]).head(4), data, tmp_path)
     warnings = " ".join(cli_json("check", file, "--out", tmp_path / "out")["warnings"])
-    assert "only 2 images" in warnings
+    assert "only 2 independent images" in warnings
     assert "test has no subgroups" in warnings
 
 

@@ -13,7 +13,6 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from adaptation import InputError
-from orchestrator.inputs.audit import audit
 from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.reader import read_sweep
 from tests.support import frame_of, pictures, tiny_sweep, write_sweep
@@ -65,14 +64,14 @@ def test_a_dataframe_gives_the_steps_of_the_folder_that_it_lists(data, monkeypat
 
 def test_a_dataframe_takes_a_sources_keys_and_a_tables_columns(data):
     frame = frame_of(data / "train").assign(split=["fit", "fit", "held"] * 20)
-    frame["group"] = np.arange(60) // 3
+    frame["group"] = np.arange(60) // 2
     found = splits(
         train={"path": frame, "split": "fit"},
         test={"path": frame, "split": "held", "class_map": {"c": None}},
     )
     assert len(found.test.listing) == 13
     assert found.test.dropped == 7
-    assert any("share the groups" in warning for warning in audit(found))
+    assert set(found.train.listing.table.group).isdisjoint(found.test.listing.table.group)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +87,7 @@ def test_a_datasets_keys_follow_its_content_and_its_copies_are_noticed(data):
     assert keys(splits(train=whole)) == keys(splits(train=Subset(whole, range(59, -1, -1))))
     found = splits(train={"dataset": whole, "limit": 60}, test=Subset(whole, [0, 20, 40]))
     assert found.train.classes == ("a", "b", "c")
-    assert "Leak" in audit(found)[0]
+    assert "that data.test repeats" in found.notes[0]
 
 
 def test_numbers_are_class_names_where_the_dataset_has_none_and_anomalies_need_no_label():

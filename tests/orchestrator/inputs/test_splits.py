@@ -9,7 +9,7 @@ from adaptation import InputError
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.data import Data
-from tests.support import cli, picture, refusal, write_classes, write_sweep
+from tests.support import cli, frame_of, picture, refusal, write_classes, write_sweep
 
 
 def splits(root, image_size=64, **keys):
@@ -29,10 +29,10 @@ def test_splits_and_keys_follow_content_not_file_names(data, own_data):
     assert splits(data, seed=1).test.step.key != splits(data).test.step.key
 
 
-def test_ood_sets_keep_their_sharpness_and_anomalies_do_not(data):
-    found = splits(data, ood=["shift"], anomalies=["shift"])
-    assert (found.train.side, found.ood[0].side, found.anomalies[0].side) == (32, 48, 32)
-    assert any("shift is sharper" in warning for warning in audit(found))
+def test_every_set_is_stored_as_the_training_images_unless_an_ood_set_states_a_size(data):
+    own = {"path": "shift", "name": "own", "stored_size": 48}
+    found = splits(data, ood=["shift", own], anomalies=["shift"])
+    assert [split.side for _, split in found.with_roles] == [32, 32, 32, 32, 48, 32]
     assert splits(data, image_size=16).train.side == 16
 
 
@@ -64,21 +64,23 @@ def test_every_unreadable_file_is_named_before_anything_is_written(own_data, tmp
     assert all(name in said for name in ("s.yaml", "half.jpg", "empty.png", "scan.dcm"))
 
 
-def test_check_reports_a_renamed_copy_and_a_shared_patient(own_data, tmp_path):
-    shutil.copy(own_data / "train/a/0.png", own_data / "test/a/innocent.png")
-    for split in ("train", "test"):
-        files = sorted((own_data / split).rglob("*.png"))
-        groups = ["patient 7", *(f"{split} {index // 2}" for index in range(1, len(files)))]
-        rows = {"path": files, "label": [file.parent.name for file in files], "group": groups}
-        pd.DataFrame(rows).to_csv(own_data / f"{split}.csv", index=False)
-    sources = {"train": "train.csv", "test": "test.csv", "corruptions": {}}
+def test_check_draws_the_augmentations_in_use_and_writes_nothing_among_the_data(own_data, tmp_path):
     before = set(own_data.rglob("*"))
-    file = write_sweep(tmp_path / "s.yaml", own_data, data=sources)
-    result = cli("check", file, "--out", tmp_path)
-    assert "innocent.png = " in result.stdout
-    assert "share the groups patient 7" in result.stdout
-    assert Image.open(tmp_path / "contact-sheet.png").height == 100 * (3 + 7 + 15)
+    changes = {
+        "data": {"corruptions": {}, "group_copies": False},
+        "grid": {"augmentations": "mixup"},
+    }
+    cli("check", write_sweep(tmp_path / "s.yaml", own_data, **changes), "--out", tmp_path)
+    assert Image.open(tmp_path / "contact-sheet.png").height == 100 * (3 + 1 + 15)
     assert set(own_data.rglob("*")) == before
+
+
+def test_output_never_goes_among_a_tables_images(own_data, tmp_path):
+    frame_of(own_data / "train").to_csv(own_data / "t.csv")
+    file = write_sweep(
+        tmp_path / "s.yaml", own_data, data={"train": {"path": "t.csv", "images": "train"}}
+    )
+    assert "never written to" in refusal("run", file, "--out", own_data / "train/runs")
 
 
 def test_output_never_goes_into_a_data_folder(data, tmp_path):
@@ -100,7 +102,7 @@ def test_copies_of_an_image_under_different_groups_stay_together(own_data):
         copy = shutil.copy(file, file.with_name(f"copy {file.name}"))
         rows += [(file, file.parent.name, f"p{number}"), (copy, file.parent.name, f"q{number}")]
     pd.DataFrame(rows, columns=["path", "label", "group"]).to_csv(own_data / "t.csv", index=False)
-    found = splits(own_data, train="t.csv")
+    found = splits(own_data, train="t.csv", group_copies=False)
     assert [len(split.listing) for _, split in found.with_roles] == [78, 18, 24]
     assert sum(split.listing.table.digest.nunique() for _, split in found.with_roles) == 60
-    assert "hold copies of one image count as one group: p0, p1" in found.notes[0]
+    assert found.groups == 60

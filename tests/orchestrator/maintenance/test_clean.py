@@ -55,8 +55,8 @@ def test_cleaning_twice_removes_no_more(out):
 def test_with_one_model_left_every_answer_is_as_it_was(swept, out, tmp_path):
     cli("clean", out, "--keep", "recommended")
     assert len(held_models(out)) == 1
-    for file in out.glob("*.*"):
-        file.unlink()
+    for name in contents(out, "*.*"):
+        (out / name).unlink()
     assert run_here(swept.file, out, report=True) == []
     assert contents(out, "*.*") == contents(swept.out, "*.*")
     for name, each in {"before": swept.out, "after": out}.items():
@@ -120,18 +120,19 @@ def test_a_model_that_is_retrained_with_another_result_is_evaluated_again(small,
     assert not any(store.record(p.key) for p in score.substeps)
 
 
-def test_an_edited_sweeps_old_steps_go_and_the_users_files_stay(small, tmp_path):
+def test_the_steps_of_deleted_earlier_results_go_and_the_users_files_stay(small, tmp_path):
     out = shutil.copytree(small[1], tmp_path / "out")
     old = table(out, "results").set_index("protocol").loc["LP+FT"]
     (folder,) = out.glob(f"store/steps/{old.model_key}.*")
     own = [out / "model.safetensors", out / "store/steps/mine/a.npy", folder / "notes.txt"]
     run_here(small[0], out, ["grid.protocols=[LP]"])
+    shutil.rmtree(out / "earlier")
     for file in own:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")
     (out / f"store/checkpoints/{old.model_key}").write_text("paused")
     shutil.copytree(folder, folder.with_suffix(".00000000"), ignore=shutil.ignore_patterns("*.txt"))
-    assert "earlier sweeps" in cli("clean", out).stdout
+    assert "no result needs" in cli("clean", out).stdout
     cli("clean", out)
     assert all(file.exists() for file in own)
     assert not list(out.glob(f"**/{old.evaluation_key}*"))

@@ -7,7 +7,7 @@ import numpy as np
 from adaptation.steps import Images
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.selection import SelectionRule
-from evaluation.metrics.definitions import DEFAULT_OBJECTIVES, METRICS
+from evaluation.metrics.definitions import METRICS, PAPER_OBJECTIVES
 from orchestrator.planning.race import Race
 from orchestrator.planning.run_order import CandidateGrid
 from orchestrator.planning.runs import BackboneInputs
@@ -16,7 +16,7 @@ from tests.evaluation.analysis.simulation import PAPERS_GRID
 from tests.orchestrator.planning.dry_run import INPUTS, drain, record
 
 SEEDS = 3
-SIGNS = np.array([METRICS[name].sign for name in DEFAULT_OBJECTIVES])
+SIGNS = np.array([METRICS[name].sign for name in PAPER_OBJECTIVES])
 # The protocols in the order in which a plan tries them.
 PROTOCOLS = sorted(PAPERS_GRID, key=lambda p: (p.base == "FT", p.fine_tunes, len(p.additions)))
 
@@ -53,16 +53,16 @@ def added_regret(truth, metrics):
     def metrics_of(planned):
         (backbone, protocol), seed_index, _ = planned
         own = metrics[seed_index, int(backbone), PROTOCOLS.index(protocol)]
-        return dict(zip(DEFAULT_OBJECTIVES, own, strict=True))
+        return dict(zip(PAPER_OBJECTIVES, own, strict=True))
 
-    grid = CandidateGrid(labels, PROTOCOLS, SEEDS, Preferences(), DEFAULT_OBJECTIVES)
+    grid = CandidateGrid(labels, PROTOCOLS, SEEDS, Preferences(), PAPER_OBJECTIVES)
     race = Race(grid, metrics_of, max_backbones=2)
     run = np.zeros(metrics.shape[:-1], bool)
     for (backbone, protocol), seed_index, full in race.planned_runs:
         run[seed_index, int(backbone), PROTOCOLS.index(protocol)] |= full
 
     names = [f"{protocol} on {label}" for label, protocol in product(labels, PROTOCOLS)]
-    rule = SelectionRule(Preferences(), dict.fromkeys(DEFAULT_OBJECTIVES, 1), names)
+    rule = SelectionRule(Preferences(), dict.fromkeys(PAPER_OBJECTIVES, 1), names)
     regrets = ((truth * SIGNS).max(axis=(0, 1)) - truth * SIGNS).max(axis=-1).ravel()
 
     def regret(runs):
@@ -107,7 +107,7 @@ class Plans:
         def outcome(step):
             made = record(step, status=status(step))
             if isinstance(step, Evaluate) and made.status == "complete":
-                own = zip(DEFAULT_OBJECTIVES, metrics[self._positions[step.model.key]], strict=True)
+                own = zip(PAPER_OBJECTIVES, metrics[self._positions[step.model.key]], strict=True)
                 full = step.kind == "evaluate"
                 made.result = {
                     "metrics": {m: v for m, v in own if full or not METRICS[m].full_only}

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 from hypothesis import given
@@ -38,8 +39,11 @@ def test_an_edit_runs_only_the_new_keys():
 
 
 def test_keys_are_those_that_stored_sweeps_have():
-    keys = {str(run.protocol): run.evaluation.key for run in drain("grid.seeds=[0]")[0].graph.runs}
-    assert keys["(LP+vat)+(FT+augmix)"] == "evaluate-50dd341894f5be5758c6"
+    steps = {str(run.protocol): run.evaluation for run in drain("grid.seeds=[0]")[0].graph.runs}
+    assert (
+        replace(steps["(LP+vat)+(FT+augmix)"], evaluation_version=1).key
+        == "evaluate-50dd341894f5be5758c6"
+    )
 
 
 def test_a_failure_marks_its_dependants_and_all_else_finishes():

@@ -57,7 +57,8 @@ def test_names_stay_text_and_neither_the_files_nor_a_probe_are_needed(own_data, 
     odd = frame.path[0].rename(frame.path[0].with_name('"><script>.png'))
     frame.loc[0, ["path", "label"]] = odd, "b"
     frame.to_csv(own_data / "labels.csv", index=False)
-    sets = {"train": "labels.csv", "test": "labels.csv", "validation": "labels.csv"}
+    held = {"path": "test", "class_map": {"a": hostile}}
+    sets = {"train": "labels.csv", "test": held, "validation": held}
     file = write_sweep(tmp_path / "s.yaml", own_data, data=sets, grid={"protocols": ["FT"]})
     run_here(file, out := tmp_path / "out")
     shutil.rmtree(own_data)

@@ -24,11 +24,22 @@ def read(tmp_path):
     return read
 
 
-def test_only_backbone_and_train_are_needed_and_paths_start_at_the_file(read, tmp_path):
+def test_empty_sections_keep_their_defaults_and_paths_start_at_the_file(read, tmp_path):
     sweep = read(MINIMAL + "  ood:\nlp:\n")
     assert sweep.name == "mine"
     assert sweep.data.locate(sweep.data.train.path) == tmp_path / "photos"
-    assert [str(protocol) for protocol in sweep.grid.expand()] == ["LP", "FT", "LP+FT"]
+    assert [str(protocol) for protocol in sweep.grid.expand()[:3]] == ["LP", "FT", "LP+FT"]
+
+
+def test_the_default_grid_is_augmented_and_raced_and_a_stated_one_is_run_as_it_is(read):
+    default, stated = read(MINIMAL), read(MINIMAL + "grid: {protocols: [LP, FT]}\n")
+    assert (default.race, str(default.grid.expand()[-1])) == (True, "LP+(FT+randaug)")
+    assert (stated.race, list(map(str, stated.grid.expand()))) == (False, ["LP", "FT"])
+
+
+def test_a_billion_noise_images_are_refused_with_the_limit(read):
+    with pytest.raises(InputError, match="limit of 100,000"):
+        read(MINIMAL + "  anomalies: [{dataset: gaussian, limit: 1000000000}]\n")
 
 
 def test_numbers_are_numbers_and_class_names_stay_text(read):

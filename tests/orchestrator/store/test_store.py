@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from adaptation import InputError
-from orchestrator.planning.steps import Noise
+from orchestrator.planning.steps import Hardware, Noise
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
@@ -63,8 +63,8 @@ def test_a_damaged_checkpoint_is_ignored(store):
 
 
 def test_a_newer_format_is_refused_by_name(store):
-    store.location.write("store/format.json", b'{"format": 3}')
-    with pytest.raises(InputError, match="store format 3"):
+    store.location.write("store/format.json", b'{"format": 4}')
+    with pytest.raises(InputError, match="store format 4"):
         Store.create(store.location, [])
 
 
@@ -120,3 +120,21 @@ def test_a_checkpoint_without_its_time_still_resumes(store):
     Checkpoint(store, STEP.key, 0).save(b"state")
     store.location.remove(f"store/checkpoints/{STEP.key}.seconds")
     assert Checkpoint(store, STEP.key, 0).load() == b"state"
+
+
+def test_recovering_deletes_no_folder_of_the_users(store):
+    store.location.write("store/steps/mine/notes.npy", b"mine")
+    store.recover()
+    assert store.location.read("store/steps/mine/notes.npy") == b"mine"
+
+
+def test_a_steps_files_reach_the_disk_before_its_record(store, monkeypatch):
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append(os.path.realpath(f"/proc/self/fd/{fd}"))
+    )
+    with Attempt(store, Hardware()) as attempt:
+        attempt.write("a.npy", [b"1"])
+        attempt.commit(status="complete")
+    suffixes = [name.rpartition(".")[2] for name in synced]
+    assert suffixes.index("npy") < suffixes.index("draft") < suffixes.index("json")

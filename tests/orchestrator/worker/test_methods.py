@@ -67,7 +67,7 @@ def test_each_export_reproduces_its_runs_predictions_and_flags(out, tmp_path):
             images = results.splits.path[results.splits.split == split]
             assert model.predict(images).anomaly.mean() == own.value[own.suite == suite].item()
     config = json.loads((tmp_path / "LP/config.json").read_bytes())
-    assert (config["format_version"], config["anomaly_score"]) == (2, score)
+    assert (config["format_version"], config["anomaly_score"]) == (3, score)
 
 
 @pytest.mark.parametrize("protocol", [*TUNED, "FT+DFR"])

@@ -78,9 +78,9 @@ def test_the_distortion_on_two_ood_sets_is_the_mean_of_theirs(swept, out):
         run_here(swept.file, out, [f"data.ood={list(sets)}", "grid={protocols: [FT], seeds: [0]}"])
         return table(out, "results").cka_ood.item()
 
-    first, second = distortion("shift"), distortion("train")
+    first, second = distortion("shift"), distortion("test")
     assert abs(first - second) > 1e-3
-    assert distortion("shift", "train") == pytest.approx((first + second) / 2)
+    assert distortion("shift", "test") == pytest.approx((first + second) / 2)
 
 
 def test_a_search_by_another_metric_trains_no_model_again(swept, out):
