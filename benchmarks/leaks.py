@@ -78,7 +78,8 @@ def untouched(folder):
             sizes = groups[groups != ""].value_counts()
             print(
                 f"{name}, group_copies {copies}: {accuracy.mean():.3f} ± {accuracy.sem():.3f}; "
-                f"{sizes.sum()} of {len(groups)} images in groups, the largest of {max(sizes, default=1)}",
+                f"{sizes.sum()} of {len(groups)} images in groups, "
+                f"the largest of {max(sizes, default=1)}",
                 flush=True,
             )
 

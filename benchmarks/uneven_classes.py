@@ -1,4 +1,4 @@
-"""Balanced accuracy with and without class weights, when one class is 5% of the training images.
+"""What a sweep that names only its data finds of a class that is 8% of its images.
 
 python -m benchmarks.uneven_classes LABELS OUT
 
@@ -15,26 +15,15 @@ import adaptsweep
 labels, out = map(Path, sys.argv[1:])
 cells = pd.read_csv(labels).sample(frac=1, random_state=0)[["path", "label"]]
 cells["path"] = [labels.absolute().parent / path for path in cells.path]
-test = cells.groupby("label").sample(frac=0.25, random_state=0)
-rest = cells.drop(test.index)
-sound, defective = rest[rest.label != "defective"], rest[rest.label == "defective"]
-train = pd.concat([sound, defective.head(round(len(sound) * 5 / 95))])
+sound, defective = cells[cells.label != "defective"], cells[cells.label == "defective"]
+train = pd.concat([sound.head(1104), defective.head(96)])
+new = cells.drop(train.index)
 
-for weights in ("none", "balanced"):
-    sweep = {
-        "backbone": "resnet18.a1_in1k",
-        "image_size": 96,
-        "data": {"train": train, "test": test, "validation": 0.2, "corruptions": None},
-        "objectives": ["balanced_accuracy"],
-        "grid": {"protocols": ["LP", "FT", "LP+FT"], "seeds": [0, 1]},
-        "search": {"metric": "balanced_accuracy", "widen": 1},
-        "lp": {"lr": [0.003, 0.03, 0.3], "class_weights": weights},
-        "ft": {"lr": [1e-3, 1e-2], "epochs": 3, "batchnorm": "frozen", "class_weights": weights},
-    }
-    results = adaptsweep.run(sweep, out / weights)
-    intervals = adaptsweep.aggregate(results.runs, results.contributions)
-    recalls = results.details.query("metric == 'recall' and class_name == 'defective'")
-    print(f"class_weights: {weights}", results.splits.value_counts(["split", "label"]), sep="\n")
-    print(intervals[intervals.metric.str.endswith("accuracy")].round(3).to_string(index=False))
-    print(recalls.groupby("protocol").value.mean().round(3).rename("recall of defective"))
+plain = {"lp": {"class_weights": "none"}, "ft": {"class_weights": "none"}}
+plain["search"] = {"metric": "accuracy_then_loss"}
+for name, keys in {"defaults": {}, "unweighted": plain}.items():
+    results = adaptsweep.run({"data": {"train": train}, **keys}, out / name, budget="4m")
+    model = adaptsweep.load_model(results.export(to=out / f"{name}-model"))
+    right = new.label == model.predict(new.path).label.to_numpy()
     print(results)
+    print(f"{name}: recall on {len(new):,} new cells:", right.groupby(new.label).mean().round(3))

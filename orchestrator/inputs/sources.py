@@ -112,7 +112,8 @@ class SourceReader:
         """Return the listing less the images that it has under two classes or more."""
         table = listing.table
         pairs = table[table.digest != ""].drop_duplicates(["digest", "label"])
-        if (twice := pairs[pairs.digest.duplicated(keep=False)]).empty:
+        twice = pairs[pairs.digest.duplicated(keep=False)]
+        if twice.empty or listing.from_catalogue:  # That is used as published.
             return listing
         named = twice.image + ' as "' + twice.label + '"'
         fact = f"{plural(twice.digest.nunique(), 'image')} under more than one class"

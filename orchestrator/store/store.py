@@ -69,8 +69,8 @@ def store_format(location: Location) -> int:
 
 def owner(location: Location) -> Location:
     """Return the output that has the store: OUT for OUT/earlier/N, and else the location itself."""
-    above = Location(_EARLIER.sub("", location.address))
-    return above if above.exists(FORMAT_FILE) else location
+    address, is_earlier = _EARLIER.subn("", location.address)
+    return above if is_earlier and (above := Location(address)).exists(FORMAT_FILE) else location
 
 
 def require_own_store(location: Location) -> None:
