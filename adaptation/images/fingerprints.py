@@ -94,7 +94,7 @@ def _fingerprints(
                 new.append((path, stamp))
         for start in range(0, len(new), _ROWS_A_COMMIT):
             batch, inspected = new[start : start + _ROWS_A_COMMIT], []
-            for chunk in in_parallel(partial(_inspect, pixel_cache), [path for path, _ in batch]):
+            for chunk in in_parallel(partial(_inspect, pixel_cache), batch):
                 inspected += chunk
                 add(len(chunk))
             with database:
@@ -187,8 +187,10 @@ def _by_cause(paths: Iterable[str], causes: Iterable[str]) -> dict[str, list[str
     return grouped
 
 
-def _inspect(pixel_cache: PixelCache | None, name: str) -> tuple[Fingerprint, bytes]:
-    path, stamp = Path(name), _stamp(name)
+def _inspect(pixel_cache: PixelCache | None, file: tuple[str, bytes]) -> tuple[Fingerprint, bytes]:
+    """Return the Fingerprint and thumbnail of a file, given its name and its stamp before."""
+    name, stamp = file
+    path = Path(name)
     sides = pixel_cache.sides_for(path.stat().st_size) if pixel_cache and path.is_file() else []
     try:
         scales = [decode(path, OVERSAMPLING * side) for side in sides]

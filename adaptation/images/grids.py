@@ -15,7 +15,7 @@ from adaptation.images.pixels import THUMBNAIL
 
 MIDDLE = 0.64  # The fraction of an image's side that lies within any crop of 82% or more.
 _CELLS = 10
-_SPECTRUM = 16  # A grid is blurred, so it depends on only this many frequencies of a thumbnail.
+_SPECTRUM = 14  # A grid is blurred, so it depends on only this many frequencies of a thumbnail.
 _FLAT = 10  # A grid with a smaller norm, which is about one grey level a cell, shows nothing.
 
 

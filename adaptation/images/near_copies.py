@@ -17,15 +17,15 @@ from adaptation.images.pixels import in_parallel
 from adaptation.progress import counting
 from adaptation.seeding import generator
 
-VERSION = 3  # Results are cached under it. Raise it when they change.
+VERSION = 4  # Results are cached under it. Raise it when they change.
 
 _NEAR, _SURE, _ROUNDING = 0.1, 0.05, 1e-4
 # By rank, the fraction of that neighbour's distance within which a copy lies. An image may have
 # more copies than the first rank, and then only a later one shows how close strangers come.
 _RATIOS = {8: 0.4, 30: 0.15}
-_NEIGHBOURS, _PER_GRID = 40, 3
-_COARSE, _FINE = 5.5, 8.5
-_BATCH = 128
+_NEIGHBOURS, _PER_GRID = 36, 2
+_COARSE, _FINE = 5.5, 7.1
+_BATCH = 256
 _EXHAUSTIVE = 3000  # Up to this many images, the index has one cell.
 
 
@@ -89,7 +89,7 @@ def _query_grids() -> tuple[Grids, Grids]:
 
     return (
         grids(MIDDLE * 1.18 ** np.arange(-1, 2), 0.085, (11,), _COARSE),
-        grids(MIDDLE * 1.09 ** np.arange(-3, 4), 0.05, (7, 14), _FINE),
+        grids(MIDDLE * 1.12 ** np.arange(-2, 3), 0.05, (7, 14), _FINE),
     )
 
 

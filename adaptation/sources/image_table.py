@@ -76,9 +76,8 @@ class ImageTable:
 
         paths = [str(self.folder / name) for name in names[~excluded]]
         self._require_files(cells.path, paths)
-        if not (
-            self.options.split or self.options.columns.split is None or (cells.split != "").any()
-        ):
+        may_declare = self.options.columns.split and not self.options.split
+        if may_declare and (cells.split == "").all():
             cells["split"], _ = split_folders(paths)
         table = cells.assign(path=paths).rename(columns={"path": "image"}).join(ids.add_prefix(ID))
         if len(ids.columns):
