@@ -26,8 +26,8 @@ from orchestrator.spec.reader import read_sweep
 from orchestrator.worker.workspace import Workspace
 
 torch.set_num_threads(1)
-sweep, store = read_sweep(Path(sys.argv[1]), sys.argv[3:]), Output(sys.argv[2]).store
-(inputs,) = Ingest(sweep).inputs
+ingest, store = Ingest(read_sweep(Path(sys.argv[1]), sys.argv[3:])), Output(sys.argv[2]).store
+sweep, (inputs,) = ingest.sweep, ingest.inputs
 graph = planner(sweep, [inputs])(store.records())
 runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
 

@@ -82,6 +82,7 @@ def rival(name, *arguments):
 
 def compare(train, *shifted):
     import adaptsweep
+    from orchestrator.inputs.ingest import Ingest
     from orchestrator.spec.reader import read_sweep
 
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +90,7 @@ def compare(train, *shifted):
         timed("orchestrator", "init", train, "--to", file)
         ood = f"--set=data.ood={json.dumps([str(Path(each).absolute()) for each in shifted])}"
         timed("orchestrator", "check", file, "--out", out, ood)  # Fetches the weights.
-        sweep = read_sweep(file)
+        sweep = Ingest(read_sweep(file)).sweep
         budget = 5 * rival("scikit_learn", sweep.backbones[-1].image_size)
         printed, seconds = timed(
             "orchestrator", "run", file, "--out", out, ood, f"--budget={budget}s"
@@ -99,7 +100,7 @@ def compare(train, *shifted):
     accuracy = runs.ood_accuracy[advice.backbone, advice.protocol].mean()
     print(f"{printed}\nadaptsweep: OOD accuracy {accuracy:.3f} in {seconds:.0f} s of {budget:.0f}")
     if mode == "all":
-        rival("fastai", sweep.image_size, budget)
+        rival("fastai", sweep.backbones[1].image_size, budget)
 
 
 {"scikit_learn": scikit_learn, "fastai": fastai}.get(mode, compare)(*folders)

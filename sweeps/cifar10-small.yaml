@@ -4,6 +4,8 @@
 # random subsets: 6,000 training and 2,000 test images of CIFAR-10 and 500 of CIFAR-100 (Krizhevsky,
 # Nair and Hinton 2009), 441 of Caltech-101 (Fei-Fei, Fergus and Perona 2004) and 400 of DTD
 # (Cimpoi et al. 2014).
+#
+# It tests the paper's claims, so it states the paper's settings where the defaults differ.
 name: cifar10-small
 backbone: {name: resnet18.a1_in1k, interpolation: bilinear}
 image_size: 64

@@ -3,13 +3,16 @@
 # One folder of photographs, no test split, and three real shifts. The data are class folders of
 # PACS at 96 px (Li et al. 2017: all 1,670 photographs, and 420 images of each other domain) and
 # 400 images of DTD (Cimpoi et al. 2014).
+#
+# It tests the paper's claims, so it states the paper's settings where the defaults differ.
 name: pacs
-backbone: resnet18.a1_in1k
+backbone: {name: resnet18.a1_in1k, interpolation: bilinear}
 image_size: 96
 data:
   root: data
   train: pacs/photo
   ood: [pacs/art_painting, pacs/cartoon, pacs/sketch]
+  group_copies: false
   corruptions: {limit: 70}
   anomalies: [textures]
 objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]

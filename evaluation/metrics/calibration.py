@@ -58,12 +58,17 @@ def log_losses(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
 def fit_temperature(labels: np.ndarray, logits: np.ndarray, groups: float) -> float:
     """Return the temperature of least log loss, shrunk towards 1 if there are few `groups`.
 
-    That is the number of independent observations among the predictions.
+    That is the number of independent observations among the predictions. As in Platt (1999), each
+    label counts as wrong with a chance of 1 / (groups + 2). Otherwise a model with no wrong
+    prediction here would stay certain of everything.
     """
-    logits = logits.astype(float)
+    logits, doubt = logits.astype(float), 1 / (groups + 2)
+    is_label = np.arange(logits.shape[1]) == labels[:, None]
 
     def cost(log: float) -> float:
-        prior = (log / _TEMPERATURE_SPREAD) ** 2 / 2
-        return log_losses(labels, logits / np.exp(log)).mean() + prior / groups
+        scaled = logits / np.exp(log)
+        own, others = scaled[is_label], logsumexp(np.where(is_label, -np.inf, scaled), axis=1)
+        losses = np.logaddexp(own, others) - (1 - doubt) * own - doubt * others
+        return losses.mean() + (log / _TEMPERATURE_SPREAD) ** 2 / (2 * groups)
 
     return float(np.exp(minimize_scalar(cost, bounds=(-5, 12)).x))

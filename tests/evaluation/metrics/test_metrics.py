@@ -72,6 +72,12 @@ def test_temperature_undoes_a_known_overconfidence():
     assert calibration.fit_temperature(labels, 7 * logits, 5000) == pytest.approx(7, rel=0.05)
 
 
+def test_a_model_with_no_wrong_prediction_is_not_left_certain():
+    labels = np.arange(200) % 3
+    logits = 400 * np.eye(3)[labels]
+    assert 400 / calibration.fit_temperature(labels, logits, groups=200) < 20
+
+
 def test_a_temperature_from_ten_images_barely_harms_a_calibrated_model():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (2000, 2))

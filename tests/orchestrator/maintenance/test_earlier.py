@@ -6,9 +6,11 @@ import shutil
 import pytest
 
 import adaptsweep
+from orchestrator.store.attempt import Attempt
 from tests.support import (
     cli,
     cli_json,
+    planned,
     refusal,
     run_here,
     shared_folder,
@@ -127,3 +129,12 @@ def test_a_damaged_cache_is_rebuilt(pattern, file, out, empty_cache):
     cached.write_bytes(cached.read_bytes()[: cached.stat().st_size // 2])
     run_here(file, fresh := out.with_name("fresh"))
     assert table(fresh, "predictions").equals(table(out, "predictions"))
+
+
+def test_truncated_weights_that_were_stored_under_the_good_key_are_stored_again(file, out):
+    ingest, store, _ = planned(file, out)
+    with Attempt(store, ingest.inputs[0].weights) as attempt:
+        attempt.write("backbone.safetensors", [b"half"])
+        attempt.commit(status="complete")
+    run_here(file, out, ["grid.protocols=[LP, FT]"])
+    assert set(table(out, "results").status) == {"complete"}
