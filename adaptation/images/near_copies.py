@@ -38,7 +38,8 @@ def near_copies(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.empty((0, 2), int), np.empty(0, bool)
     batches = np.split(np.arange(len(thumbnails)), range(_BATCH, len(thumbnails), _BATCH))
     search, count = _Search(thumbnails), len(thumbnails)
-    others, distances = (np.empty((count, _NEIGHBOURS), kind) for kind in (np.int32, np.float32))
+    others = np.empty((count, _NEIGHBOURS), np.int32)
+    distances = np.empty(others.shape, np.float32)
 
     def measure(rows: np.ndarray) -> int:
         others[rows], distances[rows] = search.neighbours(rows)

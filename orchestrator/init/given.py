@@ -4,8 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from adaptation.errors import prefix_errors
 from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
+from adaptation.names import split_named
 from orchestrator.init.first_sweep import detect
+from orchestrator.init.layout import Keys
+from orchestrator.spec.data import Data, Source
 from orchestrator.spec.reader import read_sweep
 from orchestrator.spec.sweep import Sweep
 
@@ -21,4 +25,28 @@ def sweep_from(
         for text in found.layout.notes:
             note(text)
         given = {"name": found.name, "data": found.data}
-    return read_sweep(given, overrides)
+    sweep = read_sweep(given, overrides)
+    return sweep.model_copy(update={"data": _with_labels_found(sweep.data, note)})
+
+
+def _with_labels_found(data: Data, note: Callable[[str], None]) -> Data:
+    """Return `data` with the sources that `init` finds, if `train` is a folder without classes."""
+    folder = data.locate(data.train.path or "")
+    if data.train.model_fields_set != {"path"} or not folder.is_dir():
+        return data
+    names = [child.name for child in folder.glob("[!._]*") if child.is_dir()]
+    if len(names) > 1 and not all(map(split_named, names)):
+        return data
+    with prefix_errors("data.train"):
+        found = detect(folder)
+    for text in found.layout.notes:
+        note(text)
+
+    def source(keys: Keys) -> Source:
+        paths = {key: str(found.root / keys[key]) for key in keys.keys() & {"path", "images"}}
+        return Source.model_validate(keys | paths)
+
+    sources: dict[str, Any] = {name: source(keys) for name, keys in found.layout.splits.items()}
+    sources["ood"] = tuple(map(source, found.layout.ood))
+    stated = data.model_fields_set - {"train"}
+    return data.model_copy(update={k: v for k, v in sources.items() if k not in stated})

@@ -68,6 +68,17 @@ def test_a_bare_sweep_a_mapping_the_data_alone_and_init_give_the_same_steps(data
     )
 
 
+def test_a_bare_folder_without_class_folders_is_read_as_init_reads_it(data, tmp_path):
+    write_classes(tmp_path / "data", ["train_images", "test_images"], 20)
+    rows = "".join(f"{number},{'ab'[number % 2]}\n" for number in range(20))
+    (tmp_path / "data/train.csv").write_text(f"image_id,label\n{rows}")
+    file = write_sweep(
+        tmp_path / "s.yaml", data, data={"train": str(tmp_path / "data"), "test": 0.2}
+    )
+    found = cli_json("check", file, "--out", tmp_path / "out")
+    assert (found["classes"], sum(found["sets"].values())) == (["a", "b"], 20)
+
+
 def test_a_sweep_without_a_backbone_plans_the_default_three(data):
     planned_for = cli_json("plan", data / "train")["backbones"]
     assert [each["label"] for each in planned_for] == ["mobilenet", "convnext", "dinov2"]
