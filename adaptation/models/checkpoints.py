@@ -78,7 +78,7 @@ def convert(
             features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"{name} cannot take {size} px ({error}). Change image_size.") from None
-    target.write_bytes(serialise(model))
+    target.write_bytes(weights := serialise(model))
     backbone = Backbone(
         architecture=model.pretrained_cfg["architecture"],
         arguments=arguments,
@@ -87,7 +87,7 @@ def convert(
         std=std,
         features=features,
         has_batchnorm=bool(batchnorms(model)),
-        digest=hashlib.sha256(target.read_bytes()).hexdigest(),
+        digest=hashlib.sha256(weights).hexdigest(),
         interpolation="bicubic"
         if config.interpolation == "bicubic" and not checkpoint
         else "bilinear",

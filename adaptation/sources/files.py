@@ -52,9 +52,8 @@ def list_frame(
     """Return the images of a DataFrame with a table's columns. Relative paths start at `root`."""
     with prefix_errors("the DataFrame"):
         table = as_text(frame.reset_index(drop=True))
-        listing = ImageTable(table, image_folder(options, root, root), None, options).listing(
-            classes
-        )
+        folder = _existing_image_folder(options, root, root)
+        listing = ImageTable(table, folder, None, options).listing(classes)
     return listing if options.keep_masks else without_masks(listing)
 
 
@@ -62,7 +61,7 @@ def _list_table(file: Path, options: ReadOptions, root: Path, classes: Collectio
     names = [options.columns.path, *options.columns.label, *USUAL_NAMES]
     table = read_table(file, names, options.encoding)
     with prefix_errors(file):
-        folder = image_folder(options, root, file.parent)
+        folder = _existing_image_folder(options, root, file.parent)
         return ImageTable(table, folder, file, options).listing(classes)
 
 
@@ -71,8 +70,12 @@ def image_folder(options: ReadOptions, root: Path, beside: Path) -> Path:
     if options.images is None:
         return beside
     under_root, near = (start / Path(options.images).expanduser() for start in (root, beside))
+    return near if near.is_dir() and not under_root.is_dir() else under_root
+
+
+def _existing_image_folder(options: ReadOptions, root: Path, beside: Path) -> Path:
     with prefix_errors("images"):
-        return existing(near if near.is_dir() and not under_root.is_dir() else under_root)
+        return existing(image_folder(options, root, beside)) if options.images else beside
 
 
 def existing(path: Path) -> Path:

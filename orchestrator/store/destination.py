@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 
 from adaptation.errors import InputError
-from orchestrator.spec.data import locate
+from adaptation.sources.files import image_folder
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.location import Location
 
@@ -25,9 +25,9 @@ def output_location(sweep: Sweep, out: str | None, remote: bool = False) -> Loca
         return location
     for key_path, source in sweep.data.sources.items():
         folders = [sweep.data.locate(source.path)] if source.path else []
-        if source.images:  # It starts at data.root, or else beside the table.
-            starts = Path(sweep.data.root), folders[0].parent
-            folders += [f for f in (locate(s, source.images) for s in starts) if f.is_dir()][:1]
+        if source.images:
+            images = image_folder(source, Path(sweep.data.root), folders[0].parent)
+            folders += [images] if images.is_dir() else []
         if any(location.folder.is_relative_to(folder.resolve()) for folder in folders):
             raise InputError(
                 f"{location} is inside {key_path}, and data folders are never written to. "

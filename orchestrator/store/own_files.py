@@ -1,19 +1,19 @@
-"""The files beside the store that adaptsweep wrote. It replaces or deletes no other.
+"""Replacing and deleting only those files beside the store that adaptsweep wrote itself.
 
-A file is its own only while it is unchanged, so `.written/` has the checksum of each.
+A file that someone has changed no longer counts, so `.written/` has the checksum of each.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import PurePosixPath
 from typing import IO
 
 from adaptation.errors import first_few
 from orchestrator.store.location import Location
+from orchestrator.store.store import set_aside_folder
 
 Content = bytes | IO[bytes]
 
@@ -39,7 +39,7 @@ class OwnFiles:
         new = {name: _checksum(_chunks(content)) for name, content in files.items()}
         foreign = [n for n in files if found[n] not in (None, _EMPTY, new[n], *known.get(n, ()))]
         if foreign:
-            aside = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+            aside = set_aside_folder()
             for name in foreign:
                 self._location.move(name, f"{aside}/{name}")
             self._warn(
@@ -53,7 +53,7 @@ class OwnFiles:
                 self._location.write(name, _chunks(content))
 
     def add(self, name: str, content: bytes) -> str:
-        """Write a file, under a numbered name if its own is another's. Returns the name."""
+        """Write a file and return its name, which is numbered if a user's file is in the way."""
         known, path = self._checksums(), PurePosixPath(name)
         names = (name if n == 1 else str(path.with_stem(f"{path.stem}-{n}")) for n in count(1))
         harmless = None, _checksum([content])
@@ -62,7 +62,7 @@ class OwnFiles:
         return free
 
     def adopt(self, names: Iterable[str]) -> None:
-        """Treat these files as its own, as they are now. Call it once they have a copy."""
+        """Allow these files to be replaced, whoever wrote them. Call it once they have a copy."""
         self._save(self._checksums(), {name: [self._found(name)] for name in names})
 
     def remove_others(self, kept: Iterable[str]) -> None:

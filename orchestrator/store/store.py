@@ -80,6 +80,11 @@ def require_own_store(location: Location) -> None:
         )
 
 
+def set_aside_folder() -> str:
+    """Return the name of a new folder for files that must make way, but may not be deleted."""
+    return f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+
+
 def write_format(location: Location) -> None:
     """Mark the store at `location` as having the current format."""
     location.write(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
@@ -155,7 +160,7 @@ class Store:
 
         The files go first, as without a record they would be deleted.
         """
-        folder_aside = f"store/set-aside/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"
+        folder_aside = set_aside_folder()
         for name in self.location.files("store/steps"):
             if name.partition(".")[0] in keys:
                 self.location.move(f"store/steps/{name}", f"{folder_aside}/steps/{name}")
