@@ -5,7 +5,8 @@ a kind's `version` whenever its results change.
 
 Stored results are found by their keys, so the name of a field or of a settings class never changes.
 A field that is added later is listed in its class's `omitted_from_key`, with the value that gives
-the earlier results. At that value it is left out of the hash.
+the earlier results. At that value it is left out of the hash. A field that only says where a result
+is stored has `compare=False`, and is never hashed.
 """
 
 import hashlib
@@ -42,7 +43,18 @@ class Step:
 
     @cached_property
     def inputs(self) -> tuple["Step", ...]:
-        return tuple({step.key: step for step in _steps_in(_fields(self).values())}.values())
+        """The steps whose files it reads."""
+        return distinct(
+            each for step in _steps_in(_fields(self).values()) for each in step.stored_in
+        )
+
+    @property
+    def stored_in(self) -> tuple["Step", ...]:
+        """The steps whose files hold its result.
+
+        A step that is not among them is only a view of them, and never runs.
+        """
+        return (self,)
 
     @property
     def substeps(self) -> tuple["Step", ...]:
@@ -83,7 +95,7 @@ class FieldGroup:
 def _fields(value: Step | FieldGroup | Settings) -> dict[str, Any]:
     if isinstance(value, Settings):
         return dict(value)
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+    return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
 
 
 def _omitted(value: object) -> dict[str, object]:
@@ -119,6 +131,11 @@ def _steps_in(values: Iterable[object]) -> Iterator[Step]:
             yield from _steps_in(_fields(value).values())
         elif isinstance(value, tuple):
             yield from _steps_in(value)
+
+
+def distinct(steps: Iterable[Step]) -> tuple[Step, ...]:
+    """Return the steps in their order, without those whose key is a repeat."""
+    return tuple({step.key: step for step in steps}.values())
 
 
 def upstream_of(roots: Iterable[Step]) -> dict[str, Step]:

@@ -1,7 +1,8 @@
 """The steps that methods build on: pretrained weights, images, and the features of those."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from adaptation.keys import FieldGroup, Step
 from adaptation.models.backbones import Backbone
@@ -29,7 +30,7 @@ class Network(FieldGroup):
 
 
 class ImageSet(Step):
-    """A step that stores `count` images of `side` px, with their labels and units."""
+    """A set of `count` images of `side` px."""
 
     if TYPE_CHECKING:  # A kind has each as a field or as a property.
 
@@ -38,13 +39,35 @@ class ImageSet(Step):
         @property
         def side(self) -> int: ...
 
+    @property
+    def pixel_steps(self) -> tuple["ImageSet", ...]:
+        """The steps that store its pixels."""
+        return (self,)
+
+
+@dataclass(frozen=True, eq=False)
+class Shard(ImageSet):
+    """The step that decodes some images, and stores their pixels and their ids.
+
+    `content` hashes their bytes. `value_range` is None if no image has more than 8 bits.
+    """
+
+    kind = "shard"
+    on_driver = True
+
+    content: str
+    count: int
+    side: int
+    fit: Fit
+    value_range: ValueRange | None
+
 
 @dataclass(frozen=True, eq=False)
 class Images(ImageSet):
-    """The step that decodes and stores a set of images.
+    """The step that stores the id, the label and the unit of each image of a set.
 
-    `content` hashes their bytes, labels and units. For anomalies, `classes` is empty.
-    `value_range` is None if no image has more than 8 bits.
+    `content` hashes their bytes, labels and units. For anomalies, `classes` is empty. The pixels
+    are in `shards`, which other sets share. A set without shards stores its own.
     """
 
     kind = "images"
@@ -57,6 +80,73 @@ class Images(ImageSet):
     classes: tuple[str, ...]
     fit: Fit = "crop"
     value_range: ValueRange | None = None
+    shards: tuple[ImageSet, ...] = field(default=(), compare=False)
+
+    @property
+    def pixel_steps(self) -> tuple[ImageSet, ...]:
+        return self.shards or (self,)
+
+    @property
+    def stored_in(self) -> tuple[Step, ...]:
+        return self, *self.shards
+
+
+@dataclass(frozen=True, eq=False)
+class Folds(Step):
+    """The step that stores the fold of each unit of the training images.
+
+    `content` hashes them, and `sizes` counts each fold's images.
+    """
+
+    kind = "folds"
+    on_driver = True
+
+    content: str
+    sizes: tuple[int, ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Subset(ImageSet):
+    """A view of the images of a set that one `fold` holds out, or else of those that it trains on.
+
+    An image that is in no fold is never trained on, so every fold holds it out. Unless `images` is
+    the training set, `count` is approximate.
+    """
+
+    kind = "subset"
+
+    images: ImageSet
+    folds: Folds
+    fold: int
+    held_out: bool
+
+    @property
+    def count(self) -> int:
+        held = round(self.images.count * self.folds.sizes[self.fold] / sum(self.folds.sizes))
+        return held if self.held_out else self.images.count - held
+
+    @property
+    def side(self) -> int:
+        return self.images.side
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return cast(Images, self.images).classes
+
+    @property
+    def pixel_steps(self) -> tuple[ImageSet, ...]:
+        return self.images.pixel_steps
+
+    @property
+    def stored_in(self) -> tuple[Step, ...]:
+        return *self.images.stored_in, self.folds
+
+
+LabelledSet = Images | Subset
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +184,25 @@ class ValidationHalves(FieldGroup):
 
 @dataclass(frozen=True, eq=False)
 class Features(Step):
-    """The step that stores the pretrained backbone's features of a set of images."""
+    """The pretrained backbone's features of a set of images.
+
+    They are stored once for each shard, by the steps in `parts`.
+    """
 
     kind = "features"
 
     network: Network
     images: ImageSet
+
+    @cached_property
+    def parts(self) -> tuple["Features", ...]:
+        return tuple(Features(self.network, each) for each in self.images.pixel_steps)
+
+    @property
+    def stored_in(self) -> tuple[Step, ...]:
+        if self.images in self.images.pixel_steps:
+            return (self,)
+        return *self.parts, *self.images.stored_in
 
     @property
     def cost(self) -> float:

@@ -61,7 +61,7 @@ def intervals(sweeps=400):
 
 def verdicts(sweeps=100):
     """A verdict of worse is wrong if the true worst regret is no larger than the winner's."""
-    print("| Truths | Images | Objectives | Seeds | Worse | Wrong | Tied | Wrong | Chance | Best |")
+    print("| Truths | Images | Objectives | Seeds | Worse | Wrong | Tied | Wrong |")
     settings = [(0, 300, 0.05, 1), (0, 300, 0.05, 3), (0.03, 300, 0.05, 1), (0.03, 300, 0.05, 3)]
     settings += [(0.01, 3000, 0.1, 3), (0.03, 3000, 0.1, 3), (0.005, 10_000, 0.003, 1)]
     for spread, images, typical, count in settings:
@@ -80,14 +80,11 @@ def verdicts(sweeps=100):
                     not_worse=sum(regret[name] <= regret[advice.protocol] for name in advice.worse),
                     tied=len(advice.tied),
                     not_tied=sum(gaps[name] > 0.01 for name in advice.tied),
-                    chance=advice.chance,
-                    best=int(regret[advice.protocol] == min(regret.values())),
                 )
             cells = [f"± {spread}", images, count, seeds]
             for verdict in ("worse", "tied"):
                 cells += [f"{tally[verdict] / int(sweeps) / (len(NAMES) - 1):.1%}"]
                 cells += [f"{tally[f'not_{verdict}']} of {tally[verdict]}"]
-            cells += [f"{tally[what] / int(sweeps):.0%}" for what in ("chance", "best")]
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

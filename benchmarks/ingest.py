@@ -38,8 +38,7 @@ from orchestrator.store.store import Store
 ingest = Ingest(read_sweep(Path(sys.argv[1])), for_storing=True)
 store = Store.create(Location(sys.argv[2]), [])
 ingest.warnings()
-for _, split in ingest.splits.with_roles:
-    ingest.write(split.step, store)
+ingest.write_missing({}, store)
 """,
 }
 

@@ -11,21 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image
 
 import adaptsweep
+from benchmarks.views import altered
 from tests.support import frame_of, run_here
 
 data, rng = Path(sys.argv[1]), np.random.default_rng(0)
 SEEDS = range(5)
-
-
-def altered(image):
-    side = rng.integers(26, 31)
-    left, top = rng.integers(33 - side, size=2)
-    image = image.resize((32, 32), Image.Resampling.BILINEAR, (left, top, left + side, top + side))
-    image = ImageOps.mirror(image) if rng.random() < 0.5 else image
-    return ImageEnhance.Brightness(image).enhance(rng.uniform(0.7, 1.3))
 
 
 def views(originals, count, folder):
@@ -34,7 +27,7 @@ def views(originals, count, folder):
     table = originals.assign(patient_id=range(len(originals))).loc[originals.index.repeat(count)]
     paths = [folder / f"{number}.png" for number in rng.permutation(len(table))]
     for original, path in zip(table.path, paths, strict=True):
-        altered(Image.open(original).convert("RGB")).save(path)
+        altered(Image.open(original).convert("RGB"), rng).save(path)
     return table.assign(path=paths)
 
 

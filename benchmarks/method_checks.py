@@ -28,7 +28,7 @@ from orchestrator.worker.workspace import Workspace
 torch.set_num_threads(1)
 ingest, store = Ingest(read_sweep(Path(sys.argv[1]), sys.argv[3:])), Output(sys.argv[2]).store
 sweep, (inputs,) = ingest.sweep, ingest.inputs
-graph = planner(sweep, [inputs])(store.records())
+graph = planner(sweep, [inputs])(store.records(), None)
 runs = {str(run.protocol): run for run in graph.runs if run.seed == 0}
 
 with tempfile.TemporaryDirectory() as scratch:

@@ -90,7 +90,7 @@ class Driver:
         retrain: Sequence[str] = (),
     ) -> None:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
-        self.plan, self.observer, self.budget = Plan(self.sweep, ingest.inputs), observer, budget
+        self.observer, self.budget = observer, budget
         self.store = Store.create(
             location, [*table_files(), "report.html", "report"], observer.warn
         )
@@ -105,7 +105,7 @@ class Driver:
 
     def run(self, address: str | None) -> str:
         """Run the steps that are left, write the tables and the report, and return the summary."""
-        require_same_task(self.location, self.plan, self.splits)
+        require_same_task(self.location, Plan(self.sweep, self.ingest.inputs), self.splits)
         for note in self.ingest.splits.notes:
             self.observer.note(note)
         for warning in self.warnings:
@@ -129,14 +129,17 @@ class Driver:
     def _begin(self, records: Records) -> None:
         for key in (spoilt := self.ingest.spoilt(records)):
             self.store.invalidate(key)
+        self.ingest.reuse(records, self.store)
+        self.plan = Plan(self.sweep, self.ingest.inputs)
         self.schedule = self.plan.schedule({k: r for k, r in records.items() if k not in spoilt})
+        self.tables = Tables(self.plan, self.schedule, self.store)
+        self.schedule.refit_leader(self.tables.run_to_refit)
         if self.retrain:
             self._ask_to_retrain()
         if incomplete := self.schedule.evaluations_missing_substeps():
             for key in incomplete:
                 self.store.invalidate(key)
             self.schedule.revise(dict.fromkeys(incomplete))
-        self.tables = Tables(self.plan, self.schedule, self.store)
         self.predictions = Predictions(Output(self.location.address), self.plan, self.schedule)
 
     def _ask_to_retrain(self) -> None:
@@ -257,6 +260,7 @@ class Driver:
             published = json.loads(self.location.read(_PUBLISHED))
             if published["state"] == digest.hexdigest() and self._outputs_intact():
                 return published["summary"]
+        from orchestrator.maintenance.before_after import before_and_after
         from orchestrator.results.analysis import analyse_output
         from orchestrator.results.report import write_report
         from orchestrator.results.summary import sweep_summary
@@ -264,7 +268,10 @@ class Driver:
         self._write_results()
         analysis = analyse_output(output := Output(self.location.address))
         write_report(output, analysis, self.observer.warn)
-        summary = sweep_summary(analysis, output.table("steps"), output.manifest).text()
+        standings = sweep_summary(analysis, output.table("steps"), output.manifest)
+        if change := before_and_after(output, analysis.comparison.balanced):
+            standings = replace(standings, advice=[*standings.advice, change])
+        summary = standings.text()
         published = {"state": digest.hexdigest(), "summary": summary}
         self.location.write(_PUBLISHED, json.dumps(published).encode())
         return summary

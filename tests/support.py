@@ -110,7 +110,13 @@ def tiny_sweep(root, backbone="test_resnet", **changes):
     sweep = {
         "backbone": {"name": backbone, "weights": f"{backbone}.safetensors"},
         "image_size": 32,
-        "data": {"root": str(root), "train": "train", "test": "test", "corruptions": None},
+        "data": {
+            "root": str(root),
+            "train": "train",
+            "test": "test",
+            "validation": 0.15,
+            "corruptions": None,
+        },
         "grid": {"protocols": ["LP", "FT", "LP+FT"], "seeds": [0]},
         "search": {"widen": 0},
         "anomaly": {"false_alarms": 0.1},

@@ -18,13 +18,34 @@ class Estimate:
     high: float | None = None
 
 
+@dataclass(frozen=True)
+class ExpectedAccuracy:
+    """The `value` of an accuracy `metric` to expect on new images, with its 95% interval.
+
+    `baseline` is the metric of always answering the largest class. What is not known is None.
+    """
+
+    metric: str
+    value: float
+    low: float | None
+    high: float | None
+    baseline: float | None
+
+    @property
+    def may_be_guessing(self) -> bool:
+        """Whether its interval reaches down to the baseline."""
+        return self.low is not None and self.baseline is not None and self.low <= self.baseline
+
+
 class ModelMetadata(BaseModel):
     """All that an exported model needs besides its weights, and the metrics of its run.
 
     An image is flagged if minus its anomaly score is under `anomaly_threshold`, which is None if
-    there were too few images to set one. `estimates` has the metrics with their intervals, and the
-    further ones that `evaluate` gives. If `plain_head` is false, timm's model gives features, and
-    the head has a file of its own.
+    there were too few images to set one. `estimate` is the accuracy to expect on new images.
+    `estimates` has the run's metrics with their intervals, and the further ones that `evaluate`
+    gives. If the model was `refitted` on all training images, those are of the models that the run
+    scored. If `plain_head` is false, timm's model gives features, and the head has a file of its
+    own.
     """
 
     protocol: str
@@ -41,7 +62,9 @@ class ModelMetadata(BaseModel):
     fit: Fit = "crop"
     value_range: ValueRange = "each_image"
     anomaly_score: AnomalyScore = "msp"
+    estimate: ExpectedAccuracy | None = None
     estimates: dict[str, Estimate] = {}
+    refitted: bool = False
     licence: str | None = None
     plain_head: bool = True
 

@@ -12,7 +12,7 @@ from adaptation.methods.method import Method, Params, StageInputs
 from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.seeding import generator
 from adaptation.settings import AtLeastOne
-from adaptation.steps import Features, Images, Network, Subgroups, ValidationHalves
+from adaptation.steps import Features, LabelledSet, Network, Subgroups, ValidationHalves
 
 if TYPE_CHECKING:
     from adaptation.training.loop import Checkpoint, History
@@ -66,16 +66,16 @@ class Refit(ModelStep):
         return self.start.network
 
     @property
-    def train(self) -> Images:
+    def train(self) -> LabelledSet:
         return self.start.train
 
     @property
-    def sources(self) -> tuple[Images | Features, ...]:
+    def sources(self) -> tuple[LabelledSet | Features, ...]:
         """The three sets on which it standardises features, fits the head and validates."""
         return self.features or (self.train, self.halves.fit.images, self.halves.rest.images)
 
     @property
-    def validation(self) -> Images | Features:
+    def validation(self) -> LabelledSet | Features:
         return self.sources[-1]
 
     @property
@@ -91,14 +91,16 @@ class Refit(ModelStep):
         held_out = self.halves.fit.images.count + self.halves.rest.images.count
         return self.pass_cost(min(self.train.count, _SAMPLE) + held_out)
 
-    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+    def fit(
+        self, workspace: StepWorkspace, checkpoint: Checkpoint | None
+    ) -> tuple[TrainedModel, History]:
         import torch
 
         from adaptation.training.loop import Diverged
 
         head, encoder, _ = self.start.restore(workspace)
         training, held_out = map(workspace.examples, self.sources[:2])
-        sets = [training.inputs[:_SAMPLE], held_out.inputs]
+        sets = [training.inputs[:_SAMPLE], held_out.inputs[:]]
         if encoder:
             sets = list(map(encoder.frozen().extract, sets))
         if not all(each.isfinite().all() for each in sets):

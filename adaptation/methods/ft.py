@@ -16,7 +16,7 @@ from adaptation.methods.method import Method, Params, StageInputs
 from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.models.backbones import Backbone
 from adaptation.settings import AtLeastOne, BatchNorm, BatchSize, Optimisation, Rates, Training
-from adaptation.steps import TRAINING_COST, Images, Network
+from adaptation.steps import TRAINING_COST, LabelledSet, Network
 
 if TYPE_CHECKING:
     import numpy as np
@@ -91,8 +91,8 @@ class FineTune(ModelStep):
     omitted_from_key: ClassVar = {"layer_decay": 1}
 
     network: Network
-    train: Images
-    validation: Images
+    train: LabelledSet
+    validation: LabelledSet
     training: Training
     seed: int
     batchnorm: BatchNorm | None
@@ -117,7 +117,9 @@ class FineTune(ModelStep):
         trains_everything = type(self).trainable is FineTune.trainable
         return () if trains_everything else (self.network.weights,)
 
-    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+    def fit(
+        self, workspace: StepWorkspace, checkpoint: Checkpoint | None
+    ) -> tuple[TrainedModel, History]:
         from adaptation.models.network import Classifier
 
         if self.probe:

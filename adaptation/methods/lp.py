@@ -13,7 +13,7 @@ from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.method import Method, Params, StageInputs
 from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.settings import BatchSize, Optimisation, Rates, Training, Vat
-from adaptation.steps import Features, Images, Network, Weights
+from adaptation.steps import Features, LabelledSet, Network, Weights
 
 if TYPE_CHECKING:
     import numpy as np
@@ -68,7 +68,7 @@ class Probe(ModelStep):
     omitted_from_key: ClassVar = {"init": "random"}
 
     network: Network
-    train: Images
+    train: LabelledSet
     validation: Features
     training: Training
     seed: int
@@ -86,7 +86,9 @@ class Probe(ModelStep):
     def weights_used(self) -> Weights | None:
         return self.network.weights if self.augmentation else None
 
-    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+    def fit(
+        self, workspace: StepWorkspace, checkpoint: Checkpoint | None
+    ) -> tuple[TrainedModel, History]:
         from adaptation.augment.views import ViewCache
 
         head, settings = self.random_head(workspace, self.seed), self.training
@@ -128,7 +130,7 @@ def probe(
     from adaptation.training.vat import divergence, perturbation
 
     device = head.weight.device
-    mean_norm = features.inputs.norm(dim=1).mean().item()
+    mean_norm = features.inputs[:].norm(dim=1).mean().item()
     features, weights = features.resident(device), class_weights(features, settings, device)
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:

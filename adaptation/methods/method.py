@@ -9,7 +9,7 @@ from adaptation.augment.augmentations import Augmentation
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Settings, Vat
-from adaptation.steps import Images, Network, ValidationHalves
+from adaptation.steps import LabelledSet, Network, ValidationHalves
 
 Params = Mapping[str, Any]  # One value for each searched setting.
 
@@ -19,8 +19,8 @@ class StageInputs:
     """What one stage of one run starts from. `previous` is the model of the stage before it."""
 
     network: Network
-    train: Images
-    validation: Images
+    train: LabelledSet
+    validation: LabelledSet
     seed: int
     previous: ModelStep | None
     augmentation: Augmentation | None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from adaptation.keys import Step
-from adaptation.steps import Features, Images, Network, Subgroups, Weights
+from adaptation.steps import Features, LabelledSet, Network, Subgroups, Weights
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,6 +30,10 @@ class TrainedModel(NamedTuple):
     encoder: Encoder | None = None
     trained: nn.Module | None = None
 
+    def frozen(self) -> TrainedModel:
+        """Return the model with its encoder, if it has one, optimised for inference."""
+        return TrainedModel(self.head, self.encoder.frozen()) if self.encoder else self
+
 
 class StepWorkspace(typing.Protocol):
     """A step's access to its inputs on a worker. `scratch` is a folder for temporary files."""
@@ -37,10 +41,10 @@ class StepWorkspace(typing.Protocol):
     device: torch.device
     scratch: Path
 
-    def examples(self, step: Images | Features) -> Examples:
+    def examples(self, step: LabelledSet | Features) -> Examples:
         """Return a set's pixels or its features, with its labels."""
 
-    def cells(self, images: Images, subgroups: Subgroups | None) -> np.ndarray:
+    def cells(self, images: LabelledSet, subgroups: Subgroups | None) -> np.ndarray:
         """Return each image's cell: a number that all images of its class and subgroup share."""
 
     def encoder(self, network: Network) -> Encoder:
@@ -64,9 +68,9 @@ class ModelStep(Step, ABC):
         @property
         def network(self) -> Network: ...
         @property
-        def train(self) -> Images: ...
+        def train(self) -> LabelledSet: ...
         @property
-        def validation(self) -> Images | Features: ...
+        def validation(self) -> LabelledSet | Features: ...
 
     @property
     @abstractmethod
@@ -103,7 +107,9 @@ class ModelStep(Step, ABC):
         return count if self.changes_backbone else count / 40
 
     @abstractmethod
-    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+    def fit(
+        self, workspace: StepWorkspace, checkpoint: Checkpoint | None
+    ) -> tuple[TrainedModel, History]:
         """Train the model, and return it with its history. Raises Diverged on a non-finite loss."""
 
     def module_to_store(self, adapted: TrainedModel) -> nn.Module:

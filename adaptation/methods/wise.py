@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from adaptation.keys import Step
 from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
 from adaptation.settings import Fraction, Settings
-from adaptation.steps import Features, Images, Network
+from adaptation.steps import Features, LabelledSet, Network
 
 if TYPE_CHECKING:
     from torch import nn
@@ -37,11 +37,11 @@ class Interpolate(ModelStep):
     weight: float
 
     @property
-    def train(self) -> Images:
+    def train(self) -> LabelledSet:
         return self.tuned.train
 
     @property
-    def validation(self) -> Images | Features:
+    def validation(self) -> LabelledSet | Features:
         return self.tuned.validation
 
     @property
@@ -54,9 +54,11 @@ class Interpolate(ModelStep):
 
     @property
     def cost(self) -> float:
-        return self.validation.count if isinstance(self.validation, Images) else 0
+        return 0 if isinstance(self.validation, Features) else self.validation.count
 
-    def fit(self, workspace: StepWorkspace, checkpoint: Checkpoint) -> tuple[TrainedModel, History]:
+    def fit(
+        self, workspace: StepWorkspace, checkpoint: Checkpoint | None
+    ) -> tuple[TrainedModel, History]:
         model = self.probe.restore_classifier(workspace)
         interpolate(model, self.tuned.restore_classifier(workspace), self.weight)
         return TrainedModel(model.head, model.encoder if self.changes_backbone else None), []

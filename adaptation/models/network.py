@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from adaptation.devices import to_device
+from adaptation.images.sharded import ShardedImages
 from adaptation.models.backbones import Backbone
 from adaptation.models.convolution import Convolution, adopt_convolutions
 from adaptation.seeding import generator
@@ -81,7 +82,7 @@ class Encoder(nn.Module):
         return min(max(2**19 // self.backbone.image_size**2, 16), 512)
 
     @torch.no_grad()
-    def extract(self, images: Tensor) -> Tensor:
+    def extract(self, images: Tensor | ShardedImages) -> Tensor:
         """Return the features of images that are on any device, computed in batches."""
         size = self.batch_size
         features = torch.empty(len(images), self.backbone.features, device=self.device)

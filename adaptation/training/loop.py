@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from adaptation.devices import to_device
+from adaptation.images.sharded import ShardedImages
 from adaptation.seeding import generator
 from adaptation.settings import Training
 from adaptation.training.optimizers import LrScales, new_optimizer, restore
@@ -44,7 +45,7 @@ class Checkpoint(typing.Protocol):
 class Examples:
     """Images or features, with their labels out of `classes`."""
 
-    inputs: Tensor
+    inputs: Tensor | ShardedImages
     labels: Tensor
     classes: int
 
@@ -53,18 +54,19 @@ class Examples:
 
     def resident(self, device: torch.device) -> "Examples":
         """Return the examples on `device`, unless they take over 1 GiB and so stay on the host."""
-        if self.inputs.nbytes > 2**30:
+        if device.type == "cpu" or self.inputs.nbytes > 2**30:
             return self
-        return Examples(self.inputs.to(device), self.labels.to(device), self.classes)
+        return Examples(self.inputs[:].to(device), self.labels.to(device), self.classes)
 
     def batch(self, rows: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the inputs and one-hot targets at `rows`."""
-        index = to_device(rows, self.inputs.device)
-        # Images are stored with channels last. Seen that way, each is copied as one block.
-        inputs = to_device(self.inputs.movedim(1, -1).index_select(0, index), device).movedim(-1, 1)
-        return inputs, functional.one_hot(
-            to_device(self.labels[index], device), self.classes
-        ).float()
+        index = to_device(rows, self.labels.device)
+        if isinstance(self.inputs, ShardedImages):
+            chosen = self.inputs[rows].movedim(1, -1)
+        else:  # Images are stored with channels last. Seen that way, each is copied as one block.
+            chosen = self.inputs.movedim(1, -1).index_select(0, index)
+        targets = functional.one_hot(to_device(self.labels[index], device), self.classes)
+        return to_device(chosen, device).movedim(-1, 1), targets.float()
 
 
 def class_weights(examples: Examples, settings: Training, device: torch.device) -> Tensor | None:
@@ -107,7 +109,7 @@ def train(
     for epoch in range(len(history), settings.epochs):
         rng = generator(seed, stage, epoch)
         order = rng.permutation(count)
-        torch.manual_seed(int(rng.integers(2**63)))
+        _seed_torch(int(rng.integers(2**63)))
         losses = []
         for index, part in enumerate(parts):
             rate = _rate(settings, epoch, index, len(parts))
@@ -130,6 +132,14 @@ def train(
             checkpoint.save(buffer.getvalue())
     optimizer.zero_grad()
     return history
+
+
+def _seed_torch(seed: int) -> None:
+    # torch.manual_seed formats a traceback for each unused kind of device, which takes as long as a
+    # probe's epoch.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
 
 
 def _rate(settings: Training, epoch: int, batch: int, batches: int) -> float:

@@ -1,4 +1,4 @@
-"""The recommendation in words, with each gap given in its metric's own units."""
+"""The reasons for the choice, with each gap given in its metric's own units."""
 
 import math
 from collections import defaultdict
@@ -13,12 +13,12 @@ from evaluation.analysis.preferences import Constraint
 from evaluation.analysis.selection import NO_WINNER
 from evaluation.analysis.statistics import RunStats
 from evaluation.analysis.verdicts import BOTH, IMAGES, TIED, UNDECIDED, WORSE, Verdicts
-from evaluation.formatting import format_chance, format_cost, format_duration, joined
+from evaluation.formatting import format_cost, format_duration, joined
 from evaluation.metrics.definitions import METRICS
 
 
 class RecommendationText:
-    """Writes the recommendation. Most methods return a sentence or two, or "" if none applies."""
+    """Writes the reasons for the choice. Most methods return a sentence or two, or none."""
 
     def __init__(self, verdicts: Verdicts) -> None:
         self.verdicts, self.comparison = verdicts, verdicts.comparison
@@ -31,7 +31,7 @@ class RecommendationText:
         else:
             parts = [self._choice(), self._clean_only_note(), self._times(), self._trade_offs()]
             parts += [
-                self._chance(),
+                self._unproven_leads(),
                 self._rivals(),
                 self._partly_evaluated(),
                 self._scarcest_images(),
@@ -66,7 +66,7 @@ class RecommendationText:
         return f"No {self.noun} meets {joined(list(map(str, self.comparison.constraints)))}."
 
     def _choice(self) -> str:
-        name, count = self.names[self.winner], self.verdicts.qualified.sum()
+        count = self.verdicts.qualified.sum()
         constraints = joined(list(map(str, self.comparison.constraints)))
         if count == 1:
             fact = (
@@ -74,16 +74,17 @@ class RecommendationText:
                 if constraints
                 else f"has {'any' if self.comparison.clean_only else 'complete'} results"
             )
-            return f"Use {name}, the only {self.noun} that {fact}."
+            return f"It is the only {self.noun} that {fact}."
         field = plural(count, self.noun) + (f" with {constraints}" if constraints else "")
-        return f"Use {name}: of {field}, {self._reason()}."
+        return f"Of {field}, {self._reason()}."
 
     def _reason(self) -> str:
         comparison, objectives = self.comparison, self.comparison.objectives
+        if self._highest_scoring != self.winner:
+            return "none is measurably better"
         if len(objectives) == 1:
-            best = self._format(objectives[0], comparison.means[self.winner, 0])
             fact = "lowest" if comparison.costs[0] else "best"
-            return f"it has the {fact} {METRICS[objectives[0]].title} ({best})"
+            return f"it has the {fact} {METRICS[objectives[0]].title}"
         if not self.verdicts.regrets[self.winner].any():
             return "it has the best value on every objective"
         reason = "its largest gap to the best on any objective is the smallest"
@@ -122,14 +123,19 @@ class RecommendationText:
         losses = [f"{joined(gaps)} to {leader}" for leader, gaps in gaps_to.items()]
         return f"It gives up {'' if own.max() >= 1 else 'at most '}{joined(losses, ', and ')}."
 
-    def _chance(self) -> str:
-        chances, order = self.verdicts.chances.best, self.verdicts.order
-        if np.isnan(chances[self.winner]) or self.comparison.comparable.sum() == 1:
+    @property
+    def _highest_scoring(self) -> int:
+        """The candidate that would win if every lead on single folds counted."""
+        return int(self.comparison.least_regret(self.comparison.means, self.verdicts.qualified))
+
+    def _unproven_leads(self) -> str:
+        rival = self._highest_scoring
+        if not self.comparison.unproven(self.comparison.means)[rival]:
             return ""
-        own, likeliest = format_chance(chances[self.winner]), order[chances[order].argmax()]
-        other = f", against {format_chance(chances[likeliest])} for {self.names[likeliest]}"
-        higher = format_chance(chances[likeliest]) != own
-        return f"The chance that it is the best choice is {own}{other if higher else ''}."
+        return (
+            f"{self.names[rival]} scored as well or better, but not beyond the noise of the images "
+            "that it was scored on, and it costs more to train."
+        )
 
     def _rivals(self) -> str:
         verdicts, undecided = self.verdicts, self.verdicts.rows(UNDECIDED)
@@ -177,7 +183,7 @@ class RecommendationText:
         return f"The race skipped {skipped} of {len(runs)} runs, so the front is only partly known."
 
     def _scarcest_images(self) -> str:
-        """Name the objective whose test images most limit the undecided comparisons."""
+        """Name the objective whose images most limit the undecided comparisons."""
         verdicts, objectives = self.verdicts, self.comparison.objectives
         rows = (verdicts.verdict == UNDECIDED) & np.isin(verdicts.remedies, (IMAGES, BOTH))
         if len(objectives) == 1 or not rows.any():
@@ -230,3 +236,14 @@ def cross_fit_limit(stats: RunStats) -> str:
     if not stats.having("skipped").any():
         return ""
     return "The race saw all the images, and these results do not allow for what it dropped."
+
+
+def folds_in_words(stats: RunStats) -> str:
+    """Return a sentence on the candidates that were scored on single folds, or "" if none was."""
+    tried = stats.one_fold[stats.n_seeds > 0]
+    if tried.all() or not tried.any():
+        return ""
+    return (
+        "A plain probe is scored on every fold. Any other model is scored on one for each seed, "
+        "and adjusted for how hard the best probe finds that fold."
+    )

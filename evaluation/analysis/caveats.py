@@ -21,7 +21,7 @@ def caveats(stats: RunStats) -> list[str]:
     ]
     lone = (seeds == 1) & ~stats.having("skipped")
     if any("images only" in stats[m].intervals().basis[lone] for m in stats.quality_metrics[:1]):
-        notes.append("With one seed, an interval counts the noise of the test images only.")
+        notes.append("With one seed, an interval counts the noise of the images only.")
     if len(devices := latency_devices(stats)) > 1:
         notes.append(f"The latencies cannot be compared, as they are from {joined(devices)}.")
     return notes

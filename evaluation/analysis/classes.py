@@ -17,14 +17,14 @@ def too_little_to_measure(groups: int, images: int) -> str:
     if groups >= min(_FEWEST_GROUPS, images):
         return ""
     return (
-        f"The {images:,} test images form only {plural(groups, 'group')}, which is too little to "
-        f"measure a model with, so no figure is given. That takes {_FEWEST_GROUPS} groups: add "
+        f"The {images:,} held-out images form only {plural(groups, 'group')}, which is too little "
+        f"to measure a model with, so no figure is given. That takes {_FEWEST_GROUPS} groups: add "
         "images of other objects or patients."
     )
 
 
 class ClassRecalls:
-    """Each run's recall of each of the `classes` on the test set, from details.parquet."""
+    """Each run's recall of each of the `classes` on its held-out images, from details.parquet."""
 
     def __init__(self, details: pd.DataFrame, classes: Sequence[str]) -> None:
         self._rows = details[(details.suite == "id") & (details.metric == "recall")]
@@ -33,6 +33,10 @@ class ClassRecalls:
         self._noun = "groups" if len(groups) else "images"
         own = groups.groupby("class_name").value.max().reindex(classes)
         self._independent = own.fillna(self._counts).astype(int)
+
+    @property
+    def class_sizes(self) -> list[int]:
+        return self._counts.tolist()
 
     def too_little(self, groups: int) -> str:
         """Return `too_little_to_measure` for the test set, given its number of groups."""
@@ -50,7 +54,7 @@ class ClassRecalls:
             images = int(self._counts[name])
             ends = dict.fromkeys(str(round(recall * images)) for recall in recalls.loc[name])
             by_seed = ", by seed" if len(ends) > 1 else ""
-            return f'"{name}" ({" to ".join(ends)} of {plural(images, "test image")}{by_seed})'
+            return f'"{name}" ({" to ".join(ends)} of {plural(images, "held-out image")}{by_seed})'
 
         often = "almost never" if recalls["max"].any() else "never"
         classes = first_few(list(map(found, recalls.index)), 10)
@@ -60,9 +64,9 @@ class ClassRecalls:
         )
 
     def scarce(self) -> list[str]:
-        """Return a warning, in a list, if some classes have too few test groups to judge."""
+        """Return a warning, in a list, if some classes have too few groups to judge."""
         few = self._independent[self._independent < FEW].sort_values(kind="stable")
         if self._rows.empty or few.empty:
             return []
         names = first_few([f'"{name}" ({count})' for name, count in few.items()], 10)
-        return [f"Too few test {self._noun} to judge {names}. Give each class {FEW} or more."]
+        return [f"Too few held-out {self._noun} to judge {names}. Give each class {FEW} or more."]

@@ -1,5 +1,7 @@
 """Applying the selection rule to the measured means of a sweep's candidates."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from evaluation.analysis.pareto import ranks
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.selection import NO_WINNER, SelectionRule
 from evaluation.analysis.statistics import RunStats
+from evaluation.metrics.definitions import METRICS
 
 
 class Comparison(SelectionRule):
@@ -15,6 +18,10 @@ class Comparison(SelectionRule):
     `comparable` marks the candidates that have every metric needed. For each other one, `notes`
     says why not. If `clean_only`, only metrics of the uncorrupted sets are used. `unmeasured` lists
     needed metrics that no run has, and while there is one, no candidate is comparable.
+
+    A candidate that was scored on single folds costs more than one that was scored on all, and its
+    means are noisier. So it may win only if it beats the best of those, the `incumbent`, by leads
+    that are beyond the noise of the images that both were scored on.
     """
 
     def __init__(self, stats: RunStats, preferences: Preferences, clean_only: bool = False) -> None:
@@ -22,9 +29,12 @@ class Comparison(SelectionRule):
         super().__init__(preferences, stats.maxima, list(stats.names))
         self.unmeasured = [name for name in preferences.named if name not in stats.metrics]
         self.stats, self.clean_only = stats, clean_only
+        self.balanced = "balanced_accuracy" in (*self.metrics, *preferences.defaults)
         self.means = stats.means[self.metrics].to_numpy()
         self.notes = self._notes()
         self.comparable = self.notes == ""
+        cheap = self.allowed(self.means) & ~stats.one_fold & stats.one_fold.any()
+        self.incumbent = int(self.least_regret(self.means, cheap))
 
     @classmethod
     def so_far(cls, stats: RunStats, preferences: Preferences) -> "Comparison":
@@ -73,8 +83,33 @@ class Comparison(SelectionRule):
             return np.zeros(means.shape[:-1], bool)
         return self.comparable & self.meets_constraints(means)
 
+    @cached_property
+    def _lead_needed(self) -> np.ndarray:
+        """The lead over the incumbent (candidates, objectives) that a candidate needs to count."""
+        needed = np.zeros((len(self.means), len(self.objectives)))
+        rows = np.flatnonzero(self.stats.one_fold & self.comparable)
+        for column, name in enumerate(self.objectives):
+            if not METRICS[name].cost:
+                leads = self.stats[name].differences(rows, self.incumbent)
+                noise = np.where(np.isnan(leads.images), leads.seeds, leads.images)
+                needed[rows, column] = np.nan_to_num(noise, nan=np.inf)
+        return needed
+
+    def unproven(self, means: np.ndarray) -> np.ndarray:
+        """Return a mask of the one-fold candidates that are not shown to beat the incumbent.
+
+        One does if, in margins, its largest lead that counts exceeds its largest shortfall.
+        """
+        if self.incumbent == NO_WINNER:
+            return np.zeros(means.shape[:-1], bool)
+        utilities = self.utilities(means)
+        leads = utilities - utilities[..., [self.incumbent], :]
+        gain = (np.where(leads > self._lead_needed, leads, 0) / self.scaled_margins).max(axis=-1)
+        loss = (-leads / self.scaled_margins).max(axis=-1).clip(0)
+        return self.stats.one_fold & ~(gain > loss)
+
     def choose(self, means: np.ndarray) -> np.ndarray:
-        return self.least_regret(means, self.allowed(means))
+        return self.least_regret(means, self.allowed(means) & ~self.unproven(means))
 
     @property
     def winner(self) -> int:

@@ -16,7 +16,7 @@ from evaluation.metrics.scoring import score
 
 _TITLES = {
     "rms_scaled": "RMS error (clean, scaled)",
-    "flagged": "test images flagged",
+    "flagged": "held-out images flagged",
     "anomalies_flagged": "anomalies flagged",
 }
 TITLES = {name: metric.title for name, metric in METRICS.items()} | _TITLES

@@ -22,6 +22,11 @@ _CONSTRAINT = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE
 def metric_name(name: str) -> str:
     if name not in METRICS:
         raise InputError(f'"{name}" is not a metric. {suggest(str(name), METRICS)}')
+    if METRICS[name].reported_only:
+        raise InputError(
+            f"{name} is only reported, as a test set that chose the model would flatter it. Use "
+            "id_accuracy or balanced_accuracy."
+        )
     return name
 
 

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from adaptation.errors import InputError
+from adaptation.inference.metadata import ExpectedAccuracy
 from evaluation.analysis.advice import RecommendationText
 from evaluation.analysis.caveats import caveats
 from evaluation.analysis.classes import ClassRecalls
 from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.expectation import expectation_in_words, expected_accuracy, what_would_help
 from evaluation.analysis.false_alarms import false_alarms
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.resampling import cross_fit
@@ -29,7 +30,8 @@ class Recommendation:
     winner leads measurably) and `undecided`. With several backbones, they are named like "LP+FT on
     resnet18".
 
-    `chance` is the probability that the winner is the best choice, if any noise is known.
+    `estimate` is the accuracy to expect on new images. If its interval reaches down to its
+    baseline, `text` says that the candidate is only the best of those tried, and not recommended.
     `cross_fitted` has the metrics of the same choice, made on half of the images and measured on
     the other half.
     """
@@ -40,7 +42,7 @@ class Recommendation:
     cross_fitted: dict[str, float] = field(default_factory=dict)
     undecided: list[str] = field(default_factory=list)
     worse: list[str] = field(default_factory=list)
-    chance: float | None = None
+    estimate: ExpectedAccuracy | None = None
     backbone: str | None = None
 
 
@@ -48,7 +50,7 @@ class Analysis:
     """All that is concluded from a table of runs: the comparison, the verdicts and the warnings.
 
     With `recalls` it also warns about single classes, and with `flagged` about single OOD sets.
-    If the test set has too few groups, `withheld` says so, and no figure is to be shown.
+    If the held-out images have too few groups, `withheld` says so, and no figure is to be shown.
     """
 
     def __init__(
@@ -63,35 +65,65 @@ class Analysis:
         self.comparison = Comparison.so_far(stats, preferences)
         if stats.metrics and (absent := self.comparison.unmeasured):
             raise InputError(f"no run has {absent[0]}. These do: {', '.join(stats.metrics)}.")
-        self.verdicts = Verdicts(self.comparison)
-        row = self.verdicts.winner
+        row = self.comparison.winner
         self.winner: str | None = None if row == NO_WINNER else stats.names[row]
         self.neglect = recalls.neglected(stats.candidates, row) if recalls and self.winner else None
         self.withheld = ""
         if recalls and "id_accuracy" in stats.metrics:
             self.withheld = recalls.too_little(len(stats["id_accuracy"].units))
+        self.estimate = self.estimate_of(self.winner)
+
+    def estimate_of(self, candidate: str | None) -> ExpectedAccuracy | None:
+        """Return the accuracy to expect of a candidate, or None if that cannot be measured."""
+        if self.withheld or candidate not in self.stats.names:
+            return None
+        sizes = self._recalls.class_sizes if self._recalls else ()
+        return expected_accuracy(self.comparison, self.stats.names.get_loc(candidate), sizes)
+
+    @cached_property
+    def verdicts(self) -> Verdicts:
+        return Verdicts(self.comparison, not (self.estimate and self.estimate.may_be_guessing))
+
+    @cached_property
+    def headline(self) -> str:
+        """The first sentences of the recommendation's text: the choice, and what to expect."""
+        if self.winner is None or self.withheld:
+            return ""
+        if self.estimate is None:
+            return f"Use {self.winner}."
+        expect = expectation_in_words(self.estimate)
+        if not self.estimate.may_be_guessing:
+            return f"Use {self.winner}. {expect}"
+        advice = what_would_help(self.estimate, len(self.stats[self.estimate.metric].units))
+        return f"No model is shown to beat guessing. The best is {self.winner}. {expect} {advice}"
+
+    @cached_property
+    def reasons(self) -> str:
+        """The rest of that text, with any warning that the winner misses a class."""
+        if self.winner and self.withheld:
+            return (
+                f"{self.withheld} {self.winner} can be exported, but nothing says how good it is."
+            )
+        text = RecommendationText(self.verdicts).text()
+        return f"{text} Warning: {self.neglect}" if self.neglect else text
 
     @cached_property
     def recommendation(self) -> Recommendation:
-        """The recommendation. Its text includes any warning that the winner misses a class."""
-        verdicts, text = self.verdicts, RecommendationText(self.verdicts).text()
+        verdicts, names = self.verdicts, self.stats.names
+        text = f"{self.headline} {self.reasons}".strip()
         if self.winner is None:
             return Recommendation(None, text)
         own = self.stats.candidates.table.iloc[verdicts.winner]
         if self.withheld:
-            text = (
-                f"{self.withheld} {self.winner} can be exported, but nothing says how good it is."
-            )
             return Recommendation(own.protocol, text, backbone=own.dropna().get("backbone"))
-        names, chance = self.stats.names, verdicts.chances.best[verdicts.winner]
         return Recommendation(
             protocol=own.protocol,
-            text=f"{text} Warning: {self.neglect}" if self.neglect else text,
+            text=text,
             tied=list(names[verdicts.rows(TIED)]),
             cross_fitted=cross_fit(self.comparison),
             undecided=list(names[verdicts.rows(UNDECIDED)]),
             worse=list(names[verdicts.rows(WORSE)]),
-            chance=None if np.isnan(chance) else float(chance),
+            estimate=self.estimate,
             backbone=own.dropna().get("backbone"),
         )
 
@@ -136,8 +168,8 @@ def pareto_front(
 ) -> pd.DataFrame:
     """Return a row for each candidate, with its means and its place on the Pareto front.
 
-    The further columns are `pareto`, `rank`, `front_frequency`, `verdict`, the `chance` that it is
-    the best choice, and a `note` that says why it has no rank. The arguments are `recommend`'s.
+    The further columns are `pareto`, `rank`, `front_frequency`, `verdict`, and a `note` that says
+    why it has no rank. The arguments are `recommend`'s.
     """
     preferences = Preferences().overridden(objectives, require, margins)
     return Analysis(RunStats(results, contributions), preferences).verdicts.table()

@@ -18,20 +18,19 @@ _HALVING_BATCHES = 4
 
 
 class Chances(NamedTuple):
-    """For each candidate, the fraction of simulations in which each of three events happens.
+    """For each candidate, the fraction of simulations in which each of two events happens.
 
-    It is on the Pareto `front`; it is the `best` by the selection rule; its worst regret is
-    `no_worse` than the winner's. All are NaN if no noise is known.
+    It is on the Pareto `front`; its worst regret is `no_worse` than the winner's. Both are NaN if
+    no noise is known.
     """
 
     front: np.ndarray
-    best: np.ndarray
     no_worse: np.ndarray
 
 
 def estimate_chances(comparison: Comparison, winner: int) -> Chances:
     """Return the candidates' Chances, from simulations of what their true means might be."""
-    counts = front, best, no_worse = np.zeros((3, len(comparison.means)))
+    counts = front, no_worse = np.zeros((2, len(comparison.means)))
     per_metric = [comparison.stats[name] for name in comparison.metrics if not METRICS[name].cost]
     if not any(m.counts_images or np.isfinite(m.seed_errors).any() for m in per_metric):
         return Chances(*np.full_like(counts, np.nan))
@@ -42,8 +41,6 @@ def estimate_chances(comparison: Comparison, winner: int) -> Chances:
         coarse = comparison.utilities(means).astype(np.float32)
         for utilities, allowed in zip(coarse, comparison.allowed(means), strict=True):
             front[allowed] += ~dominated(utilities[allowed])
-        chosen = comparison.choose(means)
-        best += np.bincount(chosen[chosen != NO_WINNER], minlength=len(best))
         if winner != NO_WINNER:
             worst = comparison.regrets(means, qualified).max(axis=-1)
             no_worse += (worst <= worst[:, [winner]]).sum(axis=0)
@@ -101,3 +98,20 @@ def cross_fit(comparison: Comparison) -> dict[str, float]:
         return {}
     means = zip(comparison.metrics, np.mean(scores, axis=0).clip(0, 1).tolist(), strict=True)
     return {name: mean for name, mean in means if not METRICS[name].cost}
+
+
+def optimism(comparison: Comparison, metric: str) -> float:
+    """Return how much choosing a candidate on these images raises its `metric`, on average.
+
+    This is Efron's bootstrap estimate: the choice is made again on resampled images, and the chosen
+    candidate's value there is compared with its value on the images as they are.
+    """
+    stats, rng, gains = comparison.stats[metric], generator("optimism"), []
+    for _ in range(_HALVING_BATCHES if stats.counts_images else 0):
+        multipliers = rng.standard_normal((_BATCH, len(comparison.stats.units)))
+        multipliers = np.concatenate([multipliers, -multipliers])
+        shifts = _image_shifts(comparison, multipliers).swapaxes(1, 2)
+        chosen = comparison.choose(comparison.means + shifts)
+        own = (multipliers[:, stats.units] * stats.contributions[chosen]).sum(axis=1)
+        gains += list(own * (chosen != NO_WINNER))
+    return max(float(np.mean(gains)), 0) if gains else 0

@@ -19,7 +19,13 @@ from scipy.special import ndtri, stdtrit
 
 from evaluation.analysis.candidates import Candidates
 from evaluation.analysis.seed_variance import Family, families_of, shrunk_variances
-from evaluation.metrics.definitions import LARGEST_FRACTION, METRICS, bound_columns
+from evaluation.metrics.definitions import (
+    FOLDED,
+    LARGEST_FRACTION,
+    METRICS,
+    bound_columns,
+    offset_column,
+)
 
 _QUANTILE = 0.975
 _BASES = np.array([["none", "images only"], ["seeds only", "seeds and images"]])
@@ -48,8 +54,8 @@ class MetricStats:
     """One metric's means and errors, as arrays over the candidates.
 
     `contributions` has the shape (candidates, units), and `units` has those units' indices among
-    all. `weight` is the largest weight of one prediction in the metric. `runs` has each candidate's
-    `mean`, `var` and `count`, and `low` and `high` if runs have their own intervals.
+    all. `weight` is each candidate's largest weight of one prediction in the metric. `runs` has
+    each one's `mean`, `var` and `count`, and `low` and `high` if runs have their own intervals.
     """
 
     def __init__(
@@ -60,7 +66,7 @@ class MetricStats:
         families: list[Family],
         contributions: np.ndarray,
         units: np.ndarray,
-        weight: float,
+        weight: np.ndarray,
     ) -> None:
         self.proportion = METRICS[name].proportion
         self.contributions = contributions
@@ -143,12 +149,23 @@ def _combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(first + second), np.fmax(first, second), np.hypot(first, second))
 
 
+def _with_offsets(runs: pd.DataFrame) -> pd.DataFrame:
+    runs = runs.copy()
+    for name in (name for name in FOLDED if offset_column(name) in runs):
+        offsets = runs[offset_column(name)].astype(float)
+        for column in (c for c in (name, *bound_columns(name)) if c in runs):
+            values = runs[column].astype(float)
+            runs[column] = (values + offsets).clip(0, 1).fillna(values)
+    return runs
+
+
 class RunStats:
     """The statistics of a table of runs. Index it by a metric's name for its MetricStats.
 
     It counts the complete runs, and the `partial` ones, which have only clean-set metrics.
     `results` is the table with a column `candidate`. `quality_metrics` are the `metrics` that are
-    not costs.
+    not costs. `one_fold` marks the candidates whose runs were each scored on one fold. Their
+    metrics count with their offsets, which allow for how hard that fold is.
     """
 
     def __init__(self, results: pd.DataFrame, contributions: pd.DataFrame | None = None) -> None:
@@ -156,7 +173,9 @@ class RunStats:
         self.names, self.results = self.candidates.names, self.candidates.named(results)
         self.results["status"] = results.get("status", "complete")
         self.results["partial"] = results.partial.isin([True]) if "partial" in results else False
-        self._scored = scored = self.results.query("status == 'complete' or partial")
+        self._scored = scored = _with_offsets(self.results.query("status == 'complete' or partial"))
+        folds = self.results.reindex(columns=["fold"]).fold
+        self.one_fold = self.names.isin(self.results.candidate[folds.notna()])
         self.metrics = [name for name in METRICS if name in scored and scored[name].notna().any()]
         self.quality_metrics = [name for name in self.metrics if not METRICS[name].cost]
         self._grouped = scored[self.metrics].astype(float).groupby(scored.candidate)
@@ -194,16 +213,16 @@ class RunStats:
     def _families(self) -> list[Family]:
         return families_of(self.candidates.protocols, self.candidates.backbones)
 
-    def _contributions_of(self, metric: str) -> tuple[np.ndarray, np.ndarray, float]:
+    def _contributions_of(self, metric: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         own = self._contributions[self._contributions.metric == metric]
         rows = self.candidates.rows_of(own)
         own, rows = own[rows >= 0], rows[rows >= 0]
         columns, units = pd.factorize(own.unit, sort=True)
         contributions = np.zeros((len(self.names), len(units)))
         contributions[rows, columns] = own.contribution
-        weight = own.weight.max() if "weight" in own else np.nan
-        if pd.isna(weight):  # The column is optional. Without it, all units weigh the same.
-            weight = 1 / max(len(units), 1)
+        # The column is optional. Without it, all units weigh the same.
+        weights = own.reindex(columns=["weight"]).weight.groupby(rows).max()
+        weight = weights.reindex(range(len(self.names))).fillna(1 / max(len(units), 1)).to_numpy()
         return contributions, self.units.get_indexer(units), weight
 
     def seed_correlation(self, metrics: Sequence[str]) -> np.ndarray:

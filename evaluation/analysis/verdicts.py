@@ -12,7 +12,8 @@ from evaluation.analysis.statistics import Intervals
 from evaluation.metrics.definitions import METRICS
 
 RECOMMENDED, TIED, UNDECIDED, WORSE = "recommended", "tied", "undecided", "worse"
-SEEDS, IMAGES, BOTH = "more seeds", "more test images", "more seeds and more test images"
+UNPROVEN = "best, but may be guessing"
+SEEDS, IMAGES, BOTH = "more seeds", "more images", "more seeds and more images"
 MARGINS = "the trade-off is even: other margins"
 _ERROR_RATE = 0.05
 
@@ -20,22 +21,24 @@ _ERROR_RATE = 0.05
 class Verdicts:
     """The verdict on each candidate that is `qualified`, which means that it is allowed to win.
 
-    `winner` is a row or NO_WINNER. `order` has the rows from the least worst regret to the most.
+    `winner` is a row or NO_WINNER. `order` has it first, and the other rows by their worst regret.
+    The winner is called recommended only if it is `proven` to beat guessing.
     """
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, proven: bool = True) -> None:
         self.comparison, self.qualified = comparison, comparison.allowed(comparison.means)
         self.winner = comparison.winner
         self.chances = estimate_chances(comparison, self.winner)
         self.regrets = comparison.regrets(comparison.means, self.qualified)
         worst, sums = self.regrets.max(axis=1, initial=0), self.regrets.sum(axis=1)
-        self.order = np.lexsort([np.argsort(comparison.tie_order), sums, worst])
+        others = np.arange(len(worst)) != self.winner
+        self.order = np.lexsort([np.argsort(comparison.tie_order), sums, worst, others])
         self.verdict = np.full(len(comparison.means), "", object)
         if self.winner != NO_WINNER:
             self.verdict[self.qualified] = UNDECIDED
             self.verdict[self.qualified & self._worse()] = WORSE
             self.verdict[self.qualified & self._tied()] = TIED
-            self.verdict[self.winner] = RECOMMENDED
+            self.verdict[self.winner] = RECOMMENDED if proven else UNPROVEN
 
     @cached_property
     def leads(self) -> Intervals:
@@ -101,7 +104,6 @@ class Verdicts:
                 comparison.comparable & ~self.qualified, "breaks a constraint", comparison.notes
             ),
             verdict=self.verdict,
-            chance=self.chances.best,
         )
         return comparison.stats.candidates.described(table)
 

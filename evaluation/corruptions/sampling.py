@@ -1,15 +1,17 @@
 """A sample of corrupted images, spread over every image and over every corruption and severity."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from adaptation.seeding import generator
+from adaptation.seeding import generator, hashed
 from evaluation.corruptions import CORRUPTIONS, SEVERITIES, corrupt
 
 CONDITIONS = tuple(product(CORRUPTIONS, SEVERITIES))
+_STRIDE = 23  # It shares no factor with the 75 conditions, so no image gets one of them twice.
 
 
 def assign_corruptions(images: int, samples: int, seed: int) -> pd.DataFrame:
@@ -27,7 +29,25 @@ def assign_corruptions(images: int, samples: int, seed: int) -> pd.DataFrame:
     return table.assign(image=rng.permutation(images)[positions % images])
 
 
-def corrupt_samples(images: np.ndarray, samples: pd.DataFrame) -> Iterator[np.ndarray]:
-    """Yield the pixels of the rows of `assign_corruptions`, one condition at a time."""
+def corrupt_samples(
+    pixels_at: Callable[[np.ndarray], np.ndarray], samples: pd.DataFrame
+) -> Iterator[np.ndarray]:
+    """Yield the pixels of `samples`, one condition at a time. `pixels_at` gives clean images."""
     for (name, severity), rows in samples.groupby(["corruption", "severity"], sort=False):
-        yield corrupt(images[rows.image.to_numpy()], name, int(severity))
+        yield corrupt(pixels_at(rows.image.to_numpy()), name, int(severity))
+
+
+def corruptions_by_id(ids: np.ndarray, rate: float, seed: int) -> pd.DataFrame:
+    """Return `assign_corruptions`' columns, and an `id`, for about `rate` samples of each image.
+
+    An image's samples depend only on its own id, so adding other images leaves them as they were.
+    A `rate` above 1 is a whole number.
+    """
+    images = np.flatnonzero(hashed(ids, seed, "corrupted") / 2**64 <= rate)
+    first = (hashed(ids[images], seed, "condition") % len(CONDITIONS)).astype(int)
+    copies = []
+    for copy in range(math.ceil(rate)):
+        conditions = (first + copy * _STRIDE) % len(CONDITIONS)
+        table = pd.DataFrame(CONDITIONS, columns=["corruption", "severity"]).iloc[conditions]
+        copies.append(table.assign(image=images, id=hashed(ids[images], seed, "copy", copy)))
+    return pd.concat(copies).sort_index(kind="stable").reset_index(drop=True)

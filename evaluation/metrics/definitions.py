@@ -14,10 +14,15 @@ class Metric(NamedTuple):
     has_own_interval: bool = False  # Whether a run has its own interval, in `bound_columns`.
     margin: float = 0.01  # The default of the smallest gap that matters. A noisy metric's is wider.
     variant_of: str = ""  # The metric that it takes the place of as an objective.
+    reported_only: bool = False  # Whether no model may be chosen by it.
 
 
 def bound_columns(metric: str) -> tuple[str, str]:
     return f"{metric}_low", f"{metric}_high"
+
+
+def offset_column(metric: str) -> str:
+    return f"{metric}_offset"
 
 
 _CORRUPTED = ("data.corruptions",)
@@ -46,6 +51,8 @@ def _variant(of: str, title: str, *needs: str) -> Metric:
 
 
 QUALITY_METRICS = OBJECTIVES | {
+    "test_accuracy": Metric("test accuracy", 1, reported_only=True),
+    "balanced_test_accuracy": Metric("balanced test accuracy", 1, reported_only=True),
     "anomaly_auroc_shifted": Metric(
         "anomaly AUROC (shifted)", 1, needs=("data.anomalies", "data.ood")
     ),
@@ -66,6 +73,12 @@ COSTS = {
 }
 METRICS = QUALITY_METRICS | COSTS
 BOUNDS = [c for name, m in METRICS.items() if m.has_own_interval for c in bound_columns(name)]
+# The metrics that differ from fold to fold for reasons that all models share.
+FOLDED = [
+    name
+    for name, metric in QUALITY_METRICS.items()
+    if (metric.variant_of or name) in OBJECTIVES.keys() - {"ood_accuracy", "adversarial_accuracy"}
+]
 PAPER_OBJECTIVES = ("id_accuracy", "ood_accuracy", "mca", "rms_corrupted", "anomaly_auroc")
 LARGEST_FRACTION = 1.001  # Rounding can take CKA past 1. A plain table with more is in percent.
 

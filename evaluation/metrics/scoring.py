@@ -12,6 +12,16 @@ from evaluation.metrics.anomaly_scoring import SOFTMAX, AnomalyDetector, score_a
 from evaluation.metrics.run_metrics import RunMetrics
 from evaluation.metrics.subgroups import add_cell_details, add_worst_cell
 
+ALL_LOGITS, _TOP_LOGITS = 128, 16  # With more classes than the first, only the largest are stored.
+
+
+def logits_to_store(logits: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the `logits`, or each image's largest ones with their `classes` if there are many."""
+    if logits.shape[1] <= ALL_LOGITS:
+        return {"logits": logits}
+    classes = np.argsort(-logits, axis=1, kind="stable")[:, :_TOP_LOGITS].astype(np.int32)
+    return {"logits": np.take_along_axis(logits, classes, axis=1), "classes": classes}
+
 
 def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -> pd.DataFrame:
     """Return the values to store for each image's logits.
@@ -30,11 +40,14 @@ def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -
     )
 
 
-def score(predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX) -> RunMetrics:
+def score(
+    predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX, details: bool = True
+) -> RunMetrics:
     """Return the metrics of predictions that have a `suite`, `dataset`, `severity` and `unit`.
 
     Sampled corruptions also have a `corruption`. Clean images may have a `subgroup`, a column
-    for each anomaly score, and a flag that they are `synthetic`.
+    for each anomaly score, and a flag that they are `synthetic`. `details` says whether to break
+    the labelled sets down by class, subgroup and corruption.
     """
     totals = RunMetrics()
     score_anomalies(totals, predictions[predictions.suite != "corruption"], detector)
@@ -43,21 +56,44 @@ def score(predictions: pd.DataFrame, detector: AnomalyDetector = SOFTMAX) -> Run
         where = {"suite": suite, "dataset": dataset}
         if "corruption" in rows and rows.corruption.notna().all():
             _add_corruption_sample(totals, rows)
-            for name, part in rows.groupby("corruption"):
+            for name, part in rows.groupby("corruption") if details else ():
                 _add_labelled_details(totals, where | {"corruption": name}, part)
         else:
             _add_labelled_set(totals, suite, rows)
-            _add_labelled_details(totals, where, rows)
-            add_cell_details(totals, where, rows)
+            if details:
+                _add_labelled_details(totals, where, rows)
+                add_cell_details(totals, where, rows)
     return totals
 
 
-_ACCURACIES = {"id": "id_accuracy", "ood": "ood_accuracy", "corruption": "mca"}
+def score_folds(predictions: pd.DataFrame, detector: AnomalyDetector) -> pd.DataFrame:
+    """Return the contributions on each `fold` alone, with each metric's `value` there.
+
+    Predictions of the fold -1 count in every fold.
+    """
+    tables = []
+    for fold in range(predictions.fold.max() + 1):
+        totals = score(predictions[predictions.fold.isin((fold, -1))], detector, details=False)
+        own = totals.contributions
+        tables.append(own.assign(fold=fold, value=own.metric.map(totals.metrics)))
+    return pd.concat(tables, ignore_index=True)
+
+
+_ACCURACIES = {
+    "id": "id_accuracy",
+    "test": "test_accuracy",
+    "ood": "ood_accuracy",
+    "corruption": "mca",
+}
 _RMS_ERRORS = {
     "id": {"rms_clean": "log_odds"},
     "corruption": {"rms_corrupted": "log_odds", "rms_corrupted_scaled": "scaled_log_odds"},
 }
-_BALANCED = {"ood": "balanced_ood_accuracy", "corruption": "balanced_mca"}
+_BALANCED = {
+    "test": "balanced_test_accuracy",
+    "ood": "balanced_ood_accuracy",
+    "corruption": "balanced_mca",
+}
 
 
 def _add_labelled_set(totals: RunMetrics, suite: str, rows: pd.DataFrame) -> None:
@@ -85,7 +121,10 @@ def _add_corruption_sample(totals: RunMetrics, rows: pd.DataFrame) -> None:
     """
     units, correct = rows.unit.to_numpy(), (rows.label == rows.prediction).to_numpy(float)
     conditions = rows.groupby(["corruption", "severity"]).ngroup().to_numpy()
-    totals.add_stratified_set("mca", units, correct, conditions)
+    if np.ptp(np.bincount(conditions)) <= 1:
+        totals.add_stratified_set("mca", units, correct, conditions)
+    else:  # They were drawn at random, so weighting them alike would only add noise.
+        totals.add_set("mca", (units, correct))
     _add_calibration_and_balance(totals, "corruption", rows)
 
 

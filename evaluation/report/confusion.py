@@ -14,7 +14,7 @@ _COLUMN = 30  # Classes in one panel of recalls.
 _LONGEST_NAME = 22
 
 
-def count_confusions(predictions: pd.DataFrame, seeds: int) -> pd.DataFrame:
+def count_confusions(predictions: pd.DataFrame, seeds: float) -> pd.DataFrame:
     """Return the number of `images` for each `label` and `prediction`, as a mean over seeds.
 
     `label_groups` is the number of groups that the label's images form.

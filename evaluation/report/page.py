@@ -13,7 +13,12 @@ from matplotlib.figure import Figure
 
 from adaptation.errors import plural
 from adaptation.settings import Anomaly
-from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
+from evaluation.analysis.advice import (
+    cross_fit_limit,
+    folds_in_words,
+    latency_in_words,
+    margins_in_words,
+)
 from evaluation.analysis.candidates import candidate_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Analysis
@@ -84,6 +89,8 @@ def build_report(
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         advice=advice,
+        headline=analysis.headline,
+        reasons=analysis.reasons,
         objectives=joined([METRICS[name].title for name in analysis.comparison.objectives]),
         margins=margins_in_words(analysis.comparison),
         cross_fitted={
@@ -128,14 +135,15 @@ def _sections(
     has_trade_offs = len(comparison.objectives) > 1 and comparison.comparable.sum() > 1
     others = without_replaced([name for name in stats.metrics if name in OBJECTIVES], by=compared)
     metrics = list(dict.fromkeys([*compared, *others]))
+    metrics += [name for name in stats.metrics if METRICS[name].reported_only]
     yield Section(
         "leaderboard",
         "Leaderboard",
         "In order of the largest gap to the best, in margins. Under each mean is its 95% interval, "
-        "which counts the noise of seeds and of test images. The best value is bold and the "
-        "second underlined; ↓ marks where lower is better. Rank 1 is the Pareto front. The chances "
-        "are those of being the best choice, and of being on the front, if there were no noise. "
-        + latency_in_words(stats),
+        "which counts the noise of seeds and of images. The best value is bold and the "
+        "second underlined; ↓ marks where lower is better. Rank 1 is the Pareto front. "
+        '"On front" is how often it stays there when the noise is drawn again. '
+        + f"{folds_in_words(stats)} {latency_in_words(stats)}".strip(),
         tables.leaderboard(stats, intervals, ranked, metrics),
     )
     yield Section(
@@ -156,7 +164,7 @@ def _sections(
     yield Section(
         "effects",
         "What each augmentation changes",
-        "The difference from the plain protocol on the same test images, with its 95% "
+        "The difference from the plain protocol on the same images, with its 95% "
         "interval. A hollow dot's interval includes zero: that gap may be noise.",
         figures.plot_effects(effects, objectives) if len(effects) else None,
     )
@@ -198,7 +206,7 @@ def _sections(
     yield Section(
         "confusion",
         "Confusion matrix",
-        f"Test images by their label and by what {best} predicts, as a mean over seeds. The "
+        f"Held-out images by their label and by what {best} predicts, as a mean over seeds. The "
         "darker a cell, the larger its part of the row. To see them, run adaptsweep mistakes."
         + _at_most(confusion.MATRIX_CLASSES, classes, "in the commonest errors"),
         confusion.plot_confusions(data.confusions),
@@ -206,8 +214,8 @@ def _sections(
     yield Section(
         "recall",
         "Recall",
-        f"The fraction of each class's test images that {best} finds, the worst first. In brackets "
-        "is their count, and the line is the 95% interval, in which a group counts as one."
+        f"The fraction of each class's held-out images that {best} finds, the worst first. In "
+        "brackets is their count, and the line is the 95% interval, in which a group counts as one."
         + _at_most(confusion.RECALL_CLASSES, classes, "worst"),
         confusion.plot_recalls(data.confusions),
     )
@@ -215,7 +223,7 @@ def _sections(
         "cells",
         "Class by class" if (details.metric != "subgroup_accuracy").all() else "Subgroups",
         "Accuracy by class and subgroup, as a mean over seeds, with the leader's worst first. "
-        "Worst-group accuracy is each run's least on the test set. At most "
+        "Worst-group accuracy is each run's least on held-out images. At most "
         f"{breakdowns.CELLS_SHOWN} rows and {breakdowns.CANDIDATES_SHOWN} {candidates.noun}s are "
         "shown; the CSV file has all.",
         breakdowns.by_cell(details, order),
@@ -235,7 +243,7 @@ def _sections(
     )
     official = (data.manifest["sweep"]["data"]["corruptions"] or {}).get("dataset")
     copies = details.query("suite == 'corruption' and metric == 'accuracy' and severity.isna()")
-    origin = "CIFAR-10-C" if official else "copies generated from test images, not CIFAR-10-C"
+    origin = "CIFAR-10-C" if official else "copies generated from held-out images, not CIFAR-10-C"
     yield Section(
         "corruptions",
         "Corruptions",
@@ -263,9 +271,9 @@ def _sections(
     yield Section(
         "search",
         "Search",
-        "Each setting on the validation images, as a mean over the search's seeds. The chosen "
-        "one need not be the highest: by default, loss decides among those within a standard "
-        "error of the best.",
+        "Each setting on images that it did not train on, as a mean over the search's seeds. The "
+        "chosen one need not be the highest: by default, loss decides among those within a "
+        "standard error of the best.",
         diagnostics.plot_search(data.search, candidates),
     )
     yield Section(

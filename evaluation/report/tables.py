@@ -107,22 +107,19 @@ def leaderboard(
     facts = ranked[["n_seeds", "rank", "front_frequency", "note"]].assign(
         train_seconds=seconds.reindex(names).to_numpy(),
         verdict=ranked.verdict,
-        chance=ranked.chance,
         **{name: stats.means[name][names].to_numpy() for name in costs},
     )
     rows = []
     for (name, *values), fact in zip(scores.rows, facts.itertuples(), strict=True):
-        best, front = (
-            Cell("-" if pd.isna(chance) or (fact.note and not chance) else format_chance(chance))
-            for chance in (fact.chance, fact.front_frequency)
-        )
+        unknown = pd.isna(fact.front_frequency) or (fact.note and not fact.front_frequency)
+        front = Cell("-" if unknown else format_chance(fact.front_frequency))
         verdict = Cell(fact.note or fact.verdict, place=int(fact.verdict == RECOMMENDED))
         rank = Cell("-") if fact.note else Cell(str(fact.rank), place=int(fact.rank == 1))
         time = Cell("-" if pd.isna(fact.train_seconds) else format_duration(fact.train_seconds))
         values += [Cell(format_cost(metric, getattr(fact, metric))) for metric in costs]
-        rows.append([name, verdict, best, *values, Cell(str(fact.n_seeds)), rank, front, time])
-    header = [scores.header[0], "verdict", "chance of best", *scores.header[1:], *map(title, costs)]
-    header += ["seeds", "rank", "chance of front", "training"]
+        rows.append([name, verdict, *values, Cell(str(fact.n_seeds)), rank, front, time])
+    header = [scores.header[0], "verdict", *scores.header[1:], *map(title, costs)]
+    header += ["seeds", "rank", "on front", "training"]
     data = scores.data.join(facts.reset_index(drop=True))
     return Table(header, rows, data[sorted(data, key=lambda column: column == "backbone")])
 

@@ -51,7 +51,7 @@ class Evaluation:
     warnings: list[str]
 
     def _pairs(self) -> dict[str, tuple[Estimate, Estimate | None]]:
-        """Return each metric on the new images and on the run's test images, by its JSON key."""
+        """Return each metric on the new images and on the run's held-out ones, by its JSON key."""
         in_run = {name: Estimate(value) for name, value in self.metadata.metrics.items()}
         in_run |= self.metadata.estimates
         names = {key: name for key, (name, _) in _METRICS.items() if name in self.found}
@@ -68,7 +68,7 @@ class Evaluation:
             *(f"Note: {note}" for note in self.notes),
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
-        table = pd.DataFrame(rows, columns=["", "these images", "the run's test images"])
+        table = pd.DataFrame(rows, columns=["", "these images", "the run's held-out images"])
         return "\n".join([aligned(table), "", *map(paragraph, lines)])
 
     def json(self) -> str:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 import torch
 
@@ -15,15 +14,18 @@ from adaptation.errors import InputError
 from adaptation.inference.exported import FILES, SEEN_IMAGES, read_model, save_model
 from adaptation.inference.metadata import Estimate, ModelMetadata
 from adaptation.inference.onnx_file import require_onnx, write_onnx
+from adaptation.methods.cross_validation import FoldModel, stored_model
+from adaptation.methods.model_step import ModelStep
 from adaptation.models.checkpoints import stated_licence
 from evaluation.analysis.classes import too_little_to_measure
 from evaluation.analysis.estimates import estimate_metrics, estimates
 from evaluation.analysis.false_alarms import alarm_warnings
 from evaluation.metrics.definitions import METRICS
 from orchestrator.deploy.model_card import ONNX_FILE, model_card
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.results.tables import Tables
 from orchestrator.store.store import Warn
 
 _CARD_FILE = "model-card.md"
@@ -58,31 +60,37 @@ def export_run(
     run = sweep.find_run(protocol, backbone, seed)
     if folder.is_file() or any((folder / n).exists() for n in (*FILES, _CARD_FILE, ONNX_FILE)):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
-    sweep.require_kept(run.model, f"the model of {sweep.name(run)}")
+    final = sweep.final_model(run)
+    sweep.require_kept(stored := stored_model(final), f"the model of {sweep.name(run)}")
     with sweep.workspace(_CPU) as workspace:
-        model = run.model.restore_classifier(workspace)
-        distances = workspace.distances(run.reference) if run.reference else None
-        metadata, cautions = _metadata(sweep, run), _alarm_warnings(sweep, run)
+        model, distances = final.restore_classifier(workspace), None
+        if reference := run.reference_of(stored):
+            distances = workspace.distances(reference)[
+                final.fold if isinstance(final, FoldModel) else 0
+            ]
+        metadata, cautions = _metadata(sweep, run, final), _alarm_warnings(sweep, run)
+        if metadata.estimate and metadata.estimate.may_be_guessing:
+            cautions.append("This model is not shown to beat always answering the largest class.")
         if withheld := _too_little(sweep, run):
-            metadata = metadata.model_copy(update={"metrics": {}, "estimates": {}})
+            metadata = metadata.model_copy(
+                update={"metrics": {}, "estimate": None, "estimates": {}}
+            )
             cautions = [withheld]
         if onnx:
-            pixels = np.array(
-                workspace.array(run.evaluation.sets[1].images, "images")[:_CHECKED_IMAGES]
-            )
+            pixels = workspace.images(run.evaluation.sets[1].images).pixels(slice(_CHECKED_IMAGES))
     with tempfile.TemporaryDirectory() as temporary:
         draft, checked = Path(temporary), ""
         metadata = save_model(model, metadata, draft, distances)
         if onnx:
             gap = write_onnx(read_model(draft, _CPU, exact=True), draft / ONNX_FILE, pixels)
             checked = (
-                f"On {len(pixels)} test images, onnxruntime gives torch's labels, and its "
-                f"probabilities within {gap:.1e}."
+                f"On {len(pixels)} of the sweep's images, onnxruntime gives torch's labels, and "
+                f"its probabilities within {gap:.1e}."
             )
         with suppress(InputError):  # The sweep was killed before it had listed them.
             seen = output.table("splits").query("split in ['train', 'validation']").digest
             (draft / SEEN_IMAGES).write_text("".join(f"{each}\n" for each in sorted(set(seen))))
-        text = model_card(metadata, sweep, run, cautions, checked)
+        text = model_card(metadata, sweep, run, final, cautions, checked)
         (draft / _CARD_FILE).write_text(text, encoding="utf-8")
         files = sorted(file.name for file in draft.iterdir())
         folder.mkdir(parents=True, exist_ok=True)
@@ -93,9 +101,10 @@ def export_run(
     return Exported(sweep.name(run), files, checked)
 
 
-def _metadata(sweep: StoredSweep, run: Run) -> ModelMetadata:
+def _metadata(sweep: StoredSweep, run: Run, final: ModelStep) -> ModelMetadata:
     network, train = run.model.network, run.model.train
     calibration, metrics = sweep.evaluation(run).result, run.metrics(sweep.records)
+    analysis = Tables(sweep.plan, sweep.schedule, sweep.store).analysis()
     return ModelMetadata(
         protocol=str(run.protocol),
         seed=run.seed,
@@ -111,7 +120,9 @@ def _metadata(sweep: StoredSweep, run: Run) -> ModelMetadata:
         fit=sweep.plan.sweep.data.fit,
         value_range=sweep.plan.sweep.data.value_range,
         anomaly_score=run.evaluation.anomaly.score,
+        estimate=analysis.estimate_of(sweep.candidate(run)),
         estimates=_estimates(sweep, run),
+        refitted=final is run.refit,
         licence=stated_licence(sweep.entry(run)),
     )
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from adaptation.errors import plural
 from adaptation.inference.metadata import ModelMetadata
+from adaptation.methods.model_step import ModelStep
 from adaptation.settings import ValueRange
 from evaluation.analysis.estimates import TITLES, with_interval
+from evaluation.analysis.expectation import expectation_in_words
 from evaluation.formatting import to_markdown
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run
 from orchestrator.results.stored_sweep import StoredSweep
 
 ONNX_FILE = "model.onnx"
@@ -24,18 +26,27 @@ _SHOWN = [name for name in TITLES if not name.startswith("cka")]
 
 
 def model_card(
-    metadata: ModelMetadata, sweep: StoredSweep, run: Run, warnings: Sequence[str], checked: str
+    metadata: ModelMetadata,
+    sweep: StoredSweep,
+    run: Run,
+    final: ModelStep,
+    warnings: Sequence[str],
+    checked: str,
 ) -> str:
-    """Return the card as Markdown. `checked` describes the ONNX file's check, if there is one."""
+    """Return the card of a run's `final` model, as Markdown.
+
+    `checked` describes the ONNX file's check, if there is one.
+    """
     parts = [
         f"# {to_markdown(sweep.plan.sweep.name)}",
-        _origin(metadata, sweep, run),
+        *([f"**{expectation_in_words(metadata.estimate)}**"] if metadata.estimate else ()),
+        _origin(metadata, sweep, run, final),
         "## Classes",
         "\n".join(["| Output | Class |", "|---:|---|", *_rows(list(enumerate(metadata.classes)))]),
         "## Preprocessing",
         _preprocessing(metadata),
         "## Metrics",
-        *(_metrics(metadata, sweep) if metadata.estimates else ()),
+        *(_metrics(metadata, sweep, run) if metadata.estimates else ()),
         *(f"**Warning:** {to_markdown(warning)}" for warning in warnings),
         "## Use",
         *_use(metadata, checked),
@@ -47,7 +58,7 @@ def _rows(pairs: Sequence[tuple[object, str]]) -> list[str]:
     return [f"| {first} | {to_markdown(second)} |" for first, second in pairs]
 
 
-def _origin(metadata: ModelMetadata, sweep: StoredSweep, run: Run) -> str:
+def _origin(metadata: ModelMetadata, sweep: StoredSweep, run: Run, final: ModelStep) -> str:
     entry = sweep.entry(run)
     if entry.weights or entry.folder:  # Their paths mean nothing to whoever is given the model.
         name = f"a checkpoint of {metadata.backbone.architecture}"
@@ -58,8 +69,20 @@ def _origin(metadata: ModelMetadata, sweep: StoredSweep, run: Run) -> str:
         licence = f"timm gives the pretrained weights' licence as {to_markdown(metadata.licence)}."
     return (
         f"An image classifier, adapted by adaptsweep from {to_markdown(name)} with the protocol "
-        f"{metadata.protocol} and seed {metadata.seed}, on "
-        f"{plural(run.model.train.count, 'image')}. " + licence
+        f"{metadata.protocol} and seed {metadata.seed}. {_training(run, final)} {licence}"
+    )
+
+
+def _training(run: Run, final: ModelStep) -> str:
+    images = plural(final.train.count, "image")
+    if final is run.refit:
+        return f"It was refitted on all {images}, after models that saw fewer had been scored."
+    scored = f"It is a model that was scored, and was trained on {images}."
+    if not run.refit:
+        return scored
+    return (
+        f"{scored} It was not refitted on all {run.refit.train.count:,}: a sweep does that for its "
+        "probes, and for its winner if the budget allows and that training succeeds."
     )
 
 
@@ -98,17 +121,24 @@ def _flagging(metadata: ModelMetadata) -> str:
     )
 
 
-def _metrics(metadata: ModelMetadata, sweep: StoredSweep) -> list[str]:
-    found = [
-        (TITLES[n], with_interval(metadata.estimates[n])) for n in _SHOWN if n in metadata.estimates
-    ]
-    sets = sweep.predictions.sets("id", "ood", "anomaly")
-    roles = {"id": "", "ood": " (OOD)", "anomaly": " (anomalies)"}
-    sizes = ", ".join(f"{to_markdown(s.name)}{roles[s.suite]} {s.images:,}" for s in sets)
+def _metrics(metadata: ModelMetadata, sweep: StoredSweep, run: Run) -> list[str]:
+    # The estimate takes the place of the score that chose the model.
+    chosen_by = metadata.estimate and metadata.estimate.metric
+    shown = [name for name in _SHOWN if name in metadata.estimates and name != chosen_by]
+    found = [(TITLES[name], with_interval(metadata.estimates[name])) for name in shown]
+    sets = sweep.predictions.sets("id", "test", "ood", "anomaly")
+    folds = " (each when its fold was held out)" if run.fold is None else f" (fold {run.fold})"
+    own = folds if sweep.plan.inputs[0].folds else ""
+    roles = {"id": own, "test": "", "ood": " (OOD)", "anomaly": " (anomalies)"}
+    sizes = ", ".join(
+        f"{to_markdown(s.name)}{roles[s.suite]} {run.evaluation.sets[s.position].images.count:,}"
+        for s in sets
+    )
     return [
         "\n".join(["| Metric | Value (95% interval) |", "|---|---|", *_rows(found)]),
-        f"Images in each set: {sizes}. The intervals are for this one model, and count the noise "
-        "of the images. If the model was chosen by these results, they are optimistic.",
+        f"Images in each set: {sizes}. These are the run's own results, and their intervals count "
+        "the noise of the images. Unlike the estimate above, they do not allow for its having been "
+        "chosen by them.",
     ]
 
 

@@ -15,6 +15,7 @@ from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Classifier, Encoder, new_head
 from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
 from adaptation.training.loop import Examples
+from evaluation.metrics.scoring import ALL_LOGITS
 from orchestrator.execution.resources import (
     MemoryEstimate,
     NodeSize,
@@ -37,7 +38,7 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     """
     ingest = Ingest(sweep)
     sweep = ingest.sweep
-    graph = planner(sweep, ingest.inputs)({})
+    graph = planner(sweep, ingest.inputs)({}, None)
     steps = list((graph.steps | graph.provisional).values())
     size = NodeSize(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
@@ -100,7 +101,7 @@ def _timed(work: Callable[[], object]) -> float:
 def _bytes(step: Step, weights: dict[str, int]) -> int:
     """Return roughly how many bytes a step stores."""
     match step:
-        case ImageSet():
+        case ImageSet() if step in step.pixel_steps:
             return step.count * 3 * step.side**2
         case Features():
             return step.images.count * 4 * step.network.weights.backbone.features
@@ -111,5 +112,6 @@ def _bytes(step: Step, weights: dict[str, int]) -> int:
         case EvaluateClean():
             return 0  # The full evaluation stores the same predictions.
         case Evaluate():
-            return sum(scored.images.count for scored in step.sets) * _PREDICTION_BYTES
+            each = _PREDICTION_BYTES + 4 * min(len(step.model.train.classes), ALL_LOGITS)
+            return sum(scored.images.count for scored in step.sets) * each
     return 0

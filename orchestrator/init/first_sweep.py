@@ -145,11 +145,13 @@ def _describe(splits: Splits, layout: DetectedLayout) -> list[str]:
         f"{train.listing.table.side.median():.0f} px, in {len(train.classes)} classes: "
         f"{first_few(train.classes, 10)}."
     ]
-    for split in (train, splits.validation, splits.test):
+    for split in splits.main:
         origin = "split from the training images"
         if source := layout.splits.get(split.name):
             origin = f"from {source['path']}"
         lines.append(f"{split.name}: {plural(len(split.listing), 'image')}, {origin}.")
+    if splits.folds:
+        lines.append(f"Models are compared by cross-validation, in {splits.folds} folds.")
     if splits.facts.uneven:
         lines.append("The classes are uneven, so each counts alike, however rare it is.")
     if train.fit != "crop":

@@ -11,7 +11,7 @@ from orchestrator.inputs.splits import Splits
 
 def audit(splits: Splits) -> list[str]:
     """Return all warnings on the data: from reading it, on leaks between sets, and within a set."""
-    test = splits.test.listing.table
+    test = splits.scored.listing.table
     scarce = [text] if (text := too_little_to_measure(test.unit.nunique(), len(test))) else []
     found = *leaks(splits), *data_warnings(splits), *small_test_cells(splits)
     return [*scarce, *splits.warnings, *found]
@@ -65,11 +65,10 @@ def class_counts(splits: Splits) -> pd.DataFrame:
 
 
 def splits_table(splits: Splits) -> pd.DataFrame:
-    """Return the rows of splits.parquet, which says which set each image is in."""
+    """Return the rows of splits.parquet, which says which set and fold each image is in."""
+    columns = ["image", "label", "group", "digest", "subgroup", "fold"]
     tables = [
-        split.listing.table[["image", "label", "group", "digest", "subgroup"]].assign(
-            split=role, dataset=split.name
-        )
+        split.listing.table.reindex(columns=columns).assign(split=role, dataset=split.name)
         for role, split in splits.with_roles
     ]
     return pd.concat(tables, ignore_index=True).rename(columns={"image": "path"})

@@ -28,7 +28,9 @@ def split_validation(splits: Splits, splitter: Splitter) -> tuple[Split, Split]:
 
     The first half has every cell. Raises InputError if that is impossible.
     """
-    validation, sizes = splits.validation, _sizes(splits.validation)
+    validation = splits.validation
+    assert validation, "a sweep with DFR has one split"
+    sizes = _sizes(validation)
     grouped = [split for split in (splits.train, validation) if has_subgroups(split)]
     subgroups = sorted({name for split in grouped for name in split.listing.table.subgroup})
     cells = product(validation.classes, subgroups or [""])
@@ -69,7 +71,7 @@ def small_dfr_cells(fit: Split) -> list[str]:
 
 def small_test_cells(splits: Splits) -> list[str]:
     """Return a warning, in a list, if some cells have too few test images to measure accuracy."""
-    train, test = splits.train, splits.test
+    train, test = splits.train, splits.scored
     if not has_subgroups(test):
         lacking = "test has no subgroups, as train has, so worst_group_accuracy is by class alone."
         return [lacking] if has_subgroups(train) else []
@@ -81,6 +83,6 @@ def small_test_cells(splits: Splits) -> list[str]:
         return []
     names = first_few([f"{cell_name(*cell)} ({count})" for cell, count in few.items()], 10)
     return [
-        f"too few independent test images to judge {names}. worst_group_accuracy is the least "
+        f"too few independent held-out images to judge {names}. worst_group_accuracy is the least "
         f"over those that have any, so give each {FEW} or more."
     ]

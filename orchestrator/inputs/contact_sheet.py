@@ -28,7 +28,7 @@ def _sample(split: Split) -> np.ndarray:
 def _rows(sweep: Sweep, splits: Splits) -> list[tuple[str, np.ndarray]]:
     rows = [(f"{split.name}, {split.side} px", _sample(split)) for _, split in splits.with_roles]
     rows += _largest_groups(splits) + _augmented(sweep, rows[0][1])
-    pair = _sample(splits.test)[:2]
+    pair = _sample(splits.scored)[:2]
     for name in CORRUPTIONS if sweep.data.corruptions else ():
         levels = np.stack([corrupt(pair, name, severity) for severity in SEVERITIES], axis=1)
         rows.append((f"{name}, 1 to 5", np.concatenate(levels)))
@@ -51,7 +51,7 @@ def _augmented(sweep: Sweep, pixels: np.ndarray) -> list[tuple[str, np.ndarray]]
 def _largest_groups(splits: Splits) -> list[tuple[str, np.ndarray]]:
     groups = [
         (size, split, unit)
-        for split in (splits.train, splits.validation, splits.test)
+        for split in splits.main
         for unit, size in split.listing.table.unit.value_counts().head(_GROUPS).items()
         if size > 1
     ]

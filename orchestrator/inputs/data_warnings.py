@@ -28,7 +28,7 @@ def data_warnings(splits: Splits) -> list[str]:
             warnings.append(f"{split.name} has no image of {first_few(absent)}.")
     everything = _together([split for _, split in splits.with_roles])
     warnings += reading_warnings(everything, splits.train.value_range) + _blanks(everything)
-    main_splits = _together([splits.train, splits.validation, splits.test])
+    main_splits = _together(splits.main)
     return warnings + _twins(main_splits) + _shortcuts(main_splits)
 
 

@@ -1,14 +1,5 @@
 """Bringing weights and images into the store. Only the driver needs to see the user's files."""
 
-import hashlib
-import json
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-
-import numpy as np
-import pandas as pd
-
 from adaptation.errors import InputError, prefix_errors
 from adaptation.images.pixel_cache import PixelCache
 from adaptation.keys import Step
@@ -18,31 +9,20 @@ from adaptation.sources.catalogue import cifar10c
 from adaptation.sources.classes import match_classes
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
-from adaptation.steps import (
-    Images,
-    ImageSet,
-    SubgroupedImages,
-    Subgroups,
-    ValidationHalves,
-    Weights,
-)
+from adaptation.steps import ImageSet
 from evaluation.corruptions import CORRUPTIONS
-from evaluation.corruptions.sampling import CONDITIONS
 from evaluation.metrics.anomaly_scoring import fewest_for_threshold
-from evaluation.synthetic_anomalies import SYNTHETIC, synthesise
 from orchestrator.inputs.audit import audit
-from orchestrator.inputs.cells import has_subgroups, small_dfr_cells, split_validation
-from orchestrator.inputs.splits import Split, Splits, read_splits
+from orchestrator.inputs.cells import small_dfr_cells, split_validation
+from orchestrator.inputs.input_steps import InputSteps
+from orchestrator.inputs.shards import StoredShards, stored_shards
+from orchestrator.inputs.splits import read_splits
 from orchestrator.planning.decisions import Records
-from orchestrator.planning.runs import BackboneInputs
-from orchestrator.planning.steps import Corrupted, Noise, Sampled, Suite
 from orchestrator.spec.defaults import LARGEST_SIZE, fit_for
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
-
-SYNTHETIC_ANOMALIES = 1000
 
 
 class Ingest:
@@ -55,9 +35,9 @@ class Ingest:
     """
 
     def __init__(self, sweep: Sweep, for_storing: bool = False) -> None:
-        data, self._splitter = sweep.data, Splitter(sweep.data.seed)
+        data, halved = sweep.data, sweep.needs_halves
         self.pixel_cache = _pixel_cache(sweep)
-        splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None)
+        splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None, halved)
         self.pretrained = fetched = _fetch_backbones(sweep, splits.facts.image_size)
         self._backbone_notes = [
             f'backbone "{entry.title}": {note}'
@@ -67,14 +47,24 @@ class Ingest:
         backbones = [each.backbone for each in fetched]
         self.sweep = sweep.suited_to(splits.facts, backbones)
         self.splits = splits.sized(max(each.image_size for each in backbones), data.stored_size)
-        self._halves = split_validation(self.splits, self._splitter) if sweep.needs_halves else ()
-        self.steps: dict[str, Step] = {}
-        self._writers: dict[str, Callable[[Attempt], None]] = {}
-        self.inputs = tuple(map(self._inputs, fetched))
+        self._halves = split_validation(self.splits, Splitter(data.seed)) if halved else ()
+        with prefix_errors("data.corruptions"):
+            self._official = _official_corruptions(sweep, splits.train.classes)
+        self._build_steps({}, {})
         self.weight_bytes = {
             inputs.weights.key: each.weights.stat().st_size
             for inputs, each in zip(self.inputs, fetched, strict=True)
         }
+
+    def reuse(self, records: Records, store: Store) -> None:
+        """Build `steps` and `inputs` again, around the images that the store already has."""
+        if records:
+            self._build_steps(records, stored_shards(records, store))
+
+    def _build_steps(self, records: Records, shards: StoredShards) -> None:
+        built = InputSteps(self.sweep, self.splits, self._halves, self._official, records, shards)
+        self.inputs = tuple(map(built.of, self.pretrained))
+        self.steps, self._writers = built.steps, built.writers
 
     def warnings(self) -> list[str]:
         """Return the warnings on the weights and the images, which both `check` and `run` print."""
@@ -82,7 +72,7 @@ class Ingest:
         return [*self._backbone_notes, *audit(self.splits), *thin, *self._threshold_warnings()]
 
     def _threshold_warnings(self) -> list[str]:
-        validation = self.splits.validation.listing.table.unit.nunique()
+        validation = (self.splits.validation or self.splits.train).listing.table.unit.nunique()
         needed = fewest_for_threshold(self.sweep.anomaly.false_alarms)
         if validation >= needed or not self.sweep.data.anomalies:
             return []
@@ -108,76 +98,24 @@ class Ingest:
 
     def write_missing(self, records: Records, store: Store) -> dict[str, Record]:
         held = {key for key, record in records.items() if not record.removed}
-        return {key: self.write(step, store) for key, step in self.steps.items() if key not in held}
-
-    def _inputs(self, pretrained: Pretrained) -> BackboneInputs:
-        """Return one backbone's input steps, which are the same as in a sweep of it alone."""
-        data, adversarial = self.sweep.data, self.sweep.adversarial
-        splits = self.splits.sized(pretrained.backbone.image_size, data.stored_size)
-        weights = Weights(pretrained.backbone)
-        self._add(weights, partial(_write_weights, pretrained))
-        validation = self._images(splits.validation)
-        sets: list[tuple[Suite, str, ImageSet]] = [
-            ("validation", "validation", validation),
-            ("id", "test", self._images(splits.test)),
+        missing = [step for key, step in self.steps.items() if key not in held]
+        counts = [
+            step.count if isinstance(step, ImageSet) and step in step.pixel_steps else 0
+            for step in missing
         ]
-        sets += [("ood", split.name, self._images(split)) for split in splits.ood]
-        with prefix_errors("data.corruptions"):
-            sets += [("corruption", *named) for named in self._corruptions(splits.test).items()]
-        sets += [("anomaly", *named) for named in self._anomalies(splits).items()]
-        attacked = None
-        if adversarial:
-            attacked = self._images(splits.test.limited(adversarial.limit, self._splitter))
-        tested = enumerate([splits.test, *splits.ood], start=1)
-        subgroups = {index: step for index, split in tested if (step := self._subgroups(split))}
-        sized = [replace(half, side=validation.side) for half in self._halves]
-        grouped = [SubgroupedImages(self._images(split), self._subgroups(split)) for split in sized]
-        train = self._images(splits.train)
-        halves = ValidationHalves(*grouped) if grouped else None
-        return BackboneInputs(weights, train, validation, tuple(sets), attacked, subgroups, halves)
+        written = {}
+        with counting("Storing", sum(counts)) as add:
+            for step, count in zip(missing, counts, strict=True):
+                written[step.key] = self.write(step, store)
+                add(count)
+        return written
 
-    def _add(self, step: Step, writer: Callable[[Attempt], None]) -> None:
-        self.steps[step.key], self._writers[step.key] = step, writer
 
-    def _images(self, split: Split) -> Images:
-        self._add(split.step, partial(_write_split, split))
-        return split.step
-
-    def _subgroups(self, split: Split) -> Subgroups | None:
-        if not has_subgroups(split):
-            return None
-        table = split.listing.table[["subgroup"]]
-        step = Subgroups(hashlib.sha256(json.dumps(list(table.subgroup)).encode()).hexdigest())
-        self._add(step, lambda attempt: attempt.write_table("subgroups", table))
-        return step
-
-    def _corruptions(self, test: Split) -> dict[str, ImageSet]:
-        settings, seed = self.sweep.data.corruptions, self.sweep.data.seed
-        if settings is None:
-            return {}
-        if settings.samples:
-            count = min(settings.samples, len(CONDITIONS) * len(test.listing))
-            return {"corrupted": Sampled(self._images(test), count, seed)}
-        if settings.limit and settings.dataset is None:
-            clean = self._images(test.limited(settings.limit, self._splitter))
-            return {name: Corrupted(clean, name) for name in CORRUPTIONS}
-        listings: dict[str, Listing] = {
-            name: match_classes(cifar10c(name, settings.limit), test.classes)
-            for name in CORRUPTIONS
-        }
-        return {
-            name: self._images(Split(name, listing, test.side, test.classes))
-            for name, listing in listings.items()
-        }
-
-    def _anomalies(self, splits: Splits) -> dict[str, ImageSet]:
-        sets: dict[str, ImageSet] = {p.name: self._images(p) for p in splits.anomalies}
-        for source in self.sweep.data.anomalies:
-            if source.dataset in SYNTHETIC:
-                count = source.limit or SYNTHETIC_ANOMALIES
-                sets[source.title] = noise = Noise(source.dataset, count, splits.test.side)
-                self._add(noise, partial(_write_noise, noise))
-        return {source.title: sets[source.title] for source in self.sweep.data.anomalies}
+def _official_corruptions(sweep: Sweep, classes: tuple[str, ...]) -> dict[str, Listing]:
+    settings = sweep.data.corruptions
+    if not (settings and settings.dataset):
+        return {}
+    return {name: match_classes(cifar10c(name, settings.limit), classes) for name in CORRUPTIONS}
 
 
 def _pixel_cache(sweep: Sweep) -> PixelCache:
@@ -208,32 +146,3 @@ def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained]:
     if errors:
         raise InputError("\n".join(errors))
     return fetched
-
-
-def _write_weights(pretrained: Pretrained, attempt: Attempt) -> None:
-    content = pretrained.weights.read_bytes()
-    if hashlib.sha256(content).hexdigest() != pretrained.backbone.digest:
-        raise InputError(f"{pretrained.weights} changed after it was checked. Run again.")
-    attempt.write("backbone.safetensors", [content])
-
-
-def _unit_numbers(units: list[str]) -> np.ndarray:
-    return pd.util.hash_array(np.array(units, dtype=object))
-
-
-def _write_split(split: Split, attempt: Attempt) -> None:
-    units = _unit_numbers(split.listing.table.unit.tolist())
-    attempt.write_images(_counted_pixels(split), split.labels, units)
-
-
-def _counted_pixels(split: Split) -> Iterator[np.ndarray]:
-    with counting("Storing", len(split.listing)) as add:
-        for chunk in split.pixels():
-            add(len(chunk))
-            yield chunk
-
-
-def _write_noise(noise: Noise, attempt: Attempt) -> None:
-    units = _unit_numbers([f"{noise.name}/{row}" for row in range(noise.count)])
-    pixels = synthesise(noise.name, noise.count, noise.side)
-    attempt.write_images(pixels, np.full(noise.count, -1), units)

@@ -1,12 +1,17 @@
 """Drawing the splits so that no group has images both in training and in a set that measures it."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import pandas as pd
 
 from adaptation.errors import InputError, first_few, plural
+from adaptation.sources.folds import assign_folds
 from adaptation.sources.groups import grouped
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
 from orchestrator.spec.data import Data
+from orchestrator.spec.defaults import folds_for
 
 _TRAIN = "data.train"
 _IF_INDEPENDENT = (
@@ -15,30 +20,44 @@ _IF_INDEPENDENT = (
 )
 
 
-def separated(
-    labelled: dict[str, Listing], data: Data, splitter: Splitter
-) -> tuple[dict[str, Listing], int, list[str]]:
-    """Return the listings of all the splits and OOD sets by key path, given those of the sources.
+class Separated(NamedTuple):
+    """The `listings` of all splits and OOD sets, and the `sources` that they were drawn from.
 
-    Also returns the number of groups among the training source's images, and notes.
+    Both are by key path. Under cross-validation, the training listing has a column `fold`. `groups`
+    counts those among the training source's images.
     """
-    listings = dict(zip(labelled, grouped(list(labelled.values()), data.group_copies), strict=True))
-    rest, notes = listings.pop(_TRAIN), []
-    for key_path, held in listings.items():
+
+    listings: dict[str, Listing]
+    sources: dict[str, Listing]
+    groups: int
+    notes: list[str]
+
+
+def separated(
+    labelled: dict[str, Listing], data: Data, splitter: Splitter, one_split: bool
+) -> Separated:
+    """Group the images of the labelled sources, and draw the splits and any folds."""
+    sources = dict(zip(labelled, grouped(list(labelled.values()), data.group_copies), strict=True))
+    rest, notes = sources.pop(_TRAIN), []
+    for key_path, held in sources.items():
         rest, note = _apart_from(rest, held, key_path)
         notes += note
-    pool, groups = rest.table, rest.table.unit.nunique()
-    fractions = {n: getattr(data, n) for n in ("test", "validation") if f"data.{n}" not in listings}
+    pool, groups, drawn = rest, rest.table.unit.nunique(), {}
     if groups < len(pool):
-        notes.append(_describe_groups(pool))
-    for name, fraction in fractions.items():
-        try:
-            rest, held = splitter.hold_out(rest, round(fraction * len(pool)), name)
-        except InputError as error:
-            hint = f" {_IF_INDEPENDENT}" if groups < len(pool) else ""
-            raise InputError(f"data.{name}: {error}{hint}") from None
-        listings[f"data.{name}"] = held
-    return listings | {_TRAIN: rest}, groups, notes
+        notes.append(_describe_groups(pool.table))
+    try:
+        for name, fraction in data.fractions(one_split).items():
+            if (key_path := f"data.{name}") not in sources:
+                rest, drawn[key_path] = splitter.hold_out(rest, round(fraction * len(pool)), name)
+        if not one_split:
+            key_path, stated = _TRAIN, "folds" in data.model_fields_set and data.folds
+            folds = assign_folds(rest.table, stated or folds_for(len(rest)), splitter.seed)
+            rest = replace(rest, table=rest.table.assign(fold=folds))
+    except InputError as error:
+        hint = f" {_IF_INDEPENDENT}" if groups < len(pool) else ""
+        raise InputError(f"{key_path}: {error}{hint}") from None
+    drawn[_TRAIN] = rest
+    return Separated(sources | drawn, sources | dict.fromkeys(drawn, pool), groups, notes)
 
 
 def _apart_from(train: Listing, held: Listing, key_path: str) -> tuple[Listing, list[str]]:

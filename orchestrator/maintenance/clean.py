@@ -12,7 +12,7 @@ from adaptation.methods.model_step import ModelStep
 from adaptation.steps import Weights
 from evaluation.formatting import format_bytes
 from orchestrator.maintenance.earlier import earlier_outputs
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run
 from orchestrator.planning.steps import Reference
 from orchestrator.results.analysis import analyse_output
 from orchestrator.results.reader import Output
@@ -105,13 +105,13 @@ def _with_substeps(steps: list[Step]) -> dict[str, Step]:
 
 def _steps_of(run: Run) -> list[Step]:
     awaited = chain(*(decision.awaits for decision in run.depends_on.decisions))
-    return [*awaited, run.clean_eval, *run.final_steps, run.latency]
+    return [*awaited, run.clean_eval, *run.final_steps, *run.refit_steps, run.latency]
 
 
-def _feature_source(sweep: StoredSweep, run: Run) -> Step:
-    """Return the step from which `mistakes` gets the training images' features."""
-    features = run.model.pretrained_features
-    return features if features.key in sweep.records else features.network.weights
+def _needed_by(sweep: StoredSweep, run: Run) -> tuple[Step, ...]:
+    """Return the steps that `export` needs, and the weights if `mistakes` must embed the images."""
+    embedded = sweep.holds(sweep.training_features(run))
+    return run.exported if embedded else (*run.exported, run.model.network.weights)
 
 
 def _kept_of_earlier(sweep: StoredSweep, keep: str) -> list[Run]:
@@ -134,13 +134,21 @@ def _removal(
     runs = [run for each in sweeps for run in each.schedule.graph.runs]
     steps = [step for each in sweeps for step in each.schedule.graph.steps.values()]
     current = _with_substeps([*steps, *chain(*map(_steps_of, runs))])
-    kept = [*kept, *chain(*(_kept_of_earlier(each, keep) for each in earlier))]
-    needed = {step.key for run in kept for step in (*run.exported, _feature_source(sweep, run))}
+    own = zip(sweeps, [kept, *(_kept_of_earlier(each, keep) for each in earlier)], strict=True)
+    needed = {step.key for each, its in own for run in its for step in _needed_by(each, run)}
     needed.update(
-        _with_substeps([step for run in unfinished for step in (*run.awaits, *run.final_steps)])
+        _with_substeps(
+            [
+                step
+                for run in unfinished
+                for step in (*run.awaits, *run.final_steps, *run.refit_steps)
+            ]
+        )
     )
     unkept = {key for key, step in current.items() if isinstance(step, ModelStep)} - needed
-    of_runs = upstream_of(run.model for run in runs if not run.awaits)
+    of_runs = upstream_of(
+        s for run in runs if not run.awaits for s in (run.model, *run.refit_steps)
+    )
     removal, reasons = Removal(sweep.store, sweep.records), {}
 
     # A model is deleted before those that it is restored from, in case the command is killed.

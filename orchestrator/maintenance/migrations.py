@@ -1,7 +1,8 @@
 """Output folders of older formats. No other module knows of them.
 
-Format 2 is that of release 0.2.0. Its plans have the first version of evaluation, and leave unsaid
-the defaults that have changed since. Format 1, of release 0.1.0, differs further:
+Format 2 is that of release 0.2.0. It has one split, and each set stores its own pixels. Its plans
+have the first version of evaluation, and leave unsaid the defaults that have changed since. Format
+1, of release 0.1.0, differs further:
 
 - There is no store/plan.json, and sweep.json describes a single backbone.
 - The tables have no `backbone` column and fewer metrics, and some tables may be missing.
@@ -48,13 +49,14 @@ def _with_old_defaults(content: dict[str, Any]) -> dict[str, Any]:
     if "evaluation_version" in content.get("backbones", [{}])[0]:  # A run was killed converting it.
         return content
     stated = content["sweep"]
+    comparable = [name for name, metric in QUALITY_METRICS.items() if not metric.reported_only]
     old = {
         "lp": {"init": "random"} | stated["lp"],
         "search": {"widen": 0} | stated["search"],
         "data": {"value_range": "each_image"} | stated["data"],
-        "margins": dict.fromkeys(QUALITY_METRICS, 0.01) | (stated.get("margins") or {}),
+        "margins": dict.fromkeys(comparable, 0.01) | (stated.get("margins") or {}),
     }
-    sweep = Sweep.parse({"race": False} | stated | old)
+    sweep = Sweep.parse({"race": False, "refit": False} | stated | old)
     accuracy = "balanced_accuracy" if sweep.search.metric == "balanced_accuracy" else "id_accuracy"
     objectives = [name for name in (accuracy, *PAPER_OBJECTIVES[1:]) if name in sweep.metrics]
     lone = {key: content[key] for key in ("backbone", "sets")} | {"label": sweep.backbones[0].title}
@@ -63,6 +65,8 @@ def _with_old_defaults(content: dict[str, Any]) -> dict[str, Any]:
         "subgroups": {},
         "halves": None,
         "evaluation_version": 1,
+        "folds": None,
+        "refit_on": None,
     }
     return content | {
         "sweep": json.loads(sweep.model_dump_json())

@@ -9,10 +9,12 @@ from adaptation.keys import Step, upstream_of
 from adaptation.methods.protocols import Protocol
 from adaptation.settings import Precision
 from evaluation.metrics.definitions import COSTS
+from orchestrator.planning.backbone_runs import BackboneRuns, RunCache
 from orchestrator.planning.decisions import AwaitMetrics, Decision, Records
+from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.race import Race
+from orchestrator.planning.run import DecisionChain, Run, RunIdentity
 from orchestrator.planning.run_order import PROBE, Candidate, CandidateGrid, PlannedRun, RunOrder
-from orchestrator.planning.runs import BackboneInputs, BackboneRuns, DecisionChain, Run, RunCache
 from orchestrator.planning.steps import Hardware
 from orchestrator.spec.sweep import Sweep
 
@@ -40,14 +42,18 @@ class Graph:
     first_answer: set[str]
     decided: list[Decision[Any]]
     open: list[Decision[Any]]
-    skipped: dict[tuple[str, Protocol, int], str]
+    skipped: dict[RunIdentity, str]
     precision: Precision | None
 
 
-def planner(sweep: Sweep, inputs: Sequence[BackboneInputs]) -> Callable[[Records], Graph]:
-    """Return a function from records to the sweep's graph. `inputs` has one for each backbone."""
+# Gives the graph for some records, with the refit of the leading run if one is named.
+Planner = Callable[[Records, RunIdentity | None], Graph]
+
+
+def planner(sweep: Sweep, inputs: Sequence[BackboneInputs]) -> Planner:
+    """Return the sweep's Planner. `inputs` has one for each backbone."""
     made: RunCache = {}
-    return lambda records: _Builder(sweep, inputs, records, made).graph()
+    return lambda records, leader: _Builder(sweep, inputs, records, made).graph(leader)
 
 
 class _Builder:
@@ -68,12 +74,14 @@ class _Builder:
         self.open: set[int] = set()
         self.awaited_metrics: list[Decision[Any]] = []
 
-    def graph(self) -> Graph:
+    def graph(self, leader: RunIdentity | None) -> Graph:
         protocols = self.sweep.grid.expand()
         grid = product(self.sweep.grid.seeds, self.backbones.values(), protocols)
         runs = [backbone.run(protocol, seed) for seed, backbone, protocol in grid]
         timed = [each.latency for each in self.backbones.values()]
         self._add_goal(timed, self.first.depends_on, certain=True)
+        # Its priority is high, so that a budget ends with a model that has seen every image.
+        self.goals += [list(run.refit_steps) for run in runs if run.identity == leader]
 
         order, before = self._run_order(protocols), len(self.goals)
         for planned, certain in order.planned_runs.items():
@@ -149,10 +157,12 @@ class _Builder:
         """Add a run as a goal, with its sets and features, which need not wait for a search."""
         run = self._run(planned)
         steps = run.final_steps if planned.full else (run.clean_eval,)
+        if not run.model.weights_used:  # Such a refit costs too little to wait for a winner.
+            steps += run.refit_steps
         self._add_goal(steps, run.depends_on, certain)
         for scored in (run.evaluation if planned.full else run.clean_eval).sets if certain else ():
             features = None if self.first.depends_on.awaits else scored.features
-            self.goals[-1].append(features or scored.images)
+            self.goals[-1] += (features or scored.images).stored_in
 
     def _add_goal(self, steps: Iterable[Step], depends_on: DecisionChain, certain: bool) -> None:
         """Add a goal: the `steps`, or those that their first open decision awaits.

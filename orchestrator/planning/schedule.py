@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from adaptation.keys import Step
 from orchestrator.planning.decisions import Records, usable
-from orchestrator.planning.graph import Graph
-from orchestrator.planning.runs import Run
+from orchestrator.planning.graph import Planner
+from orchestrator.planning.run import Run, RunIdentity
 from orchestrator.planning.steps import Evaluate
 from orchestrator.store.records import Record
 
@@ -19,11 +19,23 @@ class Schedule:
     user asks for it.
     """
 
-    def __init__(self, build: Callable[[Records], Graph], records: Records) -> None:
+    def __init__(self, build: Planner, records: Records) -> None:
         self._build, self.records = build, dict(records)
         self.running: set[str] = set()
         self._asked: set[str] = set()
+        self._find_leader: Callable[[], RunIdentity | None] = lambda: None
+        self._leader: RunIdentity | None = None
         self._rebuild()
+
+    def refit_leader(self, find_leader: Callable[[], RunIdentity | None]) -> None:
+        """From now on, plan the refit of the run that `find_leader` names after each result."""
+        self._find_leader = find_leader
+        self._follow_leader()
+
+    def _follow_leader(self) -> None:
+        if (leader := self._find_leader()) != self._leader:
+            self._leader = leader
+            self._rebuild()
 
     @property
     def done(self) -> bool:
@@ -56,6 +68,8 @@ class Schedule:
             self._offer(dependant)
         if record.status == "failed" or any(each.due(self.records) for each in self.graph.open):
             self._rebuild()
+        if "metrics" in record.result or record.status != "complete":
+            self._follow_leader()
 
     def retry(self, key: str) -> None:
         self.running.discard(key)
@@ -70,6 +84,7 @@ class Schedule:
         revised = {**self.records, **changes}
         self.records = {key: record for key, record in revised.items() if record}
         self._rebuild()
+        self._follow_leader()
 
     def ask_for(self, keys: Iterable[str]) -> None:
         """Have these steps done again, if their files were removed."""
@@ -104,6 +119,10 @@ class Schedule:
         """Return whether a run has any evaluation, and has neither failed nor diverged."""
         healthy = self.run_status(run) not in ("failed", "diverged")
         return healthy and bool(run.metric_steps(self.records))
+
+    def first_complete(self, runs: Iterable[Run]) -> Run:
+        """Return the run of the lowest seed, preferring a complete one."""
+        return min(runs, key=lambda run: (self.run_status(run) != "complete", run.seed))
 
     def evaluations_missing_substeps(self) -> set[str]:
         """Return the keys of finished evaluations whose predictions or distances are gone."""
@@ -143,7 +162,7 @@ class Schedule:
                 self._block(dependant)
 
     def _rebuild(self) -> None:
-        self.graph = self._build(self.records)
+        self.graph = self._build(self.records, self._leader)
         self._dependants: dict[str, list[str]] = defaultdict(list)
         for key, step in self.graph.steps.items():
             for needed in step.inputs:

@@ -6,12 +6,26 @@ from functools import cached_property
 from typing import ClassVar, Literal
 
 from adaptation.keys import FieldGroup, Step
+from adaptation.methods.cross_validation import CrossValidated
 from adaptation.methods.model_step import ModelStep
 from adaptation.settings import DISTANCES, Anomaly
-from adaptation.steps import TRAINING_COST, Features, Images, ImageSet, Network, Subgroups, Weights
+from adaptation.steps import (
+    TRAINING_COST,
+    Features,
+    Folds,
+    Images,
+    ImageSet,
+    LabelledSet,
+    Network,
+    Shard,
+    Subgroups,
+    Weights,
+)
 from evaluation.corruptions import SEVERITIES
 
-Suite = Literal["validation", "id", "ood", "corruption", "anomaly"]
+# Candidates are compared on "id". Under cross-validation, "test" is a set that is only reported.
+Suite = Literal["validation", "id", "test", "ood", "corruption", "anomaly"]
+FOLDED_SUITES = ("id", "corruption")  # Those that may be made of the training images.
 REFERENCE_IMAGES = 10_000  # At most. It bounds the time of distances, and an export's size.
 # Raise it when calibrating or scoring changes. Unlike a step's `version`, a plan records it, so an
 # older plan still finds its own results.
@@ -90,6 +104,26 @@ class Sampled(ImageSet):
 
 
 @dataclass(frozen=True, eq=False)
+class CorruptedShard(ImageSet):
+    """The step that stores `count` corrupted samples of a shard, about `rate` for each image."""
+
+    kind = "sampled"
+
+    clean: Shard
+    rate: float
+    seed: int
+    count: int
+
+    @property
+    def side(self) -> int:
+        return self.clean.side
+
+    @property
+    def cost(self) -> float:
+        return self.count / 4
+
+
+@dataclass(frozen=True, eq=False)
 class ForwardPass(Step):
     """A step that runs a model on a set, with the set's pretrained `features` if it needs them."""
 
@@ -139,17 +173,25 @@ class Reference(Step):
     """The step that stores training features for the kNN and Mahalanobis anomaly scores.
 
     Its `source` is a model that has its own backbone, or else the pretrained features, so that all
-    the probes on a backbone share one.
+    the probes on a backbone share one. With `folds`, it stores each fold's training features.
     """
 
     kind = "reference"
+    omitted_from_key: ClassVar = {"folds": None}
 
     source: ModelStep | Features
+    folds: Folds | None = None
+
+    @classmethod
+    def of(cls, model: ModelStep) -> "Reference":
+        if isinstance(model, CrossValidated):
+            return cls(model.pretrained_features, model.folds)
+        return cls(model if model.changes_backbone else model.pretrained_features)
 
     @property
     def substeps(self) -> tuple[Step, ...]:
         """The training set's features, which a sweep of augmented probes alone has not stored."""
-        return (self.source,) if isinstance(self.source, Features) else ()
+        return self.source.parts if isinstance(self.source, Features) else ()
 
     @property
     def cost(self) -> float:
@@ -171,7 +213,7 @@ class Calibrate(ForwardPass):
 
 @dataclass(frozen=True, eq=False)
 class Predict(ForwardPass):
-    """The step that stores a model's predictions on a set, and the CKA of its features there."""
+    """The step that stores a model's logits and predictions on a set, and its features' CKA."""
 
     kind = "predict"
     omitted_from_key: ClassVar = {"reference": None}
@@ -215,11 +257,9 @@ class Evaluate(Step):
         It is planned when the sweep's anomaly score needs it. It is also planned for a frozen
         backbone with OOD or anomaly sets, whose features are already stored, to compare the scores.
         """
-        model, needed = self.model, self.anomaly.score in DISTANCES
-        if model.changes_backbone:
-            return Reference(model) if needed else None
-        compared = any(scored.suite in ("ood", "anomaly") for scored in self.sets)
-        return Reference(model.pretrained_features) if needed or compared else None
+        shifted = any(scored.suite in ("ood", "anomaly") for scored in self.sets)
+        compared = shifted and not self.model.changes_backbone
+        return Reference.of(self.model) if self.anomaly.score in DISTANCES or compared else None
 
     @cached_property
     def calibration(self) -> Calibrate:
@@ -278,7 +318,7 @@ class Attack(Step):
     backpropagates = True
 
     model: ModelStep
-    images: Images
+    images: LabelledSet
     radius: float
     steps: int
 

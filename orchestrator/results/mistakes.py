@@ -1,18 +1,19 @@
 """Writing the page of one run's mistakes into the output. Its pictures come from the store."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from adaptation.devices import best_device
 from adaptation.progress import counting
-from adaptation.steps import ImageSet
+from adaptation.steps import Features, ImageSet
 from evaluation.formatting import to_csv
 from evaluation.metrics.label_errors import out_of_fold_predictions
 from evaluation.report import gallery
 from evaluation.report.gallery import Gallery, Pixels, SetSection
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run
 from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import unreadable
 from orchestrator.results.stored_sweep import StoredSweep
@@ -31,7 +32,10 @@ def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
     ) -> list[SetSection]:
         found = []
         for each in predictions.sets(*suites):
-            stored, paths = predictions.stored(run, each), predictions.paths(each, splits)
+            stored, paths = (
+                predictions.stored(run, each),
+                predictions.images(run, each, splits).path,
+            )
             table = predictions.named(stored).assign(
                 path=paths, score=detector.values(stored), flagged=detector.flags(stored)
             )
@@ -40,15 +44,16 @@ def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
         return found
 
     with sweep.workspace(best_device()) as workspace:
-        suspects, checked = _suspects(sweep, run, workspace, splits)
-        train = run.model.train
+        features = sweep.training_features(run)
+        suspects, checked = _suspects(sweep, features, workspace, splits)
+        train = features.images
         page = Gallery(
             sweep=sweep.plan.sweep.name,
             run=sweep.name(run),
             score=detector.score,
             threshold=detector.thresholds[detector.score],
-            errors=sections(gallery.errors, "id", "ood"),
-            false_alarms=sections(gallery.false_alarms, "id", "ood"),
+            errors=sections(gallery.errors, "id", "test", "ood"),
+            false_alarms=sections(gallery.false_alarms, "id", "test", "ood"),
             missed=sections(gallery.missed, "anomaly"),
             suspects=gallery.suspects(suspects, checked, train.count, _pixels(workspace, train)),
         )
@@ -58,19 +63,20 @@ def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
 
 
 def _pixels(workspace: Workspace, images: ImageSet) -> Pixels:
-    return lambda index: workspace.array(images, "images")[index]
+    stored = cache(lambda: workspace.images(images))
+    return lambda index: stored().pixels(np.array([index]))[0]
 
 
 def _suspects(
-    sweep: StoredSweep, run: Run, workspace: Workspace, splits: pd.DataFrame
+    sweep: StoredSweep, features: Features, workspace: Workspace, splits: pd.DataFrame
 ) -> tuple[pd.DataFrame, int]:
     """Return the training images whose label is suspect, and how many images were checked."""
-    train, classes = run.model.train, sweep.predictions.classes
+    train, classes = features.images, sweep.predictions.classes
     paths = splits.path[splits.split == "train"].to_numpy(object)
     if len(paths) != train.count:
         raise unreadable(sweep.output.location, "splits.parquet")
     labels, units = workspace.array(train, "labels"), workspace.array(train, "units")
-    checked = out_of_fold_predictions(_features(sweep, run, workspace), labels, units)
+    checked = out_of_fold_predictions(_features(sweep, features, workspace), labels, units)
     suspect = checked[checked.suggested != labels[checked.index]]
     table = suspect.assign(
         path=paths[suspect.index],
@@ -80,13 +86,12 @@ def _suspects(
     return table[["path", "label", "suggested", "label_probability", "probability"]], len(checked)
 
 
-def _features(sweep: StoredSweep, run: Run, workspace: Workspace) -> np.ndarray:
+def _features(sweep: StoredSweep, step: Features, workspace: Workspace) -> np.ndarray:
     """Return the pretrained features of the training images.
 
     An adapted backbone would not do, as it has learnt the wrong labels too.
     """
-    step = run.model.pretrained_features
-    if step.key in sweep.records:
+    if sweep.holds(step):
         return workspace.features(step).numpy()
     # A sweep without a plain probe stores none.
     sweep.require_kept(step.network.weights, "the pretrained weights")

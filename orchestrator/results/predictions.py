@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import Output, unreadable
@@ -17,11 +17,9 @@ from orchestrator.results.schemas import schemas, to_arrow
 from orchestrator.results.stored_plan import Plan
 from orchestrator.store.own_files import OwnFiles
 
-_SPLITS = {"id": "test", "ood": "ood", "anomaly": "anomaly"}
-
 
 class CleanSet(NamedTuple):
-    """The test set, an OOD set or a set of anomalies, at `position` among an evaluation's sets."""
+    """A set of uncorrupted images, at `position` among an evaluation's sets."""
 
     position: int
     suite: Suite
@@ -30,8 +28,9 @@ class CleanSet(NamedTuple):
 
     @property
     def title(self) -> str:
-        """Its name in tables. An OOD set that is named "test" becomes "ood/test"."""
-        return "ood/test" if (self.suite, self.name) == ("ood", "test") else self.name
+        """Its name in tables. An OOD set that is named like a split becomes, say, "ood/test"."""
+        clashes = self.suite == "ood" and self.name in ("train", "test")
+        return f"ood/{self.name}" if clashes else self.name
 
 
 class Predictions:
@@ -52,17 +51,19 @@ class Predictions:
         """Return a run's stored predictions, in the set's order and with classes as indices."""
         return self._output.image_predictions(run.evaluation, of.position)
 
-    def paths(self, of: CleanSet, splits: pd.DataFrame) -> np.ndarray:
-        """Return the set's image paths.
+    def images(self, run: Run, of: CleanSet, splits: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows of splits.parquet for the images of a set that a run predicts.
 
-        Synthetic anomalies have none, and get names like blobs/0.
+        Synthetic anomalies have none, and get only a `path` like blobs/0.
         """
-        paths = splits.path[(splits.split == _SPLITS[of.suite]) & (splits.dataset == of.name)]
-        if of.suite == "anomaly" and paths.empty:
-            return np.array([f"{of.name}/{row}" for row in range(of.images)], object)
-        if len(paths) != of.images:
+        split = of.name if of.suite == "id" else of.suite
+        rows = splits[(splits.split == split) & (splits.dataset == of.name)]
+        if of.suite == "anomaly" and rows.empty:
+            return pd.DataFrame({"path": [f"{of.name}/{row}" for row in range(of.images)]})
+        if len(rows) != of.images:
             raise unreadable(self._output.location, "splits.parquet")
-        return paths.to_numpy(object)
+        one_fold = of.suite == "id" and run.fold is not None
+        return (rows[rows.fold == run.fold] if one_fold else rows).reset_index(drop=True)
 
     def named(self, stored: pd.DataFrame) -> pd.DataFrame:
         """Return stored predictions with class names and temperature-scaled confidence."""
@@ -78,12 +79,13 @@ class Predictions:
 
     def tables(self, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """Yield the rows of predictions.parquet, one run and one set at a time."""
-        paths = {each: self.paths(each, splits) for each in self.sets("id", "ood")}
         for run in filter(self._schedule.has_metrics, self._schedule.graph.runs):
             own = {"backbone": run.backbone, "protocol": str(run.protocol), "seed": run.seed}
-            for each in paths:
+            for each in self.sets("id", "test", "ood"):
                 table = self.named(self.stored(run, each))
-                yield table.assign(**own, dataset=each.title, path=paths[each])
+                yield table.assign(
+                    **own, dataset=each.title, path=self.images(run, each, splits).path
+                )
 
     def write(self, splits: pd.DataFrame, files: OwnFiles) -> None:
         """Write predictions.parquet through a local file, so an error uploads nothing partial."""

@@ -41,6 +41,6 @@ def _confusions(sweep: StoredSweep, candidate: str | None) -> pd.DataFrame:
         return pd.DataFrame()
     predictions, (test,) = sweep.predictions, sweep.predictions.sets("id")
     stored = pd.concat([predictions.stored(run, test) for run in runs], ignore_index=True)
-    return count_confusions(
-        predictions.named(stored).assign(unit=stored.unit.to_numpy()), len(runs)
-    )
+    # Runs on different folds add up, where runs on the same images are averaged.
+    repeats = len(runs) / len({run.fold for run in runs})
+    return count_confusions(predictions.named(stored).assign(unit=stored.unit.to_numpy()), repeats)

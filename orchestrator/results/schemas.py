@@ -5,7 +5,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from adaptation.methods import METHODS
-from evaluation.metrics.definitions import BOUNDS, COSTS, METRICS, QUALITY_METRICS
+from evaluation.metrics.definitions import (
+    BOUNDS,
+    COSTS,
+    FOLDED,
+    METRICS,
+    QUALITY_METRICS,
+    offset_column,
+)
 
 _TEXT, _INTEGER, _NUMBER, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _OF_SETTINGS = {str: _TEXT, int: _INTEGER, float: _NUMBER, bool: _FLAG}
@@ -37,7 +44,8 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         | dict.fromkeys(
             ["val_accuracy", *QUALITY_METRICS, *BOUNDS, "train_seconds", *COSTS], _NUMBER
         )
-        | {"latency_device": _TEXT, "partial": _FLAG, "reason": _TEXT},
+        | {"latency_device": _TEXT, "partial": _FLAG, "reason": _TEXT, "fold": _INTEGER}
+        | dict.fromkeys(map(offset_column, FOLDED), _NUMBER),
         "details": _RUN
         | {"suite": _TEXT, "dataset": _TEXT, "severity": _INTEGER}
         | {"class_name": _TEXT, "metric": _TEXT, "value": _NUMBER, "n": _INTEGER}
@@ -57,7 +65,8 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         "summary": {"protocol": _TEXT, "n_seeds": _INTEGER}
         | {f"{metric}_{what}": _NUMBER for metric in METRICS for what in ("mean", "std")}
         | {"pareto": _FLAG},
-        "splits": _columns(_TEXT, "split dataset path label group digest subgroup"),
+        "splits": _columns(_TEXT, "split dataset path label group digest subgroup")
+        | {"fold": _INTEGER},
         "contributions": _columns(_TEXT, "protocol metric")
         | {"unit": pa.uint64(), "contribution": _NUMBER, "weight": _NUMBER},
         "reliability": _RUN

@@ -4,13 +4,14 @@ With the records, that is enough to rebuild the graph at any moment, without the
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 from adaptation.errors import redact
 from adaptation.models.backbones import Backbone
 from adaptation.steps import (
+    Folds,
     Images,
     ImageSet,
     SubgroupedImages,
@@ -20,7 +21,7 @@ from adaptation.steps import (
 )
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.graph import planner
-from orchestrator.planning.runs import BackboneInputs
+from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.spec.sweep import Sweep
 
@@ -69,7 +70,8 @@ class StoredImages(Images):
 
 
 def _entry(step: ImageSet) -> dict[str, Any]:
-    return {"images": step.count, "side": step.side, "key": step.key}
+    shards = {shard.key: shard.count for shard in step.pixel_steps if shard is not step}
+    return {"images": step.count, "side": step.side, "key": step.key, "shards": shards}
 
 
 def _half(half: SubgroupedImages) -> dict[str, Any]:
@@ -85,6 +87,8 @@ def _described(inputs: BackboneInputs) -> dict[str, Any]:
         "subgroups": {index: step.content for index, step in inputs.subgroups.items()},
         "halves": [_half(halves.fit), _half(halves.rest)] if halves else None,
         "evaluation_version": inputs.evaluation_version,
+        "folds": asdict(inputs.folds) if inputs.folds else None,
+        "refit_on": _entry(inputs.refit_on) if inputs.refit_on else None,
     }
 
 
@@ -92,13 +96,15 @@ def parse_plan(content: dict[str, Any]) -> Plan:
     """Return the plan that `Plan.as_json` described."""
 
     def images(entry: dict[str, Any]) -> Images:
-        return StoredImages(entry["key"], entry["images"], entry["side"], tuple(content["classes"]))
+        side, classes = entry["side"], tuple(content["classes"])
+        shards = tuple(StoredImages(key, n, side, ()) for key, n in entry.get("shards", {}).items())
+        return StoredImages(entry["key"], entry["images"], side, classes, shards=shards)
 
     def half(entry: dict[str, Any]) -> SubgroupedImages:
         return SubgroupedImages(images(entry), entry["subgroups"] and Subgroups(entry["subgroups"]))
 
     def inputs(own: dict[str, Any]) -> BackboneInputs:
-        train, *sets = own["sets"]
+        (train, *sets), folds = own["sets"], own["folds"]
         return BackboneInputs(
             weights=Weights(Backbone.model_validate(own["backbone"])),
             train=images(train),
@@ -108,6 +114,8 @@ def parse_plan(content: dict[str, Any]) -> Plan:
             subgroups={int(index): Subgroups(c) for index, c in own["subgroups"].items()},
             halves=ValidationHalves(*map(half, own["halves"])) if own["halves"] else None,
             evaluation_version=own["evaluation_version"],
+            folds=folds and Folds(folds["content"], tuple(folds["sizes"])),
+            refit_on=images(own["refit_on"]) if own["refit_on"] else None,
         )
 
     return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))

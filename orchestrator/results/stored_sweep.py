@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from adaptation.errors import InputError, suggest
 from adaptation.keys import Step
+from adaptation.methods.model_step import ModelStep
 from adaptation.methods.protocols import Protocol
+from adaptation.steps import Features
 from evaluation.analysis.candidates import candidate_name
 from evaluation.formatting import joined
 from evaluation.metrics.anomaly_scoring import AnomalyDetector
-from orchestrator.planning.runs import Run
+from evaluation.metrics.subgroups import wilson
+from orchestrator.planning.run import Run
 from orchestrator.results.analysis import analyse_tables
 from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
@@ -53,6 +56,28 @@ class StoredSweep:
             run.evaluation.anomaly.score, self.evaluation(run).result["anomaly_threshold"]
         )
 
+    def training_features(self, run: Run) -> Features:
+        """Return the pretrained features of all training images, whichever fold the run has."""
+        inputs = self.plan.inputs[self.plan.sweep.backbones.index(self.entry(run))]
+        return Features(run.model.network, inputs.train)
+
+    def holds(self, step: Step) -> bool:
+        return all(each.key in self.records for each in step.stored_in)
+
+    def final_model(self, run: Run) -> ModelStep:
+        """Return the model to export: the run's refit if that succeeded, or else the scored one.
+
+        A refit has no held-out images to show that its training went wrong. So it counts as failed
+        if it is measurably worse than the scored model on that one's validation images.
+        """
+        records = [self.records.get(step.key) for step in run.refit_steps]
+        if not run.refit or not all(record and record.status == "complete" for record in records):
+            return run.single_model
+        refit, scored = (self.records[model.key].result for model in (run.refit, run.model))
+        least, _ = wilson(scored["val_accuracy"], refit["val_count"])
+        gone = self.schedule.is_removed(run.refit.key) and run.refit.weights_used
+        return run.single_model if gone or refit["val_accuracy"] < least else run.refit
+
     def scored_runs(self, candidate: str | None) -> list[Run]:
         runs = (run for run in self.schedule.graph.runs if self.candidate(run) == candidate)
         return list(filter(self.schedule.has_metrics, runs))
@@ -81,7 +106,7 @@ class StoredSweep:
         if len(owners := list(dict.fromkeys(run.backbone for run in wanted))) > 1:
             raise InputError(f"{parsed} was run on {joined(owners)}. Choose one with --backbone.")
         if wanted:
-            return min(wanted, key=lambda run: schedule.run_status(run) != "complete")
+            return schedule.first_complete(wanted)
         states = dict.fromkeys(f"seed {run.seed} is {schedule.run_status(run)}" for run in runs)
         which = "" if seed is None else f" with seed {seed}"
         raise InputError(f"{parsed} has no complete run{which}: {', '.join(states)}.")

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evaluation.analysis.advice import cross_fit_limit, latency_in_words, margins_in_words
+from evaluation.analysis.advice import folds_in_words, latency_in_words, margins_in_words
 from evaluation.analysis.plain_tables import read_results
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.recommendation import Analysis
 from evaluation.analysis.statistics import RunStats
 from evaluation.formatting import format_chance, format_cost, plus_minus
-from evaluation.metrics.definitions import COSTS, METRICS, OBJECTIVES, without_replaced
+from evaluation.metrics.definitions import COSTS, OBJECTIVES, without_replaced
 from orchestrator.results.analysis import analyse_output
 from orchestrator.results.failures import failures
 from orchestrator.results.reader import Output
@@ -25,7 +25,7 @@ from orchestrator.results.text import aligned, paragraph
 
 @dataclass(frozen=True)
 class Summary:
-    """A leaderboard as text, with the `notes` that explain it and the `advice` that follows it."""
+    """The `advice`, whose first paragraph is the answer, above a leaderboard and its `notes`."""
 
     table: pd.DataFrame
     notes: list[str]
@@ -33,13 +33,15 @@ class Summary:
     failures: Sequence[str] = ()
 
     def text(self) -> str:
-        lines = [*self.notes, "", *self.advice, ""]
-        return "\n".join(["", aligned(self.table), "", *map(paragraph, lines), *self.failures])
+        above = (f"\n{paragraph(line)}" for line in self.advice)
+        below = [*map(paragraph, self.notes), "", *self.failures]
+        return "\n".join([*above, "", aligned(self.table), "", *below])
 
     def html(self) -> str:
-        advice = (f"<p><b>{escape(line)}</b></p>" for line in self.advice[:1])
-        rest = (f"<p>{escape(p)}</p>" for p in (*self.notes, *self.advice[1:], *self.failures))
-        return "\n".join([*advice, self.table.to_html(index=False, border=0), *rest])
+        answer, *reasons = map(escape, self.advice)
+        above = [f"<p><b>{answer}</b></p>", *(f"<p>{line}</p>" for line in reasons)]
+        below = (f"<p>{escape(line)}</p>" for line in (*self.notes, *self.failures))
+        return "\n".join([*above, self.table.to_html(index=False, border=0), *below])
 
 
 def sweep_summary(analysis: Analysis, steps: pd.DataFrame, manifest: Mapping[str, Any]) -> Summary:
@@ -56,6 +58,7 @@ def sweep_summary(analysis: Analysis, steps: pd.DataFrame, manifest: Mapping[str
         others.remove("balanced_accuracy")
     if "worst_group_accuracy" in means and not manifest["backbones"][0]["subgroups"]:
         others.remove("worst_group_accuracy")
+    others.append("balanced_test_accuracy" if analysis.comparison.balanced else "test_accuracy")
     if analysis.stats.candidates.several:
         others.append("latency_ms")
     shown = [name for name in means if name in compared or name in others]
@@ -104,8 +107,9 @@ def _summary(analysis: Analysis, metrics: Sequence[str], warnings: Sequence[str]
     marks = ranked.pareto.map({True: " *", False: ""}).astype(object)
     table = pd.DataFrame({stats.candidates.noun: ranked.candidate + marks})
     for metric in metrics:
-        means, stds = (each[metric][ranked.candidate] for each in (stats.means, stats.stds))
-        pairs = zip(means, stds, strict=True)
+        intervals = stats[metric].intervals()
+        half_widths = (intervals.high - intervals.low) / 2
+        pairs = zip(intervals.mean[ranked.index], half_widths[ranked.index], strict=True)
         table[metric] = [
             format_cost(metric, m) if metric in COSTS else plus_minus(m, s) for m, s in pairs
         ]
@@ -115,20 +119,15 @@ def _summary(analysis: Analysis, metrics: Sequence[str], warnings: Sequence[str]
         comparable = analysis.comparison.comparable[ranked.index]
         chances = ranked.front_frequency.map(format_chance)
         table["front"] = chances.astype(object).where(comparable, "-")
-        key += ' "front" is the chance that it is truly there.'
+        key += ' "front" is how often it stays there when the noise is drawn again.'
     table["verdict"] = ranked.verdict + ranked.note
-    if stats.n_seeds.max() > 1:
-        key += " ± is the standard deviation over seeds."
+    if any(table[metric].str.contains("±").any() for metric in metrics if len(table)):
+        key += " ± is half of the 95% interval."
+    key += f" {folds_in_words(stats)}".rstrip()
     if "latency_ms" in metrics and (latency := latency_in_words(stats)):
         key += f" {latency}"
     notes = (
         [f"{key} {margins_in_words(analysis.comparison)}"] if analysis.comparison.objectives else []
     )
     notes += [f"Warning: {note}" for note in (*warnings, *analysis.caveats)]
-    advice = analysis.recommendation
-    closing = [advice.text]
-    if advice.cross_fitted:
-        values = (f"{METRICS[m].title} {value:.3f}" for m, value in advice.cross_fitted.items())
-        halves = f"Chosen on half the images, scored on the rest: {', '.join(values)}."
-        closing.append(f"{halves} {cross_fit_limit(stats)}".strip())
-    return Summary(table, notes, closing)
+    return Summary(table, notes, list(filter(None, [analysis.headline, analysis.reasons])))

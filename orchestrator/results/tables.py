@@ -1,6 +1,8 @@
 """Building the result tables from the store's records."""
 
 from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,22 @@ import pandas as pd
 
 from adaptation.keys import Step, upstream_of
 from adaptation.methods import METHODS
+from adaptation.methods.cross_validation import stored_model
 from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.recommendation import Analysis
 from evaluation.analysis.selection import NO_WINNER
 from evaluation.analysis.statistics import RunStats
-from orchestrator.planning.runs import Run
+from orchestrator.planning.run import Run, RunIdentity
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.search import Search
-from orchestrator.results.schemas import schemas, to_parquet
+from orchestrator.results.analysis import analyse_tables
+from orchestrator.results.offsets import FoldOffsets
+from orchestrator.results.schemas import schemas, to_arrow, to_parquet
 from orchestrator.results.stored_plan import Plan
 from orchestrator.store.records import Record
-from orchestrator.store.store import Store
+from orchestrator.store.store import Damaged, Store
+
+Scored = list[tuple[Run, tuple[Step, ...]]]  # Runs, each with the steps that hold its metrics.
 
 
 class Tables:
@@ -25,36 +33,93 @@ class Tables:
 
     def __init__(self, plan: Plan, schedule: Schedule, store: Store) -> None:
         self.sweep, self.schedule, self.store = plan.sweep, schedule, store
+        self._plan = plan
         self.leader: str | None = None
         self._inputs = plan.inputs[0]  # Names of sets and classes are the same for all backbones.
         self._read: dict[tuple[str, str], pd.DataFrame] = {}
-        self._means: dict[tuple[str, ...], pd.DataFrame] = {}
+        self._means: dict[tuple[object, ...], pd.DataFrame] = {}
+        self._offsets: dict[str, FoldOffsets] = {}
 
     def files(self) -> dict[str, bytes]:
         """Return the content of each table's file, by its name."""
-        results, records = self.results(), self.schedule.records
-        runs = filter(self.schedule.has_metrics, self.schedule.graph.runs)
-        scored = [(run, run.metric_steps(records)) for run in runs]
-        pairs = ((run, step) for run, steps in scored for step in steps)
-        detailed = [(run, s) for run, s in pairs if "details.parquet" in records[s.key].files]
-        comparison = Comparison.so_far(RunStats(results), self.sweep.preferences)
+        scored = self._scored()
+        results, contributions, comparison = self._compared(scored)
         winner = comparison.winner
         self.leader = None if winner == NO_WINNER else comparison.stats.names[winner]
         tables = {
             "steps": self._steps(),
             "search": self._search(),
             "history": self._history(),
-            "details": _joined([self._details(run, step) for run, step in detailed]),
+            "details": self._all_details(scored),
             "summary": comparison.summary(),
-            "contributions": self._contributions(scored),
+            "contributions": contributions,
             "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
             "results": results,
         }
         return {f"{name}.parquet": to_parquet(name, table) for name, table in tables.items()}
 
-    def results(self) -> pd.DataFrame:
-        rows = [self._result(run) for run in self.schedule.graph.runs]
-        return pd.DataFrame(rows, columns=list(schemas()["results"]))
+    def analysis(self) -> Analysis:
+        """Return the analysis that the tables give, without reading or writing their files."""
+        scored = self._scored()
+        results, contributions, _ = self._compared(scored)
+        tables = {
+            "results": results,
+            "contributions": contributions,
+            "details": self._all_details(scored),
+        }
+        typed = {name: to_arrow(name, table).to_pandas() for name, table in tables.items()}
+        return analyse_tables(self._plan.as_json(), **typed)
+
+    def run_to_refit(self) -> RunIdentity | None:
+        """Return the run that `export` would take now, if its refit needs the backbone."""
+        scored = self._scored()
+        if any(run.refit and run.refit.weights_used for run, _ in scored):
+            with suppress(Damaged, OSError):  # Publishing repairs or reports these.
+                run = self._winning_run(self._compared(scored)[-1], scored)
+                return run.identity if run and run.refit and run.refit.weights_used else None
+        return None
+
+    def _scored(self) -> Scored:
+        runs = filter(self.schedule.has_metrics, self.schedule.graph.runs)
+        return [(run, run.metric_steps(self.schedule.records)) for run in runs]
+
+    def _compared(self, scored: Scored) -> tuple[pd.DataFrame, pd.DataFrame, Comparison]:
+        """Return the tables of results and of contributions, and the comparison that they give."""
+        rows = {run.identity: self._result(run) for run in self.schedule.graph.runs}
+        offsets = self._fold_offsets(scored, rows)
+        for run, _ in scored:
+            if offsets and run.fold is not None:
+                rows[run.identity] |= offsets.columns(run.fold)
+        results = pd.DataFrame(list(rows.values()), columns=list(schemas()["results"]))
+        contributions = self._contributions(scored, offsets)
+        stats = RunStats(results, contributions if scored else None)
+        return results, contributions, Comparison.so_far(stats, self.sweep.preferences)
+
+    def _winning_run(self, comparison: Comparison, scored: Scored) -> Run | None:
+        if comparison.winner == NO_WINNER:
+            return None
+        own = comparison.stats.candidates.table.iloc[comparison.winner]
+        runs = (
+            r for r, _ in scored if (r.backbone, str(r.protocol)) == (own.backbone, own.protocol)
+        )
+        return self.schedule.first_complete(runs)
+
+    def _fold_offsets(
+        self, scored: Scored, rows: dict[RunIdentity, dict[str, Any]]
+    ) -> FoldOffsets | None:
+        """Return the offsets of the best run that was scored on all folds, if others need them."""
+        on_all = [(run, steps) for run, steps in scored if run.fold is None]
+        if len(on_all) in (0, len(scored)):
+            return None
+        stats = RunStats(pd.DataFrame(rows[run.identity] for run, _ in on_all))
+        preferences = replace(self.sweep.preferences, constraints=())
+        if not (best := self._winning_run(Comparison.so_far(stats, preferences), on_all)):
+            return None
+        record = self.schedule.records[best.metric_steps(self.schedule.records)[0].key]
+        if record.folder not in self._offsets:
+            tables = (self.store.table(record, name) for name in ("contributions", "folds"))
+            self._offsets = {record.folder: FoldOffsets(record.result["metrics"], *tables)}
+        return self._offsets[record.folder]
 
     def _found(self, step: Step) -> dict[str, Any]:
         record = self.schedule.records.get(step.key)
@@ -68,12 +133,13 @@ class Tables:
             "base": run.protocol.base,
             "insertion": run.protocol.insertion,
             "seed": run.seed,
+            "fold": run.fold,
             "status": self.schedule.run_status(run),
         }
         for stage, params, step in run.stages:
             own = {"augmentation": stage.addition}
             if not run.awaits:
-                own |= {"key": step.key, **params}
+                own |= {"key": stored_model(step).key, **params}
             row |= {f"{METHODS[stage.method].section()}_{name}": own[name] for name in own}
         if not run.awaits:
             row |= {"model_key": run.model.key, "evaluation_key": run.evaluation.key}
@@ -139,6 +205,11 @@ class Tables:
         table = self._read[record.folder, name]
         return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
+    def _all_details(self, scored: Scored) -> pd.DataFrame:
+        records, pairs = self.schedule.records, ((run, s) for run, steps in scored for s in steps)
+        detailed = [(run, s) for run, s in pairs if "details.parquet" in records[s.key].files]
+        return _joined([self._details(run, step) for run, step in detailed])
+
     def _details(self, run: Run, step: Step) -> pd.DataFrame:
         table, whole = self._own("details", run, step), step.key == run.evaluation.key
         datasets = [name for suite, name, _ in self._inputs.sets if whole or suite != "corruption"]
@@ -148,24 +219,31 @@ class Tables:
             class_name=table.label.map(dict(enumerate(self._inputs.train.classes))),
         )
 
-    def _contributions(self, scored: list[tuple[Run, tuple[Step, ...]]]) -> pd.DataFrame:
-        """Return the contributions as means over seeds, which all have the same test images."""
-        records: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    def _contributions(self, scored: Scored, offsets: FoldOffsets | None) -> pd.DataFrame:
+        """Return each candidate's contributions to its means over its runs."""
+        runs: dict[tuple[str, str], list[tuple[int | None, Record]]] = defaultdict(list)
         for run, steps in scored:
-            records[run.backbone, str(run.protocol)] += (
-                self.schedule.records[s.key] for s in steps
-            )
+            own = ((run.fold, self.schedule.records[step.key]) for step in steps)
+            runs[run.backbone, str(run.protocol)] += own
 
         known, self._means, tables = self._means, {}, []
-        for (backbone, protocol), own in records.items():
-            folders = tuple(record.folder for record in own)
-            self._means[folders] = mean = known[folders] if folders in known else self._mean(own)
-            tables.append(mean.assign(backbone=backbone, protocol=protocol))
+        for (backbone, protocol), records in runs.items():
+            key = offsets, *(record.folder for _, record in records)
+            self._means[key] = known[key] if key in known else self._mean(records, offsets)
+            tables.append(self._means[key].assign(backbone=backbone, protocol=protocol))
         return _joined(tables)
 
-    def _mean(self, records: list[Record]) -> pd.DataFrame:
-        each = pd.concat(self.store.table(record, "contributions") for record in records)
-        return each.groupby(["metric", "unit"], as_index=False).mean()
+    def _mean(
+        self, records: list[tuple[int | None, Record]], offsets: FoldOffsets | None
+    ) -> pd.DataFrame:
+        """Return the mean of some steps' contributions, in which a unit that one lacks has 0."""
+        tables = []
+        for fold, record in records:
+            table = self.store.table(record, "contributions")
+            tables.append(offsets.added_to(table, fold) if offsets and fold is not None else table)
+        counts = pd.concat(table.metric.drop_duplicates() for table in tables).value_counts()
+        sums = pd.concat(tables).groupby(["metric", "unit"]).sum()
+        return sums.div(counts, axis=0, level="metric").reset_index()
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

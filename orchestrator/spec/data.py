@@ -15,6 +15,7 @@ from orchestrator.spec.backbones import Side
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 MAX_SYNTHETIC = 100_000
+_ONE_SPLIT = {"test": 0.2, "validation": 0.15}
 
 
 class Source(ReadOptions):
@@ -72,8 +73,8 @@ FractionOrSource = Annotated[
 class Corruptions(Settings):
     """The settings of the corrupted sets.
 
-    By default, `samples` in all are generated from every test image. With `limit`, that many test
-    images get every corruption. With `dataset`, they are read from its official files.
+    By default, `samples` in all are generated from the held-out images. With `limit`, that many of
+    those get every corruption. With `dataset`, they are read from its official files.
     """
 
     dataset: Literal["cifar10c"] | None = None
@@ -102,14 +103,16 @@ def locate(root: Path, path: str) -> Path:
 class Data(Settings):
     """The `data` section of a sweep file.
 
-    Unless they are stated, `fit` and `value_range` suit the training images, and the splits that
-    `train` declares take the place of the fractions.
+    The training images are cross-validated in `folds`, which is None if there is a validation set.
+    Unless they are stated, `fit` and `value_range` suit the training images, and `test` and
+    `validation` are the splits that `train` declares.
     """
 
     root: str = "."
     train: Source
-    test: FractionOrSource = 0.2
-    validation: FractionOrSource = 0.15
+    test: FractionOrSource | None = None
+    validation: FractionOrSource | None = None
+    folds: Annotated[int, Field(ge=2, le=20)] | None = 5
     ood: Listed[Source] = ()
     anomalies: Listed[Source] = ()
     corruptions: Corruptions | None = Field(default_factory=Corruptions)
@@ -120,9 +123,17 @@ class Data(Settings):
     seed: Seed = 0
     _in_memory: dict[str, Any] = PrivateAttr(default_factory=dict)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_folds_with_validation(cls, given: Any) -> Any:
+        one_split = isinstance(given, dict) and given.get("validation") is not None
+        return {"folds": None} | given if one_split else given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if sum(each for each in (self.test, self.validation) if isinstance(each, float)) >= 1:
+        if self.folds and self.validation:
+            raise InputError("folds take the place of a validation set. Give one or the other.")
+        if sum(self.fractions(one_split=not self.folds).values()) >= 1:
             raise InputError("test and validation leave no training images. Make them smaller.")
         for key_path, source in self.sources.items():
             if source.dataset in SYNTHETIC and not key_path.startswith("data.anomalies"):
@@ -134,6 +145,14 @@ class Data(Settings):
             if twice := next((title for title in titles if titles.count(title) > 1), None):
                 raise InputError(f'two sets under {key} are called "{twice}". Give each a name.')
         return self
+
+    def fractions(self, one_split: bool) -> dict[str, float]:
+        """Return the fraction of the training images for each held-out set that has no source."""
+        given = {
+            name: getattr(self, name) or (default if one_split else None)
+            for name, default in _ONE_SPLIT.items()
+        }
+        return {name: value for name, value in given.items() if isinstance(value, float)}
 
     @property
     def sources(self) -> dict[str, Source]:

@@ -19,10 +19,15 @@ SMALLEST_SIZE, LARGEST_SIZE = 64, 224
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
 _MUCH_CROPPED = 0.35  # A photograph of 3:2 loses 33% to the crop, and one of 16:9 loses 44%.
 _FEW_LONG = 0.05
+_MANY_IMAGES = 20_000  # From here on, a third of the images measure a model well enough.
 
 
 def backbone_entries() -> list[dict[str, str]]:
     return [{"name": name, "label": label} for label, name in BACKBONES.items()]
+
+
+def folds_for(images: int) -> int:
+    return 5 if images < _MANY_IMAGES else 3
 
 
 def fit_for(widths: ArrayLike, heights: ArrayLike) -> Fit:
@@ -35,7 +40,8 @@ def fit_for(widths: ArrayLike, heights: ArrayLike) -> Fit:
 class DataFacts:
     """What the defaults need to know of a sweep's images.
 
-    `length` is the median number of pixels across the square of a training image.
+    `length` is the median number of pixels across the square of a training image. `test_images`
+    counts the test set, or one of the `folds` if there are any.
     """
 
     class_sizes: tuple[int, ...]
@@ -43,6 +49,7 @@ class DataFacts:
     test_images: int
     fit: Fit
     value_range: ValueRange
+    folds: int | None = None
 
     @property
     def uneven(self) -> bool:
@@ -56,3 +63,11 @@ class DataFacts:
     def corrupted_samples(self) -> int:
         """About one for each test image, and from 4 to 20 for each corruption and severity."""
         return len(CONDITIONS) * min(max(math.ceil(self.test_images / len(CONDITIONS)), 4), 20)
+
+    @property
+    def corruption_rate(self) -> float:
+        """The corrupted samples for each image under cross-validation.
+
+        It is a power of two, so that adding a few images seldom changes it.
+        """
+        return 2.0 ** min(round(math.log2(self.corrupted_samples / sum(self.class_sizes))), 6)

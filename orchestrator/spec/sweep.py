@@ -178,6 +178,7 @@ class Sweep(Settings):
     margins: dict[MetricName, PositiveFloat] | None = None
     grid: Grid = Grid()
     race: Racing = False
+    refit: bool = True
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
     wise: Wise = Wise()
@@ -220,9 +221,12 @@ class Sweep(Settings):
                 entry = entry.with_settings(method, method.family_defaults(backbone))
             entries.append(entry.model_copy(update={"image_size": backbone.image_size}))
         of_data: dict[str, Any] = {"fit": facts.fit, "value_range": facts.value_range}
-        if self.data.corruptions == Corruptions():
+        of_data["folds"] = facts.folds
+        if self.data.corruptions == Corruptions() and not facts.folds:
             of_data["corruptions"] = Corruptions(samples=facts.corrupted_samples)
         changes: dict[str, Any] = {"data": self.data.model_copy(update=of_data)}
+        if "refit" not in self.model_fields_set:
+            changes["refit"] = bool(facts.folds)
         if facts.uneven:
             balanced = {"class_weights": "balanced", "metric": "balanced_accuracy"}
             for key in ("search", *(method.section() for method in METHODS.values())):
@@ -252,6 +256,12 @@ class Sweep(Settings):
     def needs_halves(self) -> bool:
         """Whether one of its methods fits on half of the validation set."""
         return any(METHODS[m].needs_halves for each in self.grid.expand() for m in each.methods)
+
+    @model_validator(mode="after")
+    def _validation_for_halves(self) -> Self:
+        if self.needs_halves and self.data.folds and "folds" in self.data.model_fields_set:
+            raise InputError("DFR fits on a validation set, so it cannot go with data.folds.")
+        return self
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

@@ -52,12 +52,15 @@ class Attempt:
         rows = (part.tobytes() for part in chain([first], parts))
         self.write(f"{name}.npy", chain([header.getvalue()], rows))
 
+    def write_arrays(self, **arrays: np.ndarray) -> None:
+        for name, array in arrays.items():
+            self.write_array(name, len(array), [array])
+
     def write_images(
         self, pixels: Iterable[np.ndarray], labels: np.ndarray, units: Sequence[int] | np.ndarray
     ) -> None:
         self.write_array("images", len(labels), pixels)
-        self.write_array("labels", len(labels), [np.asarray(labels, np.int64)])
-        self.write_array("units", len(labels), [np.asarray(units, np.uint64)])
+        self.write_arrays(labels=np.asarray(labels, np.int64), units=np.asarray(units, np.uint64))
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         self.write(f"{name}.parquet", [table.to_parquet(index=False)])

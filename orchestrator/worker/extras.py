@@ -19,7 +19,7 @@ def _frozen_classifier(step: ModelStep, context: StepContext) -> Classifier:
 def attack(step: Attack, context: StepContext) -> Result:
     model = _frozen_classifier(step.model, context)
     examples = context.workspace.examples(step.images)
-    correct = withstands(model, examples.inputs, examples.labels, step.radius, step.steps)
+    correct = withstands(model, examples.inputs[:], examples.labels, step.radius, step.steps)
     totals, units = RunMetrics(), context.workspace.array(step.images, "units")
     totals.add_set("adversarial_accuracy", (units, correct * 1.0))
     context.attempt.write_table("contributions", totals.contributions)

@@ -21,6 +21,7 @@ _WORK: dict[type[Step], Callable[[Any, StepContext], Result]] = {
     steps.Latency: latency.measure_latency,
     steps.Corrupted: preparation.corrupt_images,
     steps.Sampled: preparation.sample_corruptions,
+    steps.CorruptedShard: preparation.corrupt_shard,
     Features: preparation.extract_features,
     ModelStep: training.train_model,
     steps.Validate: scoring.validate,
@@ -47,8 +48,7 @@ def run_step(
 
     @cache
     def frozen(model: ModelStep) -> TrainedModel:
-        head, encoder, _ = model.restore(workspace)
-        return TrainedModel(head, encoder.frozen() if encoder else None)
+        return model.restore(workspace).frozen()
 
     def do(step: Step) -> Record:
         work = next(work for kind, work in _WORK.items() if isinstance(step, kind))

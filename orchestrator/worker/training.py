@@ -5,17 +5,17 @@ import numpy as np
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import serialise
 from evaluation.metrics.calibration import log_losses
-from orchestrator.worker.context import Result, StepContext, finite_logits
+from orchestrator.planning.steps import validation_set
+from orchestrator.worker.context import Result, StepContext
+from orchestrator.worker.forward import forward
 from orchestrator.worker.workspace import model_file
 
 
 def train_model(step: ModelStep, context: StepContext) -> Result:
     adapted, history = step.fit(context.workspace, context.checkpoint)
-    validation = context.workspace.examples(step.validation)
-    features, labels = validation.inputs, validation.labels.numpy()
-    if adapted.encoder:
-        features = adapted.encoder.frozen().extract(validation.inputs)
-    logits = finite_logits(adapted.head, features, history)
+    images, features = validation_set(step)
+    logits = forward(step, adapted.frozen(), images, features, context.workspace, history).logits
+    labels = context.workspace.array(images, "labels")
     context.attempt.write(model_file(step), [serialise(step.module_to_store(adapted))])
     return {
         "val_accuracy": float(np.mean(logits.argmax(axis=1) == labels)),

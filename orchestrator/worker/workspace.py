@@ -11,11 +11,12 @@ import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from adaptation.images.sharded import ShardedImages, gather
 from adaptation.inference.anomaly_scores import Distances
 from adaptation.keys import Step
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Encoder
-from adaptation.steps import Features, Images, ImageSet, Network, Subgroups
+from adaptation.steps import Features, Folds, ImageSet, LabelledSet, Network, Subgroups, Subset
 from adaptation.training.loop import Diverged, Examples
 from orchestrator.planning.steps import Reference
 from orchestrator.store.records import Record
@@ -52,6 +53,8 @@ class Workspace:
         return record
 
     def array(self, step: Step, name: str) -> np.ndarray:
+        if isinstance(step, Subset):
+            return self.array(step.images, name)[self.rows(step)]
         record = self.record(step)
         expected = record.files[f"{name}.npy"]
         copy = self.scratch / expected.sha256
@@ -65,14 +68,37 @@ class Workspace:
                 draft.unlink(missing_ok=True)
         return np.load(copy, "c")  # Copy-on-write, as torch wants arrays that it could write to.
 
-    def images(self, step: ImageSet) -> Tensor:
-        return torch.from_numpy(self.array(step, "images")).permute(0, 3, 1, 2)
+    def folds_of(self, images: ImageSet, folds: Folds) -> np.ndarray:
+        """Return the fold of each image of a set, or -1 for an image that is in none."""
+        known = pd.Series(self.array(folds, "folds"), self.array(folds, "units"))
+        return known.reindex(self.array(images, "units"), fill_value=-1).to_numpy()
+
+    def rows(self, step: ImageSet) -> np.ndarray | slice:
+        """Return an index of a subset's images within its whole set, or of all of any other set."""
+        if not isinstance(step, Subset):
+            return slice(None)
+        return np.isin(self.folds_of(step.images, step.folds), (step.fold, -1)) == step.held_out
+
+    def _positions(self, step: ImageSet) -> np.ndarray:
+        """Return where each image of a set is in the concatenation of its `pixel_steps`."""
+        if isinstance(step, Subset):
+            return self._positions(step.images)[self.rows(step)]
+        if step in step.pixel_steps:
+            return np.arange(step.count)
+        ids = np.concatenate([self.array(shard, "ids") for shard in step.pixel_steps])
+        known, firsts = np.unique(ids, return_index=True)
+        return firsts[np.searchsorted(known, self.array(step, "ids"))]
+
+    def images(self, step: ImageSet) -> ShardedImages:
+        shards = [self.array(shard, "images") for shard in step.pixel_steps]
+        return ShardedImages(shards, self._positions(step))
 
     def features(self, step: Features) -> Tensor:
-        return torch.from_numpy(self.array(step, "features"))
+        shards = [self.array(part, "features") for part in step.parts]
+        return torch.from_numpy(gather(shards, self._positions(step.images)))
 
-    def examples(self, step: Images | Features) -> Examples:
-        images = cast(Images, step.images) if isinstance(step, Features) else step
+    def examples(self, step: LabelledSet | Features) -> Examples:
+        images = cast(LabelledSet, step.images) if isinstance(step, Features) else step
         inputs = self.features(step) if isinstance(step, Features) else self.images(step)
         return Examples(inputs, torch.from_numpy(self.array(images, "labels")), len(images.classes))
 
@@ -85,8 +111,12 @@ class Workspace:
             return labels
         return pd.Series(labels).groupby([labels, self.subgroups(subgroups)]).ngroup().to_numpy()
 
-    def distances(self, step: Reference) -> Distances:
-        return Distances(self._tensors(step, DISTANCES_FILE)).to(self.device)
+    def distances(self, step: Reference) -> list[Distances]:
+        """Return the distances to each fold's training images, or one for a step without folds."""
+        tensors = self._tensors(step, DISTANCES_FILE)
+        prefixes = [f"{fold}." for fold in range(step.folds.count)] if step.folds else [""]
+        each = ({key.removeprefix(prefix): t for key, t in tensors.items()} for prefix in prefixes)
+        return [Distances(own).to(self.device) for own in each]
 
     def encoder(self, network: Network) -> Encoder:
         """Return the pretrained encoder. It is shared between steps, so copy it before training.

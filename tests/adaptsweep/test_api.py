@@ -47,7 +47,8 @@ def test_a_dataframe_resumes_the_sweep_that_a_file_ran_on_the_same_images(done, 
 def test_results_give_the_recommendation_that_they_show(done):
     results = adaptsweep.load(done[1].as_uri())
     advice = results.recommend()
-    assert advice == evaluation.recommend(results.runs, results.contributions)
+    plain = evaluation.recommend(results.runs, results.contributions)
+    assert (advice.protocol, advice.estimate.value) == (plain.protocol, plain.estimate.value)
     assert advice.text in " ".join(repr(results).split())
     assert results.recommend(objectives="ood_accuracy", require="id_accuracy>1").protocol is None
     assert list(results.pareto_front(objectives=["cka_id"]).pareto) == [True, False]

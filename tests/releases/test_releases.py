@@ -19,6 +19,7 @@ AS_RELEASED = [
     "lp.init=random",
     "search.widen=0",
     "data.group_copies=false",
+    "data.validation=0.15",
     "data.ood[1].stored_size=48",
 ]
 

@@ -64,4 +64,3 @@ def test_front_frequency_tells_a_sure_place_from_a_lucky_one():
     twin = [each[each.protocol == "FT"].assign(protocol="LP+FT") for each in (table, moves)]
     both = pd.concat([table, twin[0]]), pd.concat([moves, twin[1]])
     assert list(pareto_front(*both).front_frequency) == pytest.approx([0, 0.5, 0.5], abs=0.06)
-    assert list(pareto_front(*both).chance) == pytest.approx([0, 0.5, 0.5], abs=0.06)

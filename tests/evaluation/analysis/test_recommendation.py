@@ -82,7 +82,6 @@ def test_each_rival_is_tied_undecided_or_worse():
     advice = recommend(table)
     assert verdicts(advice) == ("best", ["twin"], ["shaky"], ["poor"])
     assert "(more seeds could settle it): shaky." in advice.text
-    assert 0.6 < advice.chance < 0.9
     assert list(pareto_front(table).verdict) == ["recommended", "tied", "worse", "undecided"]
     assert recommend(table, margins={"id_accuracy": 0.001}).tied == []
 
@@ -95,7 +94,7 @@ def test_equal_predictions_tie_only_on_enough_images(images, verdict, accuracy):
     right = np.arange(images) < accuracy * images
     advice = recommend(*scored(LP=right, LP_FT=right))
     assert getattr(advice, verdict) == ["LP+FT"]
-    assert ("(more test images could" in advice.text) == (verdict == "undecided")
+    assert ("(more images could" in advice.text) == (verdict == "undecided")
 
 
 def test_one_seed_shows_no_tie_and_no_noise_shows_nothing():
@@ -107,7 +106,7 @@ def test_one_seed_shows_no_tie_and_no_noise_shows_nothing():
     assert "(more seeds could settle it): LP+FT." in lone.text
     bare = recommend(table)
     assert verdicts(bare) == ("LP", [], ["LP+FT", "FT"], [])
-    assert bare.chance is None
+    assert bare.estimate.low is None
 
 
 def test_an_even_trade_off_is_left_to_the_margins():

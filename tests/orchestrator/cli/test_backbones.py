@@ -64,7 +64,6 @@ def test_the_winner_of_a_race_has_run_every_seed(raced):
 def test_the_user_is_told_that_a_race_limits_the_results(raced):
     said = " ".join(cli("pareto", raced[1]).stdout.split())
     assert "only partly known" in said
-    assert "what it dropped" in said
 
 
 def test_every_table_names_the_backbone_and_both_are_scored_on_the_same_images(raced):

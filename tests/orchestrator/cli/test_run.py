@@ -28,7 +28,7 @@ def test_a_sweep_through_ray_scores_every_protocol_on_every_metric(swept):
     results = table(swept.out, "results").set_index("protocol")
     assert len(results) == 9
     assert set(results.status) == {"complete"}
-    measured = [name for name in QUALITY_METRICS if name != "prediction_depth"]
+    measured = [name for name in QUALITY_METRICS if not name.endswith(("depth", "test_accuracy"))]
     assert results[measured].stack().between(0, 1).sum() == 9 * len(measured)
     assert results.id_accuracy["LP"] > 0.6
     probed = results.base == "LP"

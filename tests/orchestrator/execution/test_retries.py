@@ -23,7 +23,8 @@ def test_damage_to_what_is_no_step_of_the_graph_is_repaired_too(dispatcher):
 def test_an_input_damaged_in_mid_sweep_is_made_again(dispatcher, tmp_path):
     step, store = start_training(dispatcher.schedule), dispatcher.store
     workspace = cpu_workspace(store, tmp_path / "scratch")
-    store.location.write(f"store/steps/{store.record(step.train.key).folder}/images.npy", b"oops")
+    shard = store.record(step.train.shards[0].key)
+    store.location.write(f"store/steps/{shard.folder}/images.npy", b"oops")
     with pytest.raises(Damaged) as damaged:
         run_step(step, workspace, "here", 60)
     dispatcher.handle_outcome(step.key, TrialOutcome("damaged", damaged.value.key))

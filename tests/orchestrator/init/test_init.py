@@ -53,7 +53,7 @@ def test_kaggles_layout_is_read_from_its_table_and_the_rest_is_accounted_for(
     found, said = init()
     assert found.train.classes == ("0", "1")
     assert sum(sizes(found)) == 20
-    assert all("train_images" in image for image in found.test.listing.table.image)
+    assert all("train_images" in image for image in found.train.listing.table.image)
     for fact in ("sample_submission.csv", f"{tested} images: test_images", "target: columns.label"):
         assert fact in said
     assert "# Left out sample_submission.csv" in (tmp_path / "sweep.yaml").read_text()
@@ -77,7 +77,7 @@ def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, labelled, tmp_p
     write_classes(tmp_path / "data" / labelled, ["a", "b"], 10)
     write_classes(tmp_path / "data", ["test"], 3, seed=1)
     found, said = init()
-    assert sizes(found) == [13, 3, 4]
+    assert sizes(found) == [20]
     assert "test can go to `adaptsweep predict`" in said
 
 
@@ -97,7 +97,7 @@ def test_folders_with_the_same_subfolders_are_domains_and_the_other_reading_is_n
     write_classes(tmp_path / "data/sketch", ["a", "b", "no"], 4, seed=1)
     write_classes(tmp_path / "data/photo", ["a", "b"], 10)
     found, said = init()
-    assert sizes(found) == [13, 3, 4, 8]
+    assert sizes(found) == [20, 8]
     assert found.ood[0].name == "sketch"
     assert "If the outer folders are the classes" in said
     assert "no class no" in said
@@ -151,13 +151,13 @@ def test_a_flag_may_say_which_rows_are_held_out(init, tmp_path):
     assert sizes(init()[0]) == [11, 6, 3]
 
 
-@pytest.mark.parametrize(("folder", "tested"), [("", 24), ("train", 12)])
+@pytest.mark.parametrize(("folder", "tested"), [("", [60, 24]), ("train", [60])])
 def test_init_finds_the_layout_and_overwrites_nothing(data, tmp_path, folder, tested):
     file = tmp_path / "sweep.yaml"
     cli("init", data / folder, "--to", file)
     found = read_splits(read_sweep(file).data, 64)
     assert found.train.classes == ("a", "b", "c")
-    assert len(found.test.listing) == tested
+    assert [len(split.listing) for split in found.main] == tested
     assert "exists" in refusal("init", data / folder, "--to", file)
 
 

@@ -11,6 +11,7 @@ import adaptsweep
 from adaptation import InputError
 from adaptation.images.near_copies import near_copies
 from adaptation.images.pixels import thumbnail
+from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.data import Data
 from tests.support import cli, cli_json, frame_of, picture, run_here, write_sweep
@@ -28,8 +29,8 @@ def splits(root, **keys):
 
 
 def split_of(found):
-    """Return each image's split, by its path."""
-    return {path: role for role, split in found.with_roles for path in split.listing.table.image}
+    """Return each image's split and fold, by its path."""
+    return {row.path: f"{row.split} {row.fold}" for row in splits_table(found).itertuples()}
 
 
 def most_splits(found, paths, groups):
@@ -108,7 +109,7 @@ def test_a_patient_of_the_test_table_leaves_training(data, tmp_path):
     frame_of(data / "train").assign(patient_id=np.arange(60) // 2).to_csv(tmp_path / "train.csv")
     frame_of(data / "test").assign(Patient_ID=range(29, 53)).to_csv(tmp_path / "test.csv")
     found = splits(tmp_path, train="train.csv", test="test.csv")
-    assert len(found.train.listing) + len(found.validation.listing) == 58
+    assert len(found.train.listing) == 58
 
 
 def test_a_test_set_that_is_the_training_set_is_refused(data):

@@ -13,7 +13,9 @@ from tests.support import cli, frame_of, picture, refusal, write_classes, write_
 
 
 def splits(root, image_size=64, **keys):
-    return read_splits(Data(root=str(root), **{"train": "train"} | keys), image_size)
+    return read_splits(
+        Data(root=str(root), **{"train": "train", "validation": 0.15} | keys), image_size
+    )
 
 
 def test_the_limit_comes_first_and_the_splits_are_fractions_of_it(data):

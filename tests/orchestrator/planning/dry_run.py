@@ -7,7 +7,7 @@ from adaptation.steps import Images, Weights
 from evaluation.metrics.definitions import METRICS
 from orchestrator.planning.decisions import usable
 from orchestrator.planning.graph import planner
-from orchestrator.planning.runs import BackboneInputs
+from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Corrupted
 from orchestrator.spec.reader import read_sweep

@@ -94,7 +94,7 @@ def test_overrides_reach_lists_short_forms_and_new_sections(read):
         (MINIMAL + "ft: {lr: []}", "ft.lr: the list is empty"),
         (MINIMAL + "lp: {views: 0}", "lp.views: should be greater than 0"),
         (MINIMAL + "  test: 20", "data.test: should be less than 1"),
-        (MINIMAL + "  test: 0.9", "leave no training images"),
+        (MINIMAL + "  test: 0.9\n  validation: 0.1", "leave no training images"),
         (MINIMAL + "  ood: [a/x, b/x]", 'two sets under ood are called "x"'),
         (MINIMAL + "  ood: [{dataset: stl}]", 'data.ood[0]: no dataset "stl". Did you mean'),
         (MINIMAL + "grid: {include: [LP+mixpu]}", 'grid.include[0]: "mixpu" is not an augment'),
