@@ -44,7 +44,13 @@ for mode in ("RGB", "L"):
                 write_copies(originals, bits, mode, root / split)
             sweep = {
                 "backbone": "resnet18.a1_in1k",
-                "data": {"root": root, "train": "train", "test": "test", "corruptions": None},
+                "data": {
+                    "root": root,
+                    "train": "train",
+                    "test": "test",
+                    "validation": 0.15,
+                    "corruptions": None,
+                },
                 "grid": {"protocols": ["LP"], "seeds": [0]},
             }
             run_here(sweep, root / "out")

@@ -17,6 +17,7 @@ import psutil
 
 from tests.support import (
     ADAPTSWEEP,
+    FOLDS,
     command,
     save_random_weights,
     table,
@@ -76,3 +77,5 @@ with tempfile.TemporaryDirectory() as temporary:
                 "ft": {"epochs": 1, "batch_size": 256},
             }
             watch(root, f"{count}-images", **changes)
+            folded = {"data": changes["data"] | FOLDS, "grid": {"protocols": ["LP"]}}
+            watch(root, f"{count}-images-in-folds", **folded)

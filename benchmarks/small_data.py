@@ -101,7 +101,7 @@ def drawn(table, size, uneven, grouped, rng):
 
 
 def swept(sweep, table, features, folder):
-    """Return a sweep's estimate, its winner's plain interval, and the exported head."""
+    """Return a sweep's estimate, its winner's plain interval, and the exported model and head."""
     ingest, store = Ingest(sweep), Store.create(Location(str(folder / "out")), [])
     plan, workspace = Plan(ingest.sweep, ingest.inputs), cpu_workspace(store, folder / "scratch")
     schedule = plan.schedule({})
@@ -120,20 +120,16 @@ def swept(sweep, table, features, folder):
             )
         schedule.finish(record)
     analysis = Tables(plan, schedule, store).analysis()
-    run, estimate = schedule.graph.runs[analysis.comparison.winner], analysis.estimate
-    plain = [
-        end[analysis.comparison.winner]
-        for end in analysis.stats[
-            "id_accuracy" if estimate is None else estimate.metric
-        ].intervals()[:3]
-    ]
-    return estimate, plain, (model := run.refit or run.model), model.restore(workspace).head
+    winner, estimate = analysis.comparison.winner, analysis.estimate
+    plain = [end[winner] for end in analysis.stats[estimate.metric].intervals()[:3]]
+    model = schedule.graph.runs[winner].refit or schedule.graph.runs[winner].model
+    return estimate, plain, model, model.restore(workspace).head
 
 
 def one_draw(work, number, case):
     source, size, uneven, grouped, _ = case
     table, features = stored(work, source)
-    train, rest = drawn(table, size, uneven, grouped, np.random.default_rng(number))
+    train, rest = drawn(table, size, uneven, grouped, np.random.default_rng([1, number]))
     row = {"source": source, "images": size, "uneven": uneven, "grouped": grouped}
     for name, keys in (("folds", {}), ("split", {"validation": 0.15})):
         with tempfile.TemporaryDirectory() as folder:

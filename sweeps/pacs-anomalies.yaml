@@ -9,6 +9,7 @@ backbone:
 data:
   root: data
   train: pacs/photo
+  validation: 0.15
   ood: [pacs/art_painting, pacs/cartoon, pacs/sketch]
   corruptions: null
   anomalies:

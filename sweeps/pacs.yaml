@@ -11,6 +11,7 @@ image_size: 96
 data:
   root: data
   train: pacs/photo
+  validation: 0.15
   ood: [pacs/art_painting, pacs/cartoon, pacs/sketch]
   group_copies: false
   corruptions: {limit: 70}

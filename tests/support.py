@@ -38,6 +38,7 @@ from orchestrator.worker.workspace import Workspace
 
 SWEEPS = Path(__file__).parents[1] / "sweeps"
 ADAPTSWEEP = [sys.executable, "-m", "orchestrator"]
+FOLDS = {"validation": None}  # A `data` section that has a tiny sweep cross-validated.
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:none",

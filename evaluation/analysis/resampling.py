@@ -1,5 +1,6 @@
 """Repeating the selection on simulated metrics, and on random halves of the test images."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from evaluation.metrics.definitions import METRICS
 
 _BATCH, _BATCHES = 50, 60
 _MANY_CANDIDATES = 100  # With more candidates than this, a third as many simulations are run.
-_HALVING_BATCHES = 4
+_CHOICE_BATCHES = 4
 
 
 class Chances(NamedTuple):
@@ -87,7 +88,7 @@ def _image_shifts(comparison: Comparison, multipliers: np.ndarray) -> np.ndarray
 def cross_fit(comparison: Comparison) -> dict[str, float]:
     """Return the winner's metrics when it is chosen on half the units and scored on the rest."""
     units, rng, scores = len(comparison.stats.units), generator("halves"), []
-    for _ in range(_HALVING_BATCHES if units else 0):
+    for _ in range(_CHOICE_BATCHES if units else 0):
         # Contributions sum to zero, so one half's shift of a mean is minus the other half's.
         shifts = _image_shifts(comparison, rng.choice([-1.0, 1.0], (_BATCH, units)))
         shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
@@ -103,15 +104,16 @@ def cross_fit(comparison: Comparison) -> dict[str, float]:
 def optimism(comparison: Comparison, metric: str) -> float:
     """Return how much choosing a candidate on these images raises its `metric`, on average.
 
-    This is Efron's bootstrap estimate: the choice is made again on resampled images, and the chosen
-    candidate's value there is compared with its value on the images as they are.
+    The choice is made again on resampled images, and the chosen candidate's value there is compared
+    with its value on the images as they are (Efron 1983). Among equal candidates, that choice rests
+    on two equal draws of noise, of which this sees one. So it falls short by a factor of √2.
     """
     stats, rng, gains = comparison.stats[metric], generator("optimism"), []
-    for _ in range(_HALVING_BATCHES if stats.counts_images else 0):
+    for _ in range(_CHOICE_BATCHES if stats.counts_images else 0):
         multipliers = rng.standard_normal((_BATCH, len(comparison.stats.units)))
         multipliers = np.concatenate([multipliers, -multipliers])
         shifts = _image_shifts(comparison, multipliers).swapaxes(1, 2)
         chosen = comparison.choose(comparison.means + shifts)
         own = (multipliers[:, stats.units] * stats.contributions[chosen]).sum(axis=1)
         gains += list(own * (chosen != NO_WINNER))
-    return max(float(np.mean(gains)), 0) if gains else 0
+    return max(math.sqrt(2) * float(np.mean(gains)), 0) if gains else 0

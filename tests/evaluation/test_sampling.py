@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.corruptions.sampling import assign_corruptions
+from evaluation.corruptions.sampling import assign_corruptions, corruptions_by_id
 from tests.evaluation.sampled_corruptions import simulated_interval
 from tests.support import refusal, run_here, table, write_sweep
 
@@ -43,3 +43,13 @@ def test_a_sweep_scores_every_condition_of_a_sample_alike(data, tmp_path, asked,
 def test_samples_that_cannot_be_drawn_as_asked_are_refused(data, tmp_path, settings, cause):
     file = write_sweep(tmp_path / "s.yaml", data, data={"corruptions": settings})
     assert cause in refusal("plan", file)
+
+
+@pytest.mark.parametrize("rate", [1 / 8, 1, 4])
+def test_an_images_corruptions_do_not_depend_on_the_other_images(rate):
+    ids = np.arange(4000, dtype=np.uint64)
+    few, many = (corruptions_by_id(own, rate, seed=0) for own in (ids[:1000], ids))
+    assert few.equals(many[many.image < 1000].reset_index(drop=True))
+    assert len(many) == pytest.approx(4000 * rate, rel=0.1)
+    assert not many.duplicated(["image", "corruption", "severity"]).any()
+    assert len(many.value_counts(["corruption", "severity"])) >= 74

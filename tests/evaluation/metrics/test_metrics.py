@@ -11,7 +11,7 @@ from evaluation.metrics import anomaly_detection, calibration
 from evaluation.metrics.anomaly_scoring import AnomalyDetector
 from evaluation.metrics.definitions import METRICS
 from evaluation.metrics.distortion import linear_cka
-from evaluation.metrics.scoring import predictions_of, score
+from evaluation.metrics.scoring import logits_to_store, predictions_of, score
 
 SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=40).map(np.array)
 
@@ -162,3 +162,10 @@ def test_a_runs_scores_match_scikit_learn_and_weigh_sets_equally():
     # The corrupted copies of an image are one unit.
     assert (scores.contributions.metric == "mca").sum() == 50
     assert scores.contributions.groupby("metric").contribution.sum().abs().max() < 1e-9
+
+
+def test_of_very_many_classes_only_the_largest_logits_are_stored():
+    logits = np.random.default_rng(0).normal(size=(5, 1000))
+    stored = logits_to_store(logits)
+    assert np.array_equal(stored["logits"], np.sort(logits)[:, :-17:-1])
+    assert np.array_equal(stored["classes"][:, 0], logits.argmax(axis=1))

@@ -25,6 +25,7 @@ SWEEPS = {
             "ood": ["shift"],
             "anomalies": [{"dataset": "blobs", "limit": 4}],
             "corruptions": {"limit": 1},
+            "validation": None,
         },
         "grid": {
             "protocols": ["LP"],
