@@ -26,6 +26,7 @@ from adaptation.models.network import Encoder
 from adaptation.seeding import ids_of
 from adaptation.steps import Features, Weights
 from benchmarks.views import altered
+from evaluation.analysis.expectation import expected_accuracy
 from orchestrator.init.given import sweep_from
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.steps import Latency
@@ -120,7 +121,8 @@ def swept(sweep, table, features, folder):
             )
         schedule.finish(record)
     analysis = Tables(plan, schedule, store).analysis()
-    winner, estimate = analysis.comparison.winner, analysis.estimate
+    winner = analysis.comparison.winner
+    estimate = expected_accuracy(analysis.comparison, winner)  # Even from very few groups.
     plain = [end[winner] for end in analysis.stats[estimate.metric].intervals()[:3]]
     model = schedule.graph.runs[winner].refit or schedule.graph.runs[winner].model
     return estimate, plain, model, model.restore(workspace).head
