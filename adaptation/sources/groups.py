@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
 
 from adaptation.cache import cached_folder
+from adaptation.images.pixels import THUMBNAIL
 from adaptation.sources.listing import ID, Listing
 from adaptation.tables.headers import column_key
 
@@ -17,6 +19,7 @@ from adaptation.tables.headers import column_key
 _SIBLING = re.compile(
     r"(.+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
 )
+_AT_ONCE = 2048
 
 
 def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
@@ -86,8 +89,14 @@ def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray
         return np.empty((0, 2), int)
 
     def search(folder: Path) -> None:
-        parts = (each.thumbnails() for each in listings if not each.from_catalogue)
-        pairs, sure = near_copies(np.concatenate(list(parts))[own.cumsum()[digests.index] - 1])
+        order = pd.Index(digests)
+        with TemporaryFile(dir=folder) as file:
+            thumbnails = np.memmap(file, np.uint8, shape=(len(digests), THUMBNAIL, THUMBNAIL))
+            for listing in (each for each in listings if not each.from_catalogue):
+                for start in range(0, len(listing), _AT_ONCE):
+                    part = replace(listing, table=listing.table[start : start + _AT_ONCE])
+                    thumbnails[order.get_indexer(part.table.digest)] = part.thumbnails()
+            pairs, sure = near_copies(thumbnails)
         np.savez(folder / "pairs.npz", pairs=pairs, sure=sure)
 
     name = hashlib.sha256(f"{VERSION} {digests.str.cat()}".encode()).hexdigest()[:32]

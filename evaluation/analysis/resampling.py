@@ -1,9 +1,10 @@
 """Repeating the selection on simulated metrics, and on random halves of the test images."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from adaptation.seeding import generator
 from evaluation.analysis.comparison import Comparison
 from evaluation.analysis.pareto import dominated
 from evaluation.analysis.selection import NO_WINNER
+from evaluation.analysis.statistics import RunStats
 from evaluation.metrics.definitions import METRICS
 
 _BATCH, _BATCHES = 50, 60
 _MANY_CANDIDATES = 100  # With more candidates than this, a third as many simulations are run.
 _CHOICE_BATCHES = 4
+_MOST_MULTIPLIERS = 2**18  # In memory at once.
 
 
 class Chances(NamedTuple):
@@ -67,7 +70,7 @@ def _simulated_means(comparison: Comparison) -> Iterator[np.ndarray]:
         seeds = mixing @ rng.standard_normal(shape)
         seeds *= errors * np.sqrt(dof / rng.chisquare(dof, shape))
         noise = (seeds + floor_errors * rng.standard_normal(shape)).take(positions, axis=-1)
-        noise += _image_shifts(comparison, rng.standard_normal((len(noise), len(stats.units))))
+        noise += _image_shifts(stats, comparison.metrics, rng.standard_normal, len(noise))
         yield _within(np.concatenate([means + noise, means - noise]), maxima).swapaxes(1, 2)
 
 
@@ -76,21 +79,32 @@ def _within(values: np.ndarray, maxima: np.ndarray) -> np.ndarray:
     return np.minimum(np.abs(values), 2 * maxima - np.abs(values)).clip(0)
 
 
-def _image_shifts(comparison: Comparison, multipliers: np.ndarray) -> np.ndarray:
-    """Return shifts (simulations, metrics, candidates) of the means, by a multiplier bootstrap.
+def _image_shifts(
+    stats: RunStats,
+    metrics: Sequence[str],
+    draw: Callable[..., Any],
+    count: int,
+) -> np.ndarray:
+    """Return shifts (count, metrics, candidates) of the means, by a multiplier bootstrap.
 
-    `multipliers` has the shape (simulations, units).
+    `draw` returns random multipliers of a given shape.
     """
-    per_metric = (comparison.stats[name] for name in comparison.metrics)
-    return np.stack([multipliers[:, m.units] @ m.contributions.T for m in per_metric], axis=1)
+    per_metric, units, shifts = [stats[name] for name in metrics], len(stats.units), []
+    at_once = max(_MOST_MULTIPLIERS // max(units, 1), 1)
+    for done in range(0, count, at_once):
+        multipliers = draw((min(at_once, count - done), units))
+        shifts.append(
+            np.stack([multipliers[:, m.units] @ m.contributions.T for m in per_metric], 1)
+        )
+    return np.concatenate(shifts)
 
 
 def cross_fit(comparison: Comparison) -> dict[str, float]:
     """Return the winner's metrics when it is chosen on half the units and scored on the rest."""
-    units, rng, scores = len(comparison.stats.units), generator("halves"), []
-    for _ in range(_CHOICE_BATCHES if units else 0):
+    stats, signs, scores = comparison.stats, partial(generator("halves").choice, [-1.0, 1.0]), []
+    for _ in range(_CHOICE_BATCHES if len(stats.units) else 0):
         # Contributions sum to zero, so one half's shift of a mean is minus the other half's.
-        shifts = _image_shifts(comparison, rng.choice([-1.0, 1.0], (_BATCH, units)))
+        shifts = _image_shifts(stats, comparison.metrics, signs, _BATCH)
         shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
         for shift, chosen in zip(shifts, comparison.choose(comparison.means + shifts), strict=True):
             if chosen != NO_WINNER:
@@ -108,12 +122,10 @@ def optimism(comparison: Comparison, metric: str) -> float:
     with its value on the images as they are (Efron 1983). Among equal candidates, that choice rests
     on two equal draws of noise, of which this sees one. So it falls short by a factor of √2.
     """
-    stats, rng, gains = comparison.stats[metric], generator("optimism"), []
-    for _ in range(_CHOICE_BATCHES if stats.counts_images else 0):
-        multipliers = rng.standard_normal((_BATCH, len(comparison.stats.units)))
-        multipliers = np.concatenate([multipliers, -multipliers])
-        shifts = _image_shifts(comparison, multipliers).swapaxes(1, 2)
-        chosen = comparison.choose(comparison.means + shifts)
-        own = (multipliers[:, stats.units] * stats.contributions[chosen]).sum(axis=1)
-        gains += list(own * (chosen != NO_WINNER))
+    stats, rng, gains = comparison.stats, generator("optimism"), []
+    for _ in range(_CHOICE_BATCHES if stats[metric].counts_images else 0):
+        shifts = _image_shifts(stats, [*comparison.metrics, metric], rng.standard_normal, _BATCH)
+        shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
+        chosen = comparison.choose(comparison.means + shifts[..., :-1])
+        gains += list(shifts[range(len(chosen)), chosen, -1] * (chosen != NO_WINNER))
     return max(math.sqrt(2) * float(np.mean(gains)), 0) if gains else 0

@@ -34,6 +34,8 @@ def run(
     """Run a sweep, or what is left of it. A folder or a table runs as `init` would write it."""
     began = time.monotonic()
     try:
+        import pyarrow
+
         from adaptation.cache import cache_folder
         from adaptation.process import environment, signal_handlers_kept
         from orchestrator.cli.progress import progress_display
@@ -42,6 +44,8 @@ def run(
         from orchestrator.results.text import paragraph
 
         limit = Budget.parse(budget, began)
+        # Arrow's own allocator holds on to what large tables free, where NumPy cannot reuse it.
+        pyarrow.set_memory_pool(pyarrow.system_memory_pool())
         # Importing torch's compiler creates this folder, by default in TMPDIR, and leaves it.
         compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
         with signal_handlers_kept(), environment(compiled):
