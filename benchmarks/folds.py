@@ -1,6 +1,7 @@
 """What folds add to the time to the first answer, and what adding 3% more images costs.
 
-python -m benchmarks.folds FOLDER [IMAGE_SIZE]
+python -m benchmarks.folds first_answer FOLDER [IMAGE_SIZE]
+python -m benchmarks.folds adding FOLDER [IMAGE_SIZE]
 
 FOLDER holds class folders, of which 400 images are taken. The sweeps are the default backbones'
 probes, through Ray.
@@ -18,8 +19,8 @@ import pandas as pd
 from tests.support import command, table
 
 IMAGES, ADDED, ROUNDS = 400, 12, 3
-paths = np.random.default_rng(0).permutation(sorted(Path(sys.argv[1]).glob("*/*")))
-settings = ["grid={protocols: [LP], seeds: [0]}", *(f"image_size={n}" for n in sys.argv[2:])]
+paths = np.random.default_rng(0).permutation(sorted(Path(sys.argv[2]).glob("*/*")))
+settings = ["grid={protocols: [LP], seeds: [0]}", *(f"image_size={n}" for n in sys.argv[3:])]
 
 
 def copy(chosen, folder):
@@ -71,6 +72,7 @@ def adding(root):
         f"took {again.seconds.sum():.1f} s in steps, after {before.seconds.sum():.1f} s: "
         f"{again.seconds.sum() / before.seconds.sum():.0%}."
     )
+    print(f"Workers on features: {workers_on_features(before):.2f}")
     each = {"first": before, "again": again}
     print(pd.DataFrame({k: v.groupby("kind").seconds.sum() for k, v in each.items()}).round(1))
 
@@ -78,6 +80,4 @@ def adding(root):
 with tempfile.TemporaryDirectory() as temporary:
     copy(paths[:IMAGES], (root := Path(temporary)) / "images")
     command("check", root / "images", "--out", root / "check")  # This fills the caches.
-    first_answer(root)
-    print(f"Workers on features: {workers_on_features(table(root / 'folds-0', 'steps')):.2f}")
-    adding(root)
+    {"first_answer": first_answer, "adding": adding}[sys.argv[1]](root)

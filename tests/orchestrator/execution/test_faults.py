@@ -11,13 +11,13 @@ from orchestrator.store.lease import holder
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store
 from tests.orchestrator.execution.faults import GATED, alive, assert_unharmed, family_of
-from tests.support import cli, command, refusal, run_here, table, wait_for, write_sweep
+from tests.support import FOLDS, cli, command, refusal, run_here, table, wait_for, write_sweep
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_budgeted_race_that_is_killed_and_resumed_equals_an_unbroken_one(data, gate, tmp_path):
-    changes = GATED | {"race": {"backbones": 1}, "data": {"corruptions": {"samples": 75}}}
+    changes = GATED | {"race": {"backbones": 1}, "data": FOLDS | {"corruptions": {"samples": 75}}}
     changes |= {"grid": GATED["grid"] | {"seeds": [0, 1]}}
     file, out = write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "out"
     names = "test_resnet", "test_vit"
