@@ -19,7 +19,6 @@ AS_RELEASED = [
     "lp.init=random",
     "search.widen=0",
     "data.group_copies=false",
-    "data.validation=0.15",
     "data.ood[1].stored_size=48",
 ]
 
@@ -95,6 +94,7 @@ def test_with_the_old_defaults_stated_it_trains_nothing_and_gives_the_same_metri
     before = adaptsweep.load(out).runs.dropna(subset="id_accuracy").set_index(keys)
     preferences = open_output(str(out)).manifest["sweep"]
     stated = [f"{key}={json.dumps(preferences[key])}" for key in ("objectives", "margins")]
+    stated.append(f"data.validation={preferences['data']['validation']}")
     done = run_here(release / "sweep.yaml", out, [*AS_RELEASED, *stated])
     assert not any(isinstance(step, ModelStep) for step in done)
     metrics = ["model_key", "id_accuracy", "ood_accuracy", "rms_clean", "anomaly_auroc"]

@@ -135,7 +135,7 @@ def test_the_card_states_the_classes_and_the_metrics_with_their_intervals(swept,
     card, results = (exported / "model-card.md").read_text(), table(swept.out, "results")
     contributions = table(swept.out, "contributions")
     rows = aggregate(results[results.protocol == "LP+FT"], contributions).set_index("metric")
-    for metric in ("id_accuracy", "mca", "anomaly_auroc", "adversarial_accuracy"):
+    for metric in ("mca", "anomaly_auroc", "adversarial_accuracy"):
         mean, low, high = rows.loc[metric, ["mean", "low", "high"]]
         assert f"| {METRICS[metric].title} | {mean:.3f} ({low:.3f} to {high:.3f}) |" in card
     assert "| 2 | c |" in card

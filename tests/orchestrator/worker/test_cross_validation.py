@@ -136,7 +136,7 @@ def test_any_other_run_is_scored_on_the_fold_of_its_seed_and_trained_on_the_rest
 
 def test_settings_are_chosen_on_another_fold_than_those_that_score(data, tmp_path):
     file = write_sweep(tmp_path / "s.yaml", data, data=FOLDS, grid={"protocols": ["FT"]})
-    steps = run_here(file, tmp_path / "out", ["ft={epochs: 1, lr: [1e-3, 1e-2]}", "refit=false"])
+    steps = run_here(file, tmp_path / "out", ["ft.lr=[1e-3, 1e-2]", "refit=false"])
     assert [step.validation.fold for step in steps if isinstance(step, FineTune)] == [4, 4, 0]
     assert list(table(tmp_path / "out", "results").fold) == [0]
 
