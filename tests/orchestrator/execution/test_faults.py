@@ -112,9 +112,9 @@ def test_a_step_that_keeps_failing_is_recorded_and_retried_by_the_next_run(data,
 def test_an_error_in_the_driver_ends_the_run_with_its_cause(own_data, gate, tmp_path):
     file, out = write_sweep(tmp_path / "s.yaml", own_data, **GATED), tmp_path / "out"
     with gate.holding(file, out) as (driver, records):
-        shutil.rmtree(own_data / "train")  # The damaged set cannot be stored again.
-        probe = next(record for key, record in records.items() if key.startswith("probe"))
-        gate.throw(Damaged(probe.step["fields"]["train"]))
+        shutil.rmtree(own_data / "train")  # The damaged shard cannot be stored again.
+        shards = (record for key, record in records.items() if key.startswith("shard"))
+        gate.throw(Damaged(max(shards, key=lambda shard: shard.step["fields"]["count"]).key))
         assert driver.wait(120) == 2
         assert "changed or went missing" in driver.stderr.read()
 

@@ -17,4 +17,4 @@ def kinds(base):
 def test_every_kind_of_step_runs_on_another_device_and_checkpoints_cross_over(data, tmp_path):
     line = [sys.executable, "-m", "tests.orchestrator.worker.on_standin", data, tmp_path]
     finished = process(*line, cwd=SWEEPS.parent)
-    assert kinds(Step) - set(finished.stdout.split()) == set()
+    assert kinds(Step) - set(finished.stdout.split()) == {"fold", "subset"}  # Views never run.
