@@ -63,7 +63,7 @@ def keep_earlier(location: Location, schedule: Schedule, note: Callable[[str], N
     if replaced:
         planned = schedule.graph.steps | schedule.graph.provisional
         unused = sum(run.model.key not in planned for run in replaced)
-        fate = f"The models of {unused} do not apply now, and others are trained anew as needed"
+        fate = f"Models are trained anew for {unused} of them"
         note(
             f"the sweep, its images or adaptsweep's defaults have changed, which replaces "
             f"{len(replaced)} of the {plural(len(finished), 'finished run')} here. "
