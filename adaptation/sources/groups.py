@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from adaptation.tables.headers import column_key
 _SIBLING = re.compile(
     r"(.+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
 )
-_AT_ONCE = 2048
+_THUMBNAILS_AT_ONCE = 2048
 
 
 def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
@@ -89,14 +90,8 @@ def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray
         return np.empty((0, 2), int)
 
     def search(folder: Path) -> None:
-        order = pd.Index(digests)
         with TemporaryFile(dir=folder) as file:
-            thumbnails = np.memmap(file, np.uint8, shape=(len(digests), THUMBNAIL, THUMBNAIL))
-            for listing in (each for each in listings if not each.from_catalogue):
-                for start in range(0, len(listing), _AT_ONCE):
-                    part = replace(listing, table=listing.table[start : start + _AT_ONCE])
-                    thumbnails[order.get_indexer(part.table.digest)] = part.thumbnails()
-            pairs, sure = near_copies(thumbnails)
+            pairs, sure = near_copies(_mapped_thumbnails(listings, pd.Index(digests), file))
         np.savez(folder / "pairs.npz", pairs=pairs, sure=sure)
 
     name = hashlib.sha256(f"{VERSION} {digests.str.cat()}".encode()).hexdigest()[:32]
@@ -106,3 +101,15 @@ def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray
     # within a source costs little, but one between two takes an image out of training.
     same_class, same_source = (np.equal(*each[rows.T]) for each in (table.label.to_numpy(), source))
     return rows[same_class & (same_source | sure)]
+
+
+def _mapped_thumbnails(
+    listings: Sequence[Listing], digests: pd.Index, file: IO[bytes]
+) -> np.ndarray:
+    """Return a thumbnail for each of the `digests`, in an array that is kept in `file`."""
+    thumbnails = np.memmap(file, np.uint8, shape=(len(digests), THUMBNAIL, THUMBNAIL))
+    for listing in (each for each in listings if not each.from_catalogue):
+        for start in range(0, len(listing), _THUMBNAILS_AT_ONCE):
+            part = listing[start : start + _THUMBNAILS_AT_ONCE]
+            thumbnails[digests.get_indexer(part.table.digest)] = part.thumbnails()
+    return thumbnails

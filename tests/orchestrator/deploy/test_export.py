@@ -138,6 +138,8 @@ def test_the_card_states_the_classes_and_the_metrics_with_their_intervals(swept,
     for metric in ("mca", "anomaly_auroc", "adversarial_accuracy"):
         mean, low, high = rows.loc[metric, ["mean", "low", "high"]]
         assert f"| {METRICS[metric].title} | {mean:.3f} ({low:.3f} to {high:.3f}) |" in card
+    mean, low, high = rows.loc["id_accuracy", ["mean", "low", "high"]]
+    assert f"expect an accuracy of {mean:.3f} ({low:.3f} to {high:.3f})" in card
     assert "| 2 | c |" in card
     assert "to 32 px" in card
     assert "timm states no licence" in card
