@@ -21,6 +21,7 @@ from adaptation.errors import InputError, suggest
 
 Precision = Literal["bf16", "fp32"]
 BatchNorm = Literal["train", "frozen"]
+ClassWeights = Literal["none", "balanced"]
 Fit = Literal["crop", "pad", "squash"]
 AnomalyScore = Literal["msp", "max_logit", "energy", "knn", "mahalanobis"]
 ANOMALY_SCORES: tuple[str, ...] = get_args(AnomalyScore)
@@ -95,7 +96,7 @@ class Optimisation(Settings):
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["cosine", "constant"] = "cosine"
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0
-    class_weights: Literal["none", "balanced"] = "none"
+    class_weights: ClassWeights = "none"
 
     def at(self, lr: float) -> "Training":
         return Training(lr=lr, **self.model_dump(include=set(Optimisation.model_fields)))

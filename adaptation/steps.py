@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product, starmap
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from adaptation.keys import FieldGroup, Step
-from adaptation.models.backbones import Backbone
+from adaptation.models.backbones import Backbone, TextTower
 from adaptation.settings import Fit, Precision, ValueRange
 
 TRAINING_COST = 4  # A training pass over an image, in inference passes.
@@ -20,6 +21,20 @@ class Weights(Step):
 
     backbone: Backbone
 
+    @cached_property
+    def stored_in(self) -> tuple["Weights", ...]:
+        return tuple(map(Weights, self.backbone.members)) or (self,)
+
+
+@dataclass(frozen=True, eq=False)
+class TextWeights(Step):
+    """The step that stores the weights of a backbone's text tower."""
+
+    kind = "weights"
+    on_driver = True
+
+    tower: TextTower
+
 
 @dataclass(frozen=True)
 class Network(FieldGroup):
@@ -27,6 +42,11 @@ class Network(FieldGroup):
 
     weights: Weights
     precision: Precision
+
+    @property
+    def members(self) -> tuple["Network", ...]:
+        """The networks of an ensemble, or else this one alone."""
+        return tuple(Network(weights, self.precision) for weights in self.weights.stored_in)
 
 
 class ImageSet(Step):
@@ -186,7 +206,7 @@ class ValidationHalves(FieldGroup):
 class Features(Step):
     """The pretrained backbone's features of a set of images.
 
-    They are stored once for each shard, by the steps in `parts`.
+    They are stored once for each shard and each member of an ensemble, by the steps in `parts`.
     """
 
     kind = "features"
@@ -196,12 +216,17 @@ class Features(Step):
 
     @cached_property
     def parts(self) -> tuple["Features", ...]:
-        return tuple(Features(self.network, each) for each in self.images.pixel_steps)
+        return tuple(starmap(Features, product(self.network.members, self.images.pixel_steps)))
+
+    @property
+    def labelled(self) -> LabelledSet:
+        """Its images, for the features of a set that has classes."""
+        return cast(LabelledSet, self.images)
 
     @property
     def stored_in(self) -> tuple[Step, ...]:
         if self.images in self.images.pixel_steps:
-            return (self,)
+            return self.parts
         return *self.parts, *self.images.stored_in
 
     @property

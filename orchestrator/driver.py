@@ -26,6 +26,7 @@ from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.maintenance.earlier import keep_earlier, require_same_task
 from orchestrator.observer import Observer
+from orchestrator.planning.activities import activity
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.progress import Progress, ProgressMeter
@@ -36,6 +37,7 @@ from orchestrator.results.schemas import table_files, to_parquet
 from orchestrator.results.status import describe_untried
 from orchestrator.results.stored_plan import PLAN_FILE, Plan
 from orchestrator.results.tables import Tables
+from orchestrator.store.attempt import Checkpoint
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
@@ -45,6 +47,7 @@ from orchestrator.worker.scratch import clear_stale
 
 _PUBLISHED = "store/published.json"
 _PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
+_NAMED_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class Driver:
         self.warnings, self.retrain = ingest.warnings(), retrain
         self.splits = splits_table(ingest.splits)
         self._running: set[str] = set()
+        self._activities: dict[str, str] = {}
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
         self._earlier_kept = False
@@ -197,7 +201,18 @@ class Driver:
     def _show(self, progress: Progress) -> None:
         self.seconds_left = progress.seconds_left
         leader, left = self.tables.leader, self.budget.left
-        self.observer.progressed(replace(progress, leader=leader, budget_left=left))
+        named = sorted(self._running & self.schedule.graph.steps.keys())[:_NAMED_STEPS]
+        self._activities = {
+            key: self._activities.get(key)
+            or activity(self.schedule.graph.steps[key], self.schedule.graph)
+            for key in named
+        }
+        epochs = (Checkpoint(self.store, key, 0).reported() for key in named)
+        pairs = zip(self._activities.values(), epochs, strict=True)
+        doing = dict.fromkeys(f"{what} ({epoch})" if epoch else what for what, epoch in pairs)
+        self.observer.progressed(
+            replace(progress, activities=tuple(doing), leader=leader, budget_left=left)
+        )
         self._progress_due = time.monotonic() + _PROGRESS_SECONDS
 
     def _worker_pool(self, sizes: Callable[[], list[NodeSize]], private: bool) -> WorkerPool:

@@ -275,7 +275,7 @@ class Tape:
 
     def __init__(self, state=None):
         self.load, self.due, self.saved = lambda: state, lambda: True, []
-        self.save = self.saved.append
+        self.save, self.report = self.saved.append, lambda *_: None
 
 
 def wait_for(condition, seconds=300):

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, PositiveInt
@@ -83,12 +85,16 @@ class FineTuning(Tuning):
 
 @dataclass(frozen=True, eq=False)
 class FineTune(ModelStep):
-    """The step that trains the backbone and the head, from `probe` or from a random head."""
+    """The step that trains the backbone and the head, from `probe` or from a random head.
+
+    With `stop_after`, it ends after that many epochs of its schedule.
+    """
 
     kind = "finetune"
     changes_backbone = True
     backpropagates = True
-    omitted_from_key: ClassVar = {"layer_decay": 1}
+    freezes_first_blocks: ClassVar[bool] = False
+    omitted_from_key: ClassVar = {"layer_decay": 1, "stop_after": None}
 
     network: Network
     train: LabelledSet
@@ -99,10 +105,15 @@ class FineTune(ModelStep):
     probe: ModelStep | None = None
     augmentation: Augmentation | None = None
     layer_decay: float = 1
+    stop_after: int | None = None
+
+    @property
+    def epochs(self) -> int:
+        return self.stop_after or self.training.epochs
 
     @property
     def cost(self) -> float:
-        return TRAINING_COST * self.train.count * self.training.epochs + self.validation.count
+        return TRAINING_COST * self.train.count * self.epochs + self.validation.count
 
     @property
     def training_batch_size(self) -> int:
@@ -110,7 +121,7 @@ class FineTune(ModelStep):
 
     @property
     def checkpoint_intervals(self) -> int:
-        return self.training.epochs
+        return self.epochs
 
     @property
     def restored_from(self) -> tuple[Step, ...]:
@@ -127,7 +138,7 @@ class FineTune(ModelStep):
         else:
             encoder = deepcopy(workspace.encoder(self.network))
             model = Classifier(encoder, self.random_head(workspace, self.seed))
-        with self.trainable(model) as trained:
+        with self.trainable(model) as trained, TemporaryDirectory(dir=workspace.scratch) as folder:
             history = fine_tune(
                 model,
                 workspace.examples(self.train),
@@ -138,6 +149,8 @@ class FineTune(ModelStep):
                 layer_decay=self.layer_decay,
                 trained=trained,
                 checkpoint=checkpoint,
+                stop_after=self.stop_after,
+                cache=Path(folder) if self.freezes_first_blocks else None,
             )
         return TrainedModel(model.head, model.encoder, trained), history
 
@@ -169,19 +182,23 @@ def fine_tune(
     layer_decay: float = 1,
     trained: nn.Module | None = None,
     checkpoint: Checkpoint | None = None,
+    stop_after: int | None = None,
+    cache: Path | None = None,
 ) -> History:
     """Train `model` in place, or only those of its tensors that are in `trained`.
 
-    Frozen BatchNorm keeps its statistics but learns scale and shift.
+    Frozen BatchNorm keeps its statistics but learns scale and shift. Without augmentation, the
+    output of frozen first blocks is kept in the folder `cache`, if that is given.
     """
     from torch.nn.functional import cross_entropy
 
     from adaptation.models.blocks import layer_lr_scales
+    from adaptation.models.frozen_blocks import with_frozen_blocks_cached
     from adaptation.models.network import batchnorms
     from adaptation.training.loop import class_weights, train
 
     device, trained = model.encoder.device, trained or model
-    images, weights = images.resident(device), class_weights(images, settings, device)
+    images, weights = images.resident(device), class_weights(images, settings.class_weights, device)
     changing = {*trained.parameters(), *trained.buffers()}
     for tensor in set(model.parameters()) - changing:
         tensor.requires_grad_(False)
@@ -189,11 +206,16 @@ def fine_tune(
     for module in batchnorms(model):
         module.train(batchnorm != "frozen" and changing.issuperset(module.buffers()))
 
+    cached = None
+    if cache and not augmentation:
+        cached = with_frozen_blocks_cached(model.encoder, images, cache)
+
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = images.batch(rows, device)
         if augmentation:
             inputs, targets = augmentation(inputs, targets, rng)
-        return cross_entropy(model(inputs), targets, weights)
+        logits = model.head(cached(inputs, rows)) if cached else model(inputs)
+        return cross_entropy(logits, targets, weights)
 
     lr_scales = layer_lr_scales(model.encoder, layer_decay) if layer_decay < 1 else None
     return train(
@@ -205,4 +227,5 @@ def fine_tune(
         stage="ft",
         checkpoint=checkpoint,
         lr_scales=lr_scales,
+        stop_after=stop_after,
     )

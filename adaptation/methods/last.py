@@ -42,12 +42,13 @@ class TuneLast(FineTune):
     """The step that trains the last blocks. The stem counts as part of the first block."""
 
     kind = "last"
+    freezes_first_blocks = True
 
     blocks: int | None = None
 
     @property
     def cost(self) -> float:
-        return 0.55 * super().cost
+        return (0.55 if self.augmentation else 0.4) * super().cost
 
     @property
     def stored_fraction(self) -> float:

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Discriminator, PositiveInt, Tag
+from pydantic import (
+    Discriminator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    Tag,
+    model_validator,
+)
 
 from adaptation.augment.augmentations import Augmentation
+from adaptation.methods.convex_probe import ConvexProbe, ProbeData, ProbePath, ZeroShot, prompts_for
 from adaptation.methods.method import Method, Params, StageInputs
 from adaptation.methods.model_step import ModelStep, StepWorkspace, TrainedModel
-from adaptation.settings import BatchSize, Optimisation, Rates, Training, Vat
+from adaptation.models.backbones import Backbone
+from adaptation.settings import AtLeastOne, BatchSize, Optimisation, Rates, Text, Training, Vat
 from adaptation.steps import Features, LabelledSet, Network, Weights
 
 if TYPE_CHECKING:
@@ -30,24 +41,69 @@ Views = Annotated[
 # Training changes a head only within the span of the training features. Outside it, where shifted
 # images may lie, a random head stays random, and one that starts from zeros stays zero.
 Start = Literal["random", "zeros"]
+_SETTINGS_OF = {
+    "convex": {"penalty", "text_weight", "descriptions"},
+    "sgd": {*Optimisation.model_fields, "lr", "init"} - {"class_weights"},
+}
 
 
 class LinearProbing(Method, Optimisation):
-    """The method LP, which trains a linear head on the frozen backbone's features."""
+    """The method LP, which trains a linear head on the frozen backbone's features.
+
+    The `solver` "convex" fits a logistic regression. "sgd" trains by epochs, as the paper does. It
+    is the default if only its own settings are given, and always serves augmentations and VAT.
+    """
 
     name = "LP"
     follows = (None,)
     insertion = "lp"
     modifiers = ("vat",)
-    searched: ClassVar = {"lr": float}
+    searched: ClassVar = {"lr": float, "penalty": float, "text_weight": float}
 
+    solver: Literal["convex", "sgd"] = "convex"
+    penalty: AtLeastOne[PositiveFloat] = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
+    text_weight: AtLeastOne[NonNegativeFloat] = (0, 0.25, 0.5, 1)
+    descriptions: dict[str, Text] = Field(default_factory=dict)
     epochs: PositiveInt = 100
     batch_size: BatchSize = 256
     lr: Rates = (0.001, 0.003, 0.01, 0.03, 0.1)
     views: Views = 20
     init: Start = "zeros"
 
-    def step(self, inputs: StageInputs, params: Params) -> Probe:
+    @model_validator(mode="before")
+    @classmethod
+    def _solver_of_settings(cls, given: Any) -> Any:
+        stated = given.keys() if isinstance(given, dict) else set()
+        solver = next((name for name, own in _SETTINGS_OF.items() if stated & own), None)
+        return {"solver": solver} | given if solver else given
+
+    def for_additions(self) -> Self:
+        return self if self.solver == "sgd" else self.model_copy(update={"solver": "sgd"})
+
+    def search_space(self, backbone: Backbone | None) -> dict[str, tuple[Any, ...]]:
+        if self.solver == "sgd":
+            return {"lr": self.lr}
+        return {"penalty": self.penalty, "text_weight": self.text_weight}
+
+    def path(self, splits: Sequence[StageInputs]) -> ProbePath | None:
+        if self.solver == "sgd":
+            return None
+        data = tuple(self._data(inputs, any(self.text_weight)) for inputs in splits)
+        return ProbePath(data, self.penalty, self.text_weight if data[0].zero_shot else (None,))
+
+    def _data(self, inputs: StageInputs, anchored: bool) -> ProbeData:
+        network, zero_shot = inputs.network, None
+        if anchored and inputs.text_tower:
+            prompts = prompts_for(inputs.train.classes, self.descriptions)
+            zero_shot = ZeroShot(inputs.text_tower, prompts)
+        sets = Features(network, inputs.train), Features(network, inputs.validation)
+        return ProbeData(*sets, self.class_weights, zero_shot)
+
+    def step(self, inputs: StageInputs, params: Params) -> ModelStep:
+        if self.solver == "convex":
+            text_weight = params["text_weight"] or None
+            data = self._data(inputs, anchored=bool(text_weight))
+            return ConvexProbe(data, params["penalty"], text_weight)
         network, train = inputs.network, inputs.train
         validation = Features(network, inputs.validation)
         shared = network, train, validation, self.at(params["lr"]), inputs.seed
@@ -131,7 +187,10 @@ def probe(
 
     device = head.weight.device
     mean_norm = features.inputs[:].norm(dim=1).mean().item()
-    features, weights = features.resident(device), class_weights(features, settings, device)
+    features, weights = (
+        features.resident(device),
+        class_weights(features, settings.class_weights, device),
+    )
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = features.batch(rows, device)
@@ -152,7 +211,7 @@ def probe_views(
 
     from adaptation.training.loop import class_weights, train
 
-    weights = class_weights(cache.images, settings, head.weight.device)
+    weights = class_weights(cache.images, settings.class_weights, head.weight.device)
 
     def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         inputs, targets = cache.batch(epoch, rows)

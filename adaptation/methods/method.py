@@ -1,15 +1,16 @@
 """The interface of an adaptation method: where it fits in a protocol, and what it searches."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 from adaptation.augment.augmentations import Augmentation
+from adaptation.methods.convex_probe import ProbePath
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Settings, Vat
-from adaptation.steps import LabelledSet, Network, ValidationHalves
+from adaptation.steps import LabelledSet, Network, TextWeights, ValidationHalves
 
 Params = Mapping[str, Any]  # One value for each searched setting.
 
@@ -26,6 +27,7 @@ class StageInputs:
     augmentation: Augmentation | None
     modifier: Vat | None
     halves: ValidationHalves | None
+    text_tower: TextWeights | None = None
 
 
 class Method(Settings):
@@ -59,6 +61,14 @@ class Method(Settings):
     def search_space(self, backbone: Backbone | None) -> dict[str, tuple[Any, ...]]:
         """Return the values to try for each searched setting, on `backbone` if that is known."""
         return {setting: getattr(self, setting) for setting in self.searched}
+
+    def path(self, splits: Sequence[StageInputs]) -> ProbePath | None:
+        """Return one step that scores its whole search space on these splits, if it has one."""
+        return None
+
+    def for_additions(self) -> Self:
+        """Return the method as it trains with an augmentation or a modifier."""
+        return self
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
         """Return values for unset settings, where this backbone needs other than the defaults."""

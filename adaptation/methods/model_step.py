@@ -53,6 +53,9 @@ class StepWorkspace(typing.Protocol):
     def blank_encoder(self, network: Network) -> Encoder:
         """Return a new encoder with arbitrary weights, to load a step's stored tensors into."""
 
+    def tensors(self, step: Step, name: str) -> dict[str, torch.Tensor]:
+        """Return the tensors in one of a finished step's files."""
+
     def load(self, step: ModelStep, into: nn.Module) -> None:
         """Load the tensors that a finished step stored into a module."""
 
@@ -100,7 +103,8 @@ class ModelStep(Step, ABC):
     def restored_from(self) -> tuple[Step, ...]:
         """The other steps whose files `restore_classifier` may read. A subclass may list fewer."""
         earlier = [step for step in self.inputs if isinstance(step, ModelStep)]
-        return self.network.weights, *earlier, *(s for each in earlier for s in each.restored_from)
+        behind = (step for each in earlier for step in each.restored_from)
+        return *self.network.weights.stored_in, *earlier, *behind
 
     def pass_cost(self, count: int) -> float:
         """Return the cost of predicting `count` images, which is small for a head on features."""

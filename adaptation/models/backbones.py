@@ -1,6 +1,7 @@
 """Where a backbone comes from, and its description once its weights are loaded."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -25,6 +26,7 @@ NAMED = {
 
 
 LOCAL, HUB = "local-dir:", "hf-hub:"
+WEIGHTS_FILE, TEXT_FILE = "backbone.safetensors", "text.safetensors"
 Interpolation = Literal["bilinear", "bicubic"]
 
 
@@ -82,9 +84,12 @@ class BackboneSource(Settings):
 
 
 class Backbone(Settings):
-    """All that is needed to rebuild a backbone and feed it. `digest` identifies its weights."""
+    """All that is needed to rebuild a backbone and feed it. `digest` identifies its weights.
 
-    omitted_from_key: ClassVar = {"interpolation": "bilinear"}
+    That of an ensemble has `members`, each of which scales and resizes the images in its own way.
+    """
+
+    omitted_from_key: ClassVar = {"interpolation": "bilinear", "members": ()}
 
     architecture: str
     arguments: dict[str, JsonValue]
@@ -95,3 +100,40 @@ class Backbone(Settings):
     has_batchnorm: bool
     digest: str
     interpolation: Interpolation = "bilinear"
+    members: tuple["Backbone", ...] = ()
+
+    @classmethod
+    def ensemble_of(cls, members: Sequence["Backbone"]) -> Self:
+        """Return the backbone whose features are those of its members, side by side."""
+        return cls(
+            architecture="+".join(member.architecture for member in members),
+            arguments={},
+            image_size=max(member.image_size for member in members),
+            mean=(),
+            std=(),
+            features=sum(member.features for member in members),
+            has_batchnorm=any(member.has_batchnorm for member in members),
+            digest="+".join(member.digest for member in members),
+            members=tuple(members),
+        )
+
+
+class TextTower(Settings):
+    """All that is needed to rebuild the text encoder of CLIP. `digest` identifies its weights."""
+
+    arguments: dict[str, JsonValue]
+    quick_gelu: bool
+    digest: str
+
+
+class Pretrained(Settings):
+    """A backbone whose weights are in `folder`, with `notes` on how its checkpoint was read."""
+
+    backbone: Backbone
+    text_tower: TextTower | None
+    notes: list[str]
+    folder: Path
+
+    @property
+    def weights(self) -> Path:
+        return self.folder / WEIGHTS_FILE

@@ -1,22 +1,35 @@
 """Loading a backbone's weights from timm's hub or from a checkpoint file."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from huggingface_hub.errors import EntryNotFoundError
 from timm.models import load_model_config_from_hf
 from timm.models._hub import load_model_config_from_path
 from torch import Tensor
 
 from adaptation.errors import InputError, first_few, suggest
-from adaptation.models.backbones import HUB, LOCAL, NAMED, Backbone, BackboneSource
+from adaptation.models.backbones import (
+    HUB,
+    LOCAL,
+    NAMED,
+    TEXT_FILE,
+    WEIGHTS_FILE,
+    Backbone,
+    BackboneSource,
+    Pretrained,
+)
+from adaptation.models.hub import hub_file
 from adaptation.models.network import batchnorms, serialise
 from adaptation.models.preprocessing import activation_arguments, normalisation_of, suited_size
 from adaptation.models.state_dicts import find_copy, missing_keys, other_shapes, whole_state
 from adaptation.models.tensor_files import read_tensors
+from adaptation.models.text_tower import extract_tower, open_clip_files
 
 _AVERAGED = (
     "the checkpoint has fc_norm in place of norm, so its patches are pooled by their average. To "
@@ -25,24 +38,22 @@ _AVERAGED = (
 
 
 def convert(
-    source: BackboneSource, checkpoint: Path | None, size: int, exact: bool, target: Path
-) -> tuple[Backbone, list[str]]:
-    """Write a backbone's weights to `target` as safetensors.
+    source: BackboneSource, checkpoint: Path | None, size: int, exact: bool, folder: Path
+) -> Pretrained:
+    """Write a backbone's weights to `folder` as safetensors, with any text tower's.
 
-    Unless `size` is `exact`, it is changed to suit the backbone. Returns its description, and notes
-    on any choices that were made in reading the checkpoint.
+    Unless `size` is `exact`, it is changed to suit the backbone.
     """
     name = source.architecture
     config, architecture, arguments = _timm_config(name)
     arguments |= activation_arguments(config, architecture) | source.arguments
     size = size if exact else suited_size(config, architecture, size)
     arguments |= {"img_size": size} if config.fixed_input_size else {}
-    mean, std = config.mean, config.std
-    own = _bare_state(architecture, arguments)
+    mean, std, hub_id = config.mean, config.std, config.hf_hub_id
     overlay: dict[str, Any] = {}
     notes: list[str] = []
     if checkpoint:
-        tensors = read_tensors(checkpoint)
+        own, tensors = _bare_state(architecture, arguments), read_tensors(checkpoint)
         copy = find_copy(tensors, own, source.prefix)
         averaged = "fc_norm.weight" in copy.tensors and "norm.weight" in missing_keys(
             copy.tensors, own
@@ -59,17 +70,23 @@ def convert(
     try:
         # Loading through timm resamples position embeddings to the new size. A hub or a folder
         # as the `source` would outrank the checkpoint.
-        own_config = replace(config, source=None, **overlay) if checkpoint else None
+        clip = None if checkpoint else open_clip_files(architecture, source.folder or hub_id)
+        if clip:
+            overlay["file"] = str(clip.weights)
+        elif hub_id and not checkpoint:
+            with suppress(EntryNotFoundError):  # timm knows of further file names.
+                hub_file(hub_id, "model.safetensors")
+        own_config = replace(config, source=None, **overlay) if overlay else None
         model = timm.create_model(
-            architecture if checkpoint else name, True, own_config, num_classes=0, **arguments
+            architecture if overlay else name, True, own_config, num_classes=0, **arguments
         )
     except Exception as error:
         cause, fix = _brief(error), "Check the name and its arguments, or give other weights."
         if checkpoint:
             cause = first_few(other_shapes(overlay["state_dict"], own), 3) or cause
-        elif config.hf_hub_id:
+        elif hub_id:
             fix = (
-                f"Fetch model.safetensors from https://huggingface.co/{config.hf_hub_id} by hand "
+                f"Fetch model.safetensors from https://huggingface.co/{hub_id} by hand "
                 "and give its path as backbone.weights."
             )
         raise InputError(f"the weights do not load into {name}: {cause}\n{fix}") from None
@@ -78,7 +95,7 @@ def convert(
             features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"{name} cannot take {size} px ({error}). Change image_size.") from None
-    target.write_bytes(weights := serialise(model))
+    (folder / WEIGHTS_FILE).write_bytes(weights := serialise(model))
     backbone = Backbone(
         architecture=model.pretrained_cfg["architecture"],
         arguments=arguments,
@@ -92,7 +109,8 @@ def convert(
         if config.interpolation == "bicubic" and not checkpoint
         else "bilinear",
     )
-    return backbone, notes
+    tower = extract_tower(clip, folder / TEXT_FILE) if clip else None
+    return Pretrained(backbone=backbone, text_tower=tower, notes=notes, folder=folder)
 
 
 def stated_licence(source: BackboneSource) -> str | None:

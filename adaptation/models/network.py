@@ -1,5 +1,6 @@
 """The network: an encoder from stored pixels to features, and a linear head on those."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from itertools import pairwise
 from typing import cast
@@ -37,6 +38,11 @@ class Encoder(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.mean.device
+
+    @property
+    def members(self) -> list["Encoder"]:
+        """The encoders of an ensemble, or else this one alone."""
+        return [self]
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = self._prepared(images)
@@ -89,6 +95,29 @@ class Encoder(nn.Module):
         for batch, rows in zip(images.split(size), features.split(size), strict=True):
             rows.copy_(self(to_device(batch, self.device)))
         return features
+
+
+class EnsembleEncoder(Encoder):
+    """Gives the features of several encoders, side by side."""
+
+    def __init__(self, members: Sequence[Encoder]) -> None:
+        nn.Module.__init__(self)
+        self.backbone = Backbone.ensemble_of([member.backbone for member in members])
+        self.precision, self.body = members[0].precision, nn.ModuleList(members)
+
+    @property
+    def members(self) -> list[Encoder]:
+        return list(self.body)
+
+    @property
+    def device(self) -> torch.device:
+        return self.members[0].device
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([member(images) for member in self.members], dim=1)
+
+    def frozen(self) -> "EnsembleEncoder":
+        return EnsembleEncoder([member.frozen() for member in self.members])
 
 
 def _fold_batchnorm(resnet: nn.Module) -> None:

@@ -2,25 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from adaptation.cache import cached_folder
 from adaptation.errors import InputError
 from adaptation.images.fingerprints import file_digest
-from adaptation.models.backbones import Backbone, BackboneSource
+from adaptation.models.backbones import BackboneSource, Pretrained
 
-_LAYOUT = 3  # The version of a cached folder's layout. Raise it when that changes.
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """A backbone and the file of its weights, with `notes` on how its checkpoint was read."""
-
-    backbone: Backbone
-    weights: Path
-    notes: list[str]
+_LAYOUT = 4  # The version of a cached folder's layout. Raise it when that changes.
 
 
 def fetch_backbone(source: BackboneSource, image_size: int, exact: bool = True) -> Pretrained:
@@ -46,21 +36,20 @@ def fetch_backbone(source: BackboneSource, image_size: int, exact: bool = True) 
         from adaptation.models.tensor_files import NoWeights
 
         try:
-            backbone, notes = convert(source, checkpoint, image_size, exact, draft / "weights")
+            converted = convert(source, checkpoint, image_size, exact, draft)
         except NoWeights:
             if source.download:
                 raise source.download.rejected("file of weights") from None
             raise
         if checkpoint and file_digest(checkpoint) != content:
             raise InputError(f"{checkpoint} changed while it was being read. Run again.")
-        (draft / "backbone.json").write_text(backbone.model_dump_json())
-        (draft / "notes.json").write_text(json.dumps(notes))
+        (draft / "pretrained.json").write_text(converted.model_dump_json())
 
     folder = cached_folder(f"backbones/{hashlib.sha256(recipe.encode()).hexdigest()[:20]}", build)
-    backbone = Backbone.model_validate_json((folder / "backbone.json").read_bytes())
+    cached = Pretrained.model_validate_json((folder / "pretrained.json").read_bytes())
     stated = source.model_dump(include={"mean", "std", "interpolation"}, exclude_none=True)
-    notes = json.loads((folder / "notes.json").read_bytes())
-    return Pretrained(backbone.model_copy(update=stated), folder / "weights", notes)
+    backbone = cached.backbone.model_copy(update=stated)
+    return cached.model_copy(update={"backbone": backbone, "folder": folder})
 
 
 def _folder_digests(folder: Path) -> list[str]:

@@ -15,7 +15,7 @@ from torch.nn import functional
 from adaptation.devices import to_device
 from adaptation.images.sharded import ShardedImages
 from adaptation.seeding import generator
-from adaptation.settings import Training
+from adaptation.settings import ClassWeights, Training
 from adaptation.training.optimizers import LrScales, new_optimizer, restore
 
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
@@ -37,6 +37,7 @@ class Checkpoint(typing.Protocol):
     """Where a stage keeps its state between epochs."""
 
     def load(self) -> bytes | None: ...
+    def report(self, epoch: int, epochs: int, loss: float) -> None: ...
     def due(self) -> bool: ...
     def save(self, state: bytes) -> None: ...
 
@@ -69,9 +70,9 @@ class Examples:
         return to_device(chosen, device).movedim(-1, 1), targets.float()
 
 
-def class_weights(examples: Examples, settings: Training, device: torch.device) -> Tensor | None:
+def class_weights(examples: Examples, kind: ClassWeights, device: torch.device) -> Tensor | None:
     """Return cross-entropy's class weights, or None. Balanced ones average 1 over the examples."""
-    if settings.class_weights == "none":
+    if kind == "none":
         return None
     counts = examples.labels.bincount(minlength=examples.classes)
     return (len(examples) / (counts.count_nonzero() * counts.clamp(min=1))).to(device)
@@ -95,8 +96,12 @@ def train(
     stage: str,
     checkpoint: Checkpoint | None = None,
     lr_scales: LrScales | None = None,
+    stop_after: int | None = None,
 ) -> History:
-    """Train `model` in place on `count` examples. Returns each epoch's loss and first rate."""
+    """Train `model` in place on `count` examples. Returns each epoch's loss and first rate.
+
+    With `stop_after`, it ends after that many epochs of the schedule.
+    """
     optimizer = new_optimizer(model, settings, lr_scales)
     history: History = []
     if checkpoint and (saved := checkpoint.load()):
@@ -105,8 +110,8 @@ def train(
         restore(optimizer, model, state["optimizer"], lr_scales)
         history = state["history"]
 
-    parts = batches(count, settings.batch_size)
-    for epoch in range(len(history), settings.epochs):
+    parts, epochs = batches(count, settings.batch_size), stop_after or settings.epochs
+    for epoch in range(len(history), epochs):
         rng = generator(seed, stage, epoch)
         order = rng.permutation(count)
         _seed_torch(int(rng.integers(2**63)))
@@ -126,7 +131,9 @@ def train(
         history.append(
             {"epoch": epoch, "loss": mean_loss, "lr": _rate(settings, epoch, 0, len(parts))}
         )
-        if checkpoint and epoch + 1 < settings.epochs and checkpoint.due():
+        if checkpoint:
+            checkpoint.report(epoch + 1, epochs, mean_loss)
+        if checkpoint and epoch + 1 < epochs and checkpoint.due():
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
             torch.save({**state, "history": history}, buffer := io.BytesIO())
             checkpoint.save(buffer.getvalue())

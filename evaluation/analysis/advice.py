@@ -125,16 +125,19 @@ class RecommendationText:
 
     @property
     def _highest_scoring(self) -> int:
-        """The candidate that would win if every lead on single folds counted."""
+        """The candidate that would win if every lead counted."""
         return int(self.comparison.least_regret(self.comparison.means, self.verdicts.qualified))
 
     def _unproven_leads(self) -> str:
         rival = self._highest_scoring
         if not self.comparison.unproven(self.comparison.means)[rival]:
             return ""
+        drawback = "it is not anchored on the class names, which helps on unfamiliar images"
+        if self.stats.one_fold[rival]:
+            drawback = "it costs more to train"
         return (
             f"{self.names[rival]} scored as well or better, but not beyond the noise of the images "
-            "that it was scored on, and it costs more to train."
+            f"that it was scored on, and {drawback}."
         )
 
     def _rivals(self) -> str:

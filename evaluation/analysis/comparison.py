@@ -1,6 +1,7 @@
 """Applying the selection rule to the measured means of a sweep's candidates."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,14 @@ from evaluation.analysis.statistics import RunStats
 from evaluation.metrics.definitions import METRICS
 
 
+class _Hurdle(NamedTuple):
+    """The lead over the `incumbent` (candidates, objectives) that is `needed` of `challengers`."""
+
+    challengers: np.ndarray
+    incumbent: int
+    needed: np.ndarray
+
+
 class Comparison(SelectionRule):
     """The candidates of some runs, compared by the user's objectives and constraints.
 
@@ -19,9 +28,10 @@ class Comparison(SelectionRule):
     says why not. If `clean_only`, only metrics of the uncorrupted sets are used. `unmeasured` lists
     needed metrics that no run has, and while there is one, no candidate is comparable.
 
-    A candidate that was scored on single folds costs more than one that was scored on all, and its
-    means are noisier. So it may win only if it beats the best of those, the `incumbent`, by leads
-    that are beyond the noise of the images that both were scored on.
+    Two kinds of candidate are preferred, and another may win only if it beats the best of them by
+    leads beyond the noise of the images that both were scored on. Those that are anchored on the
+    class names are, as they hold best under shift. So are those that were scored on all folds, as
+    the others cost more and have noisier means.
     """
 
     def __init__(self, stats: RunStats, preferences: Preferences, clean_only: bool = False) -> None:
@@ -33,8 +43,6 @@ class Comparison(SelectionRule):
         self.means = stats.means[self.metrics].to_numpy()
         self.notes = self._notes()
         self.comparable = self.notes == ""
-        cheap = self.allowed(self.means) & ~stats.one_fold & stats.one_fold.any()
-        self.incumbent = int(self.least_regret(self.means, cheap))
 
     @classmethod
     def so_far(cls, stats: RunStats, preferences: Preferences) -> "Comparison":
@@ -84,29 +92,44 @@ class Comparison(SelectionRule):
         return self.comparable & self.meets_constraints(means)
 
     @cached_property
-    def _lead_needed(self) -> np.ndarray:
-        """The lead over the incumbent (candidates, objectives) that a candidate needs to count."""
+    def _hurdles(self) -> list[_Hurdle]:
+        stats, allowed, hurdles = self.stats, self.allowed(self.means), []
+        frozen = allowed & ~stats.one_fold
+        if (anchored := frozen & stats.anchored).any() and (frozen & ~anchored).any():
+            hurdles.append(self._hurdle(~stats.one_fold & ~stats.anchored, anchored))
+            frozen = frozen & ~self._not_cleared(self.means, hurdles[0])
+        if frozen.any() and stats.one_fold.any():
+            hurdles.append(self._hurdle(stats.one_fold, frozen))
+        return hurdles
+
+    def _hurdle(self, challengers: np.ndarray, preferred: np.ndarray) -> _Hurdle:
+        incumbent = int(self.least_regret(self.means, preferred))
         needed = np.zeros((len(self.means), len(self.objectives)))
-        rows = np.flatnonzero(self.stats.one_fold & self.comparable)
+        rows = np.flatnonzero(challengers & self.comparable)
         for column, name in enumerate(self.objectives):
             if not METRICS[name].cost:
-                leads = self.stats[name].differences(rows, self.incumbent)
+                leads = self.stats[name].differences(rows, incumbent)
                 noise = np.where(np.isnan(leads.images), leads.seeds, leads.images)
                 needed[rows, column] = np.nan_to_num(noise, nan=np.inf)
-        return needed
+        return _Hurdle(challengers, incumbent, needed)
 
-    def unproven(self, means: np.ndarray) -> np.ndarray:
-        """Return a mask of the one-fold candidates that are not shown to beat the incumbent.
+    def _not_cleared(self, means: np.ndarray, hurdle: _Hurdle) -> np.ndarray:
+        """Return a mask of the challengers that are not shown to beat the incumbent.
 
         One does if, in margins, its largest lead that counts exceeds its largest shortfall.
         """
-        if self.incumbent == NO_WINNER:
-            return np.zeros(means.shape[:-1], bool)
         utilities = self.utilities(means)
-        leads = utilities - utilities[..., [self.incumbent], :]
-        gain = (np.where(leads > self._lead_needed, leads, 0) / self.scaled_margins).max(axis=-1)
+        leads = utilities - utilities[..., [hurdle.incumbent], :]
+        gain = (np.where(leads > hurdle.needed, leads, 0) / self.scaled_margins).max(axis=-1)
         loss = (-leads / self.scaled_margins).max(axis=-1).clip(0)
-        return self.stats.one_fold & ~(gain > loss)
+        return hurdle.challengers & ~(gain > loss)
+
+    def unproven(self, means: np.ndarray) -> np.ndarray:
+        """Return a mask of the candidates that are not shown to beat a preferred one."""
+        found = np.zeros(means.shape[:-1], bool)
+        for hurdle in self._hurdles:
+            found |= self._not_cleared(means, hurdle)
+        return found
 
     def choose(self, means: np.ndarray) -> np.ndarray:
         return self.least_regret(means, self.allowed(means) & ~self.unproven(means))

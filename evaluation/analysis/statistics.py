@@ -165,7 +165,8 @@ class RunStats:
     It counts the complete runs, and the `partial` ones, which have only clean-set metrics.
     `results` is the table with a column `candidate`. `quality_metrics` are the `metrics` that are
     not costs. `one_fold` marks the candidates whose runs were each scored on one fold. Their
-    metrics count with their offsets, which allow for how hard that fold is.
+    metrics count with their offsets, which allow for how hard that fold is. `anchored` marks
+    those with a frozen backbone and a head that is anchored on the class names.
     """
 
     def __init__(self, results: pd.DataFrame, contributions: pd.DataFrame | None = None) -> None:
@@ -174,8 +175,10 @@ class RunStats:
         self.results["status"] = results.get("status", "complete")
         self.results["partial"] = results.partial.isin([True]) if "partial" in results else False
         self._scored = scored = _with_offsets(self.results.query("status == 'complete' or partial"))
-        folds = self.results.reindex(columns=["fold"]).fold
-        self.one_fold = self.names.isin(self.results.candidate[folds.notna()])
+        how = self.results.reindex(columns=["fold", "lp_text_weight"]).astype(float)
+        self.one_fold = self.names.isin(self.results.candidate[how.fold.notna()])
+        frozen = [not (each and each.fine_tunes) for each in self.candidates.protocols]
+        self.anchored = self.names.isin(self.results.candidate[how.lp_text_weight > 0]) & frozen
         self.metrics = [name for name in METRICS if name in scored and scored[name].notna().any()]
         self.quality_metrics = [name for name in self.metrics if not METRICS[name].cost]
         self._grouped = scored[self.metrics].astype(float).groupby(scored.candidate)

@@ -1,6 +1,6 @@
 """Figures that look inside runs: corruptions, calibration, depth, the search and training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -102,12 +102,19 @@ def plot_search(search: pd.DataFrame, candidates: Candidates) -> Figure | None:
     """Plot each search's validation metric against its learning rate or other main setting."""
     if search.val_accuracy.isna().all() and not (search.status == "diverged").any():
         return None
-    searches = search.assign(panel=candidates.names_in(search, "base")).groupby("panel", sort=False)
+    search = search.assign(panel=candidates.names_in(search, "base"))
+    search["convex"] = search.reindex(columns=["penalty"]).penalty.notna()
+    searches = search.groupby(["panel", "convex"], sort=False)
     figure, axes = panels(len(searches), 3, 3.1, sharey=True)
-    for each, (name, rows) in zip(axes, searches, strict=True):
+    for each, ((name, convex), rows) in zip(axes, searches, strict=True):
         base = rows.base.iloc[0]
         method = METHODS[Protocol.parse(base).methods[-1]]
-        scale = next(iter(method.searched))
+        scale = "penalty" if convex else next(iter(method.searched))
+        if convex:  # Its curve is that of the chosen text weight.
+            rows = rows[rows.text_weight.fillna(0).isin(rows.text_weight.fillna(0)[rows.chosen])]
+        elif (early := rows.reindex(columns=["stopped_early"]).stopped_early.isin([True])).any():
+            name = f"{name}, stopped early"
+            rows = rows[early].assign(chosen=_same_settings(rows, method.searched)[early])
         balanced = "val_balanced_accuracy" in rows.dropna(axis="columns", how="all")
         metric = method.judged_by or ("balanced_accuracy" if balanced else "accuracy")
         rows = rows.assign(tried=rows[scale], score=rows[f"val_{metric}"])
@@ -130,6 +137,11 @@ def plot_search(search: pd.DataFrame, candidates: Candidates) -> Figure | None:
     ]
     figure.legend(handles=key, loc="outside lower center", ncols=4 if len(axes) > 1 else 2)
     return figure
+
+
+def _same_settings(rows: pd.DataFrame, settings: Iterable[str]) -> pd.Series:
+    """Return a mask of the rows whose settings were chosen, in whichever round."""
+    return rows.groupby(list(settings), dropna=False).chosen.transform("any")
 
 
 @styled()

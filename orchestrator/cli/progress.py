@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
+from rich.table import Column
 
 from adaptation.progress import FileCount
 from evaluation.formatting import format_duration, visible
@@ -47,7 +48,9 @@ def _line(progress: Progress) -> str:
         line += f", about {format_duration(progress.seconds_left)} left"
     if progress.budget_left is not None and progress.budget_left < (progress.seconds_left or inf):
         line += f" ({format_duration(progress.budget_left)} of budget)"
-    return f"{line}. Leading: {progress.leader}" if progress.leader else line
+    if progress.leader:
+        line += f". Leading: {progress.leader}"
+    return f"{line}. Now {'; '.join(progress.activities)}" if progress.activities else line
 
 
 class _Display(Observer):
@@ -96,7 +99,11 @@ class _LogLines(_Display):
 class _TerminalBar(_Display):
     def __init__(self, console: Console) -> None:
         super().__init__(console)
-        columns = BarColumn(24), TextColumn("{task.description}", markup=False)
+        wrapped = Column(no_wrap=False)
+        columns = (
+            BarColumn(24),
+            TextColumn("{task.description}", markup=False, table_column=wrapped),
+        )
         self._bar = Bar(*columns, console=console, transient=True, redirect_stdout=False)
         self._task = self._bar.add_task("", total=1)
 

@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import warnings
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,8 @@ def export_run(
         require_onnx()
     sweep = StoredSweep(output)
     run = sweep.find_run(protocol, backbone, seed)
-    if folder.is_file() or any((folder / n).exists() for n in (*FILES, _CARD_FILE, ONNX_FILE)):
+    taken = (*FILES, _CARD_FILE, ONNX_FILE)
+    if folder.is_file() or any(chain(*map(folder.glob, taken))):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
     final = sweep.final_model(run)
     sweep.require_kept(stored := stored_model(final), f"the model of {sweep.name(run)}")
@@ -123,8 +125,14 @@ def _metadata(sweep: StoredSweep, run: Run, final: ModelStep) -> ModelMetadata:
         estimate=analysis.estimate_of(sweep.candidate(run)),
         estimates=_estimates(sweep, run),
         refitted=final is run.refit,
-        licence=stated_licence(sweep.entry(run)),
+        licence=_licence(sweep, run),
     )
+
+
+def _licence(sweep: StoredSweep, run: Run) -> str | None:
+    """Return the licences of all its pretrained weights, or None if one of them is not known."""
+    stated = [stated_licence(entry) for entry, _ in sweep.members(run)]
+    return " and ".join(dict.fromkeys(filter(None, stated))) if all(stated) else None
 
 
 def _estimates(sweep: StoredSweep, run: Run) -> dict[str, Estimate]:

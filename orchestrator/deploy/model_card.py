@@ -1,14 +1,17 @@
 """The model card: a page for people that goes with an exported model."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from adaptation.errors import plural
+from adaptation.inference.exported import member_folders
 from adaptation.inference.metadata import ModelMetadata
 from adaptation.methods.model_step import ModelStep
+from adaptation.models.backbones import Backbone
 from adaptation.settings import ValueRange
 from evaluation.analysis.estimates import TITLES, with_interval
 from evaluation.analysis.expectation import expectation_in_words
-from evaluation.formatting import to_markdown
+from evaluation.formatting import joined, to_markdown
 from orchestrator.planning.run import Run
 from orchestrator.results.stored_sweep import StoredSweep
 
@@ -59,11 +62,12 @@ def _rows(pairs: Sequence[tuple[object, str]]) -> list[str]:
 
 
 def _origin(metadata: ModelMetadata, sweep: StoredSweep, run: Run, final: ModelStep) -> str:
-    entry = sweep.entry(run)
-    if entry.weights or entry.folder:  # Their paths mean nothing to whoever is given the model.
-        name = f"a checkpoint of {metadata.backbone.architecture}"
-    else:
-        name = entry.name
+    names = [
+        # The paths of local weights mean nothing to whoever is given the model.
+        f"a checkpoint of {own.weights.backbone.architecture}" if e.weights or e.folder else e.name
+        for e, own in sweep.members(run)
+    ]
+    name = f"an ensemble of {joined(names)}" if len(names) > 1 else names[0]
     licence = "timm states no licence for the pretrained weights. Ask where they came from."
     if metadata.licence:
         licence = f"timm gives the pretrained weights' licence as {to_markdown(metadata.licence)}."
@@ -87,21 +91,28 @@ def _training(run: Run, final: ModelStep) -> str:
 
 
 def _preprocessing(metadata: ModelMetadata) -> str:
-    mean, std = (
-        ", ".join(f"{v:g}" for v in each)
-        for each in (metadata.backbone.mean, metadata.backbone.std)
-    )
-    resize = ""
-    if metadata.image_size != metadata.stored_size:
-        resize = f" Resize it to {metadata.image_size} px ({metadata.backbone.interpolation})."
+    side, members = metadata.stored_size, metadata.backbone.members
+    scaling = _scaling(metadata.backbone, side)
+    if members:
+        places = member_folders(Path(), metadata.backbone)
+        each = zip(places, members, strict=True)
+        scaling = "Give it to each member, and add up their logits." + "".join(
+            f"\n   - `{place}`: {_scaling(member, side)}" for place, member in each
+        )
     return (
         f"1. Turn the image upright, and into 8-bit RGB. {_depth(metadata.value_range)}\n"
-        f"2. {_SQUARING[metadata.fit].format(metadata.stored_size)}, with Pillow's bilinear "
-        "filter.\n"
-        f"3. Scale it to 0 to 1, subtract ({mean}) and divide by ({std}).{resize}\n"
+        f"2. {_SQUARING[metadata.fit].format(side)}, with Pillow's bilinear filter.\n"
+        f"3. {scaling}\n"
         f"4. Divide the logits by the temperature, {metadata.temperature:.4g}, before the "
         f"softmax.\n5. {_flagging(metadata)}"
     )
+
+
+def _scaling(backbone: Backbone, side: int) -> str:
+    mean, std = (", ".join(f"{v:g}" for v in each) for each in (backbone.mean, backbone.std))
+    size = backbone.image_size
+    resize = f" Resize it to {size} px ({backbone.interpolation})." if size != side else ""
+    return f"Scale it to 0 to 1, subtract ({mean}) and divide by ({std}).{resize}"
 
 
 def _depth(value_range: ValueRange) -> str:
@@ -146,9 +157,11 @@ def _use(metadata: ModelMetadata, checked: str) -> list[str]:
     gives = (
         "logits" if metadata.plain_head else "features, for the linear layer in `head.safetensors`"
     )
+    folder = "FOLDER/member-N" if metadata.backbone.members else "FOLDER"
     lines = [
         "`adaptsweep predict FOLDER IMAGES` and `adaptsweep.load_model` do every step. "
-        f'After step 3, `timm.create_model("local-dir:FOLDER", pretrained=True)` gives the {gives}.'
+        f'After step 3, `timm.create_model("local-dir:{folder}", pretrained=True)` gives the '
+        f"{gives}."
     ]
     if checked:
         side = metadata.stored_size

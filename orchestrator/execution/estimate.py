@@ -13,7 +13,7 @@ from adaptation.machine import usable_cpus
 from adaptation.methods.ft import FineTuning, fine_tune
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import Classifier, Encoder, new_head
-from adaptation.steps import TRAINING_COST, Features, ImageSet, Weights
+from adaptation.steps import TRAINING_COST, Features, ImageSet, TextWeights, Weights
 from adaptation.training.loop import Examples
 from evaluation.metrics.scoring import ALL_LOGITS
 from orchestrator.execution.resources import (
@@ -59,8 +59,8 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
 
     seconds = disk = 0.0
     for step in steps:
-        weights = step.weights_used
-        inference, training = rates[weights.key] if weights else min(rates.values())
+        own = [rates[each.key] for each in step.weights_used.stored_in] if step.weights_used else []
+        inference, training = map(sum, zip(*own or [min(rates.values())], strict=True))
         seconds += step.cost * (training / TRAINING_COST if step.backpropagates else inference)
         disk += _bytes(step, ingest.weight_bytes)
     # Trials that share a GPU take turns on it.
@@ -105,9 +105,9 @@ def _bytes(step: Step, weights: dict[str, int]) -> int:
             return step.count * 3 * step.side**2
         case Features():
             return step.images.count * 4 * step.network.weights.backbone.features
-        case Weights():
+        case Weights() | TextWeights():
             return weights[step.key]
-        case ModelStep():
+        case ModelStep() if step.changes_backbone:
             return int(step.stored_fraction * weights[step.network.weights.key])
         case EvaluateClean():
             return 0  # The full evaluation stores the same predictions.

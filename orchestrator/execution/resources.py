@@ -86,7 +86,8 @@ class MemoryEstimate(NamedTuple):
         on_cpu = on_gpu = 0.0
         for step in steps:
             if weights := cast(Weights | None, step.weights_used):
-                size, pixels = weight_bytes[weights.key], weights.backbone.image_size**2
+                size = sum(weight_bytes[each.key] for each in weights.stored_in)
+                pixels = weights.backbone.image_size**2
                 activations = _ACTIVATIONS * step.training_batch_size * pixels * math.sqrt(size)
                 on_cpu = max(on_cpu, _COPIES * size + activations)
                 on_gpu = max(on_gpu, _COPIES * size)

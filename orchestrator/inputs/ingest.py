@@ -3,7 +3,8 @@
 from adaptation.errors import InputError, prefix_errors
 from adaptation.images.pixel_cache import PixelCache
 from adaptation.keys import Step
-from adaptation.models.pretrained import Pretrained, fetch_backbone
+from adaptation.models.backbones import TEXT_FILE, Pretrained
+from adaptation.models.pretrained import fetch_backbone
 from adaptation.progress import counting
 from adaptation.sources.catalogue import cifar10c
 from adaptation.sources.classes import match_classes
@@ -38,12 +39,8 @@ class Ingest:
         data, halved = sweep.data, sweep.needs_halves
         self.pixel_cache = _pixel_cache(sweep)
         splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None, halved)
-        self.pretrained = fetched = _fetch_backbones(sweep, splits.facts.image_size)
-        self._backbone_notes = [
-            f'backbone "{entry.title}": {note}'
-            for entry, each in zip(sweep.backbones, fetched, strict=True)
-            for note in each.notes
-        ]
+        sweep, fetched, self._backbone_notes = _at_hand(sweep, splits.facts.image_size)
+        self.pretrained = fetched
         backbones = [each.backbone for each in fetched]
         self.sweep = sweep.suited_to(splits.facts, backbones)
         self.splits = splits.sized(max(each.image_size for each in backbones), data.stored_size)
@@ -54,6 +51,10 @@ class Ingest:
         self.weight_bytes = {
             inputs.weights.key: each.weights.stat().st_size
             for inputs, each in zip(self.inputs, fetched, strict=True)
+        } | {
+            inputs.text_tower.key: (each.folder / TEXT_FILE).stat().st_size
+            for inputs, each in zip(self.inputs, fetched, strict=True)
+            if inputs.text_tower
         }
 
     def reuse(self, records: Records, store: Store) -> None:
@@ -121,28 +122,41 @@ def _official_corruptions(sweep: Sweep, classes: tuple[str, ...]) -> dict[str, L
 def _pixel_cache(sweep: Sweep) -> PixelCache:
     """Return a cache for the sides and the fit that the sweep will have if its images are large."""
     data = sweep.data
-    sides = [data.stored_size or e.image_size or sweep.image_size for e in sweep.backbones]
-    stated = "fit" in data.model_fields_set
-    return PixelCache(
-        [side or LARGEST_SIZE for side in sides], (lambda *_: data.fit) if stated else fit_for
-    )
+    size = sweep.image_size or LARGEST_SIZE
+    sides = [data.stored_size or e.image_size or round(e.scale * size) for e in sweep.backbones]
+    return PixelCache(sides, (lambda *_: data.fit) if "fit" in data.model_fields_set else fit_for)
 
 
-def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained]:
-    """Fetch every backbone, or raise one InputError that names all those that failed."""
-    fetched, errors = [], []
-    for index, entry in enumerate(sweep.backbones):
-        stated = entry.image_size or sweep.image_size
+def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained | Exception]:
+    """Return each backbone, or the error that fetching it gave."""
+    fetched: list[Pretrained | Exception] = []
+    for entry in sweep.backbones:
+        size = entry.image_size or round(entry.scale * (sweep.image_size or suited_size))
         try:
-            fetched.append(fetch_backbone(entry, stated or suited_size, exact=bool(stated)))
+            fetched.append(fetch_backbone(entry, size, bool(entry.image_size or sweep.image_size)))
         except (InputError, OSError) as error:
-            if len(sweep.backbones) == 1:
-                with prefix_errors("backbone"):
-                    raise
-            errors.append(
-                f'backbone "{entry.title}": {error}\n'
-                f"To go on without it, remove it from the list, or --set 'backbone[{index}]=null'."
-            )
-    if errors:
-        raise InputError("\n".join(errors))
+            fetched.append(error)
     return fetched
+
+
+def _at_hand(sweep: Sweep, suited_size: int) -> tuple[Sweep, list[Pretrained], list[str]]:
+    """Return the sweep without the default backbones that cannot be had, the others, and warnings.
+
+    Raises one InputError for all that failed, if the sweep names its backbones or none is left.
+    """
+    found = list(zip(sweep.backbones, _fetch_backbones(sweep, suited_size), strict=True))
+    kept = [(entry, each) for entry, each in found if isinstance(each, Pretrained)]
+    failed = [(n, e, error) for n, (e, error) in enumerate(found) if isinstance(error, Exception)]
+    if failed and len(found) == 1:
+        with prefix_errors("backbone"):
+            raise failed[0][2]
+    if failed and not (kept and sweep.has_default_backbones):
+        errors = (
+            f'backbone "{entry.title}": {error}\n'
+            f"To go on without it, remove it from the list, or --set 'backbone[{index}]=null'."
+            for index, entry, error in failed
+        )
+        raise InputError("\n".join(errors))
+    warnings = [f'backbone "{e.title}": {note}' for e, each in kept for note in each.notes]
+    warnings += [f'going on without the backbone "{e.title}": {error}' for _, e, error in failed]
+    return sweep.with_backbones([e for e, _ in kept]), [each for _, each in kept], warnings

@@ -5,13 +5,14 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from adaptation.errors import InputError
 from adaptation.keys import Step
-from adaptation.models.pretrained import Pretrained
+from adaptation.models.backbones import TEXT_FILE, Pretrained
 from adaptation.seeding import ids_of
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
@@ -21,6 +22,7 @@ from adaptation.steps import (
     ImageSet,
     SubgroupedImages,
     Subgroups,
+    TextWeights,
     ValidationHalves,
     Weights,
 )
@@ -68,7 +70,11 @@ class InputSteps:
         """Return one backbone's input steps, whose keys are the same as in a sweep of it alone."""
         splits = self._splits.sized(pretrained.backbone.image_size, self._sweep.data.stored_size)
         weights = Weights(pretrained.backbone)
-        self._add(weights, partial(_write_weights, pretrained))
+        self._add(weights, partial(_write_weights, pretrained.weights, weights.backbone.digest))
+        text_tower = None
+        if tower := pretrained.text_tower:
+            text_tower, file = TextWeights(tower), pretrained.folder / TEXT_FILE
+            self._add(text_tower, partial(_write_weights, file, tower.digest))
         labelled: list[tuple[Suite, Split]] = [("id", splits.scored)]
         if splits.folds and splits.test:
             labelled.append(("test", splits.test))
@@ -86,6 +92,7 @@ class InputSteps:
         halves = [SubgroupedImages(self._images(split), self._subgroups(split)) for split in sized]
         return BackboneInputs(
             weights=weights,
+            text_tower=text_tower,
             train=train,
             validation=validation,
             sets=tuple(sets),
@@ -195,11 +202,11 @@ class InputSteps:
         return {source.title: sets[source.title] for source in self._sweep.data.anomalies}
 
 
-def _write_weights(pretrained: Pretrained, attempt: Attempt) -> None:
-    content = pretrained.weights.read_bytes()
-    if hashlib.sha256(content).hexdigest() != pretrained.backbone.digest:
-        raise InputError(f"{pretrained.weights} changed after it was checked. Run again.")
-    attempt.write("backbone.safetensors", [content])
+def _write_weights(file: Path, digest: str, attempt: Attempt) -> None:
+    with file.open("rb") as stream:
+        written = attempt.write(file.name, iter(partial(stream.read, 2**23), b""))
+    if written.sha256 != digest:
+        raise InputError(f"{file} changed after it was checked. Run again.")
 
 
 def _write_shard(sharding: Sharding, rows: np.ndarray, attempt: Attempt) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from adaptation.errors import InputError, first_few
 from adaptation.keys import Step, upstream_of
 from adaptation.methods.model_step import ModelStep
-from adaptation.steps import Weights
+from adaptation.steps import TextWeights, Weights
 from evaluation.formatting import format_bytes
 from orchestrator.maintenance.earlier import earlier_outputs
 from orchestrator.planning.run import Run
@@ -111,7 +111,7 @@ def _steps_of(run: Run) -> list[Step]:
 def _needed_by(sweep: StoredSweep, run: Run) -> tuple[Step, ...]:
     """Return the steps that `export` needs, and the weights if `mistakes` must embed the images."""
     embedded = sweep.holds(sweep.training_features(run))
-    return run.exported if embedded else (*run.exported, run.model.network.weights)
+    return run.exported if embedded else (*run.exported, *run.model.network.weights.stored_in)
 
 
 def _kept_of_earlier(sweep: StoredSweep, keep: str) -> list[Run]:
@@ -156,7 +156,7 @@ def _removal(
         if key in unkept:
             removal.remove_files(key)
             reasons[key] = _MODELS if key in of_runs else _LOSING_TRIALS
-        elif isinstance(step, Weights) and key not in needed:
+        elif isinstance(step, Weights | TextWeights) and key not in needed:
             removal.remove_files(key)
             reasons[key] = _WEIGHTS
         elif isinstance(step, Reference) and step.source.key in unkept:

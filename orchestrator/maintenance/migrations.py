@@ -51,12 +51,12 @@ def _with_old_defaults(content: dict[str, Any]) -> dict[str, Any]:
     stated = content["sweep"]
     comparable = [name for name, metric in QUALITY_METRICS.items() if not metric.reported_only]
     old = {
-        "lp": {"init": "random"} | stated["lp"],
+        "lp": {"init": "random", "solver": "sgd"} | stated["lp"],
         "search": {"widen": 0} | stated["search"],
         "data": {"value_range": "each_image"} | stated["data"],
         "margins": dict.fromkeys(comparable, 0.01) | (stated.get("margins") or {}),
     }
-    sweep = Sweep.parse({"race": False, "refit": False} | stated | old)
+    sweep = Sweep.parse({"race": False, "refit": False, "ensembles": False} | stated | old)
     accuracy = "balanced_accuracy" if sweep.search.metric == "balanced_accuracy" else "id_accuracy"
     objectives = [name for name in (accuracy, *PAPER_OBJECTIVES[1:]) if name in sweep.metrics]
     lone = {key: content[key] for key in ("backbone", "sets")} | {"label": sweep.backbones[0].title}
@@ -67,6 +67,7 @@ def _with_old_defaults(content: dict[str, Any]) -> dict[str, Any]:
         "evaluation_version": 1,
         "folds": None,
         "refit_on": None,
+        "text_tower": None,
     }
     return content | {
         "sweep": json.loads(sweep.model_dump_json())

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from adaptation.keys import Step
 from adaptation.settings import Precision
@@ -30,6 +30,10 @@ class Decision(ABC, Generic[Value]):
     def warning(self, records: Records) -> str | None:
         """Return a warning about the outcome, or None. Call it only once the decision is due."""
         return None
+
+    def rows(self, records: Records) -> list[dict[str, Any]]:
+        """Return its rows of search.parquet, without their status."""
+        return []
 
     def due(self, records: Records) -> bool:
         return all(usable(records, step.key) for step in self.awaits)

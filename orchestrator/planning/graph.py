@@ -9,8 +9,10 @@ from adaptation.keys import Step, upstream_of
 from adaptation.methods.protocols import Protocol
 from adaptation.settings import Precision
 from evaluation.metrics.definitions import COSTS
-from orchestrator.planning.backbone_runs import BackboneRuns, RunCache
+from orchestrator.planning.backbone_runs import BackboneRuns
+from orchestrator.planning.candidate_runs import CandidateRuns, RunCache
 from orchestrator.planning.decisions import AwaitMetrics, Decision, Records
+from orchestrator.planning.ensemble_runs import ensembles_of, probes_first
 from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.race import Race
 from orchestrator.planning.run import DecisionChain, Run, RunIdentity
@@ -24,7 +26,7 @@ class Graph:
     """The steps of a sweep, as far as the finished steps determine them.
 
     Attributes:
-        runs: Every run of the grid.
+        runs: Every run of the grid, and those of the ensembles.
         steps: The steps that are certain to be needed, by key.
         provisional: Guesses at the later steps, which serve only to estimate the work left.
         goals: Lists of steps to work towards, the highest priority first.
@@ -65,6 +67,8 @@ class _Builder:
             entry.title: BackboneRuns(sweep, entry, own, records, made)
             for entry, own in zip(sweep.backbones, inputs, strict=True)
         }
+        self.candidates: dict[str, CandidateRuns] = dict(self.backbones)
+        self.timed: set[str] = set()
         self.first = next(iter(self.backbones.values()))
         self.failed = {key for key, record in records.items() if record.status == "failed"}
         self.weighs_costs = any(name in COSTS for name in self.preferences.named)
@@ -76,19 +80,29 @@ class _Builder:
 
     def graph(self, leader: RunIdentity | None) -> Graph:
         protocols = self.sweep.grid.expand()
-        grid = product(self.sweep.grid.seeds, self.backbones.values(), protocols)
-        runs = [backbone.run(protocol, seed) for seed, backbone, protocol in grid]
-        timed = [each.latency for each in self.backbones.values()]
-        self._add_goal(timed, self.first.depends_on, certain=True)
+        order = self._run_order(protocols)
+        planned_runs = self._with_ensembles(order) if PROBE in protocols else order.planned_runs
+        runs = [
+            each.run(protocol, seed)
+            for seed, each in product(self.sweep.grid.seeds, self.candidates.values())
+            for protocol in (protocols if each.label in self.backbones else [PROBE])
+        ]
+        if self.weighs_costs:
+            self._time(self.candidates)
         # Its priority is high, so that a budget ends with a model that has seen every image.
         self.goals += [list(run.refit_steps) for run in runs if run.identity == leader]
 
-        order, before = self._run_order(protocols), len(self.goals)
-        for planned, certain in order.planned_runs.items():
+        first_answer: set[str] = set()
+        seen: dict[str, None] = {}
+        for planned, certain in planned_runs.items():
+            seen[planned.candidate.backbone] = None
+            if planned.full:  # Timing stops all other work, so it waits for the first answers.
+                self._time(seen)
             self._add(planned, certain)
-        first_answer = set(upstream_of(chain(*self.goals[: before + order.first_answer])))
+            first_answer = first_answer or set(upstream_of(chain(*self.goals)))
+        self._time(self.candidates)
 
-        full = (each for each, certain in order.planned_runs.items() if each.full and certain)
+        full = (each for each, certain in planned_runs.items() if each.full and certain)
         entered = {self._run(each).identity for each in full}
         skipped = {}
         for run in (run for run in runs if run.identity not in entered):
@@ -132,9 +146,34 @@ class _Builder:
             return Race(grid, self._metrics_of, rule.backbones)
         return RunOrder(grid, self._metrics_of)
 
+    def _with_ensembles(self, order: RunOrder) -> dict[PlannedRun, bool]:
+        """Return the order's runs with those of the ensembles, which take no part in a race."""
+        backbones = list(self.backbones.values())
+        found = ensembles_of(backbones, order.ranked) if self.sweep.ensembles else []
+        if not (ensembles := [each for each in found if each.label not in self.backbones]):
+            return order.planned_runs
+        self.candidates |= {each.label: each for each in ensembles}
+        planned = probes_first(backbones, ensembles, self._metrics_of)
+        later = product(range(1, len(self.sweep.grid.seeds)), ensembles)
+        seeds = {
+            PlannedRun(Candidate(each.label, PROBE), index, True): True for index, each in later
+        }
+        for run, certain in (order.planned_runs | seeds).items():
+            # The seeds of a convex probe are the same steps, which wait for the clean evaluation.
+            waits = planned.get(run._replace(seed_index=0)) is False
+            planned.setdefault(run, certain and not waits)
+        return planned
+
+    def _time(self, labels: Iterable[str]) -> None:
+        """Add the latencies of these backbones and ensembles as a goal, if they are none yet."""
+        if new := [label for label in labels if label not in self.timed]:
+            steps = [self.candidates[label].latency for label in new]
+            self._add_goal(steps, self.first.depends_on, certain=True)
+            self.timed.update(new)
+
     def _run(self, planned: PlannedRun) -> Run:
         backbone, protocol = planned.candidate
-        return self.backbones[backbone].run(protocol, self.sweep.grid.seeds[planned.seed_index])
+        return self.candidates[backbone].run(protocol, self.sweep.grid.seeds[planned.seed_index])
 
     def _metrics_of(self, planned: PlannedRun) -> Mapping[str, float] | None:
         """Return a run's metrics: None until it ends, and empty if it failed or diverged."""

@@ -11,6 +11,7 @@ from adaptation.steps import (
     LabelledSet,
     Subgroups,
     Subset,
+    TextWeights,
     ValidationHalves,
     Weights,
 )
@@ -39,6 +40,7 @@ class BackboneInputs:
     evaluation_version: int = EVALUATION_VERSION
     folds: Folds | None = None
     refit_on: Images | None = None
+    text_tower: TextWeights | None = None
 
     def split(self, fold: int) -> "TrainingSets":
         """Return the sets of one fold, or of the only split if there are no folds."""

@@ -13,7 +13,8 @@ _OVERDUE_FRACTION = 0.1  # An overdue step is given this fraction of its time so
 class Progress:
     """A snapshot of a running sweep. `fraction` is of the work, from 0 to 1.
 
-    `waiting` says what resources the trials are waiting for, if they are.
+    `waiting` says what resources the trials are waiting for, if they are. `activities` describes
+    the first few running steps, and `leader` the best candidate so far.
     """
 
     done: int
@@ -23,6 +24,7 @@ class Progress:
     seconds: float
     seconds_left: float | None
     waiting: str | None
+    activities: tuple[str, ...] = ()
     leader: str | None = None
     budget_left: float | None = None
 

@@ -1,5 +1,6 @@
 """A run: one protocol on one backbone with one seed, and its steps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from orchestrator.planning.steps import (
     Evaluate,
     Latency,
     Reference,
+    TotalLatency,
 )
 
 RunIdentity = tuple[str, Protocol, int]  # A backbone's label, a protocol and a seed.
@@ -38,6 +40,14 @@ class DecisionChain(NamedTuple):
     decisions: tuple[Decision[Any], ...] = ()
     made: int = 0
 
+    @classmethod
+    def joined(cls, chains: Iterable["DecisionChain"]) -> "DecisionChain":
+        """Return one chain of all their decisions, in which those that have been made are first."""
+        chains = list(chains)
+        made = {id(each): each for chain in chains for each in chain.decisions[: chain.made]}
+        every = made | {id(each): each for chain in chains for each in chain.decisions}
+        return cls(tuple(every.values()), len(made))
+
     @property
     def awaits(self) -> tuple[Step, ...]:
         """The steps that the first open decision waits for, or none if all have been made."""
@@ -48,12 +58,14 @@ class DecisionChain(NamedTuple):
 class Run:
     """One protocol on one backbone with one seed. While it `awaits` steps, its own are provisional.
 
+    `members` has the labels of an ensemble's backbones, or else `backbone` alone.
     `clean_eval` leaves out the corrupted sets. Where that would save nothing, it is the same
     step as `evaluation`. `fold` is the one fold that it is scored on, or None if it is scored on
     all, or there are none. `refit` trains its protocol again on all the training images.
     """
 
     backbone: str
+    members: tuple[str, ...]
     protocol: Protocol
     seed: int
     stages: tuple[StageStep, ...]
@@ -61,7 +73,7 @@ class Run:
     evaluation: Evaluate
     attack: Attack | None
     depth: Depth | None
-    latency: Latency
+    latency: Latency | TotalLatency
     fold: int | None = None
     refit: ModelStep | None = None
     depends_on: DecisionChain = field(default_factory=DecisionChain)

@@ -53,15 +53,15 @@ class RunOrder:
     """Plans every run of the grid.
 
     `planned_runs` has them in order, each with whether it is certain or only a guess that awaits
-    some metrics. The first `first_answer` of them give the first recommendation. `dropped` has the
-    reason for each candidate that gets no further runs.
+    some metrics. `ranked` has the backbones with the best probes first, once that is known.
+    `dropped` has the reason for each candidate that gets no further runs.
     """
 
     def __init__(self, grid: CandidateGrid, metrics_of: MetricsOf) -> None:
         self.grid, self._metrics_of = grid, metrics_of
         self.planned_runs: dict[PlannedRun, bool] = {}
         self.dropped: dict[Candidate, str] = {}
-        self.first_answer = 1
+        self.ranked: list[str] = []
         self._certain = True  # Whether all the metrics that were asked for so far are known.
 
         protocols = dict.fromkeys([PROBE, *grid.protocols])
@@ -92,11 +92,11 @@ class RunOrder:
         rows = [self._rows[Candidate(backbone, PROBE)] for backbone in self.grid.backbones]
         for row in rows:
             self._run_clean(row, certain=True)
-        self.first_answer = len(rows)
         ranked = []
         if (evaluated := self._among(rows)).any():
             order = self._clean_ranking(evaluated).order()
             ranked = [self._candidates[row].backbone for row in order if evaluated[row]]
+        self.ranked = ranked if self._certain else []
         return list(dict.fromkeys([*ranked, *self.grid.backbones]))
 
     def _clean_ranking(self, among: np.ndarray) -> Ranking:

@@ -51,6 +51,15 @@ class Latency(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class TotalLatency(Step):
+    """The step that adds up the costs of an ensemble's members, which run one after another."""
+
+    kind = "latency"
+
+    members: tuple[Latency, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Noise(ImageSet):
     """The step that synthesises and stores a set of anomalies."""
 
@@ -254,11 +263,12 @@ class Evaluate(Step):
     def reference(self) -> Reference | None:
         """The step that stores training features for the kNN and Mahalanobis scores, or None.
 
-        It is planned when the sweep's anomaly score needs it. It is also planned for a frozen
+        It is planned when the sweep's anomaly score needs it. It is also planned for one frozen
         backbone with OOD or anomaly sets, whose features are already stored, to compare the scores.
         """
         shifted = any(scored.suite in ("ood", "anomaly") for scored in self.sets)
-        compared = shifted and not self.model.changes_backbone
+        single = len(self.model.network.members) == 1
+        compared = shifted and single and not self.model.changes_backbone
         return Reference.of(self.model) if self.anomaly.score in DISTANCES or compared else None
 
     @cached_property

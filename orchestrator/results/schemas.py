@@ -53,7 +53,8 @@ def schemas() -> dict[str, dict[str, pa.DataType]]:
         "search": _columns(_TEXT, "key base")
         | {setting: kind for _, setting, kind in searched}
         | {"status": _TEXT, "val_accuracy": _NUMBER, "val_loss": _NUMBER, "chosen": _FLAG}
-        | {"seed": _INTEGER, "val_balanced_accuracy": _NUMBER, "val_worst_group_accuracy": _NUMBER},
+        | {"seed": _INTEGER, "val_balanced_accuracy": _NUMBER, "val_worst_group_accuracy": _NUMBER}
+        | {"stopped_early": _FLAG},
         "history": {"key": _TEXT, "epoch": _INTEGER, "loss": _NUMBER, "lr": _NUMBER},
         "steps": _columns(_TEXT, "key kind status")
         | {

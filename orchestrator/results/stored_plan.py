@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import Any
 
 from adaptation.errors import redact
-from adaptation.models.backbones import Backbone
+from adaptation.models.backbones import Backbone, TextTower
 from adaptation.steps import (
     Folds,
     Images,
     ImageSet,
     SubgroupedImages,
     Subgroups,
+    TextWeights,
     ValidationHalves,
     Weights,
 )
@@ -89,6 +90,7 @@ def _described(inputs: BackboneInputs) -> dict[str, Any]:
         "evaluation_version": inputs.evaluation_version,
         "folds": asdict(inputs.folds) if inputs.folds else None,
         "refit_on": _entry(inputs.refit_on) if inputs.refit_on else None,
+        "text_tower": inputs.text_tower.tower.model_dump() if inputs.text_tower else None,
     }
 
 
@@ -116,6 +118,7 @@ def parse_plan(content: dict[str, Any]) -> Plan:
             evaluation_version=own["evaluation_version"],
             folds=folds and Folds(folds["content"], tuple(folds["sizes"])),
             refit_on=images(own["refit_on"]) if own["refit_on"] else None,
+            text_tower=own["text_tower"] and TextWeights(TextTower(**own["text_tower"])),
         )
 
     return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))

@@ -15,6 +15,7 @@ from evaluation.analysis.candidates import candidate_name
 from evaluation.formatting import joined
 from evaluation.metrics.anomaly_scoring import AnomalyDetector
 from evaluation.metrics.subgroups import wilson
+from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.run import Run
 from orchestrator.results.analysis import analyse_tables
 from orchestrator.results.predictions import Predictions
@@ -44,8 +45,10 @@ class StoredSweep:
     def name(self, run: Run) -> str:
         return f"{self.candidate(run)}, seed {run.seed}"
 
-    def entry(self, run: Run) -> BackboneEntry:
-        return next(entry for entry in self.plan.sweep.backbones if entry.title == run.backbone)
+    def members(self, run: Run) -> list[tuple[BackboneEntry, BackboneInputs]]:
+        """Return the entry and the inputs of the run's backbone, or of each one of its ensemble."""
+        pairs = zip(self.plan.sweep.backbones, self.plan.inputs, strict=True)
+        return [(entry, inputs) for entry, inputs in pairs if entry.title in run.members]
 
     def evaluation(self, run: Run) -> Record:
         """Return the record of the run's full evaluation, or else of its clean one."""
@@ -58,7 +61,7 @@ class StoredSweep:
 
     def training_features(self, run: Run) -> Features:
         """Return the pretrained features of all training images, whichever fold the run has."""
-        inputs = self.plan.inputs[self.plan.sweep.backbones.index(self.entry(run))]
+        _, inputs = self.members(run)[0]
         return Features(run.model.network, inputs.train)
 
     def holds(self, step: Step) -> bool:
@@ -89,7 +92,8 @@ class StoredSweep:
 
         Without a protocol it takes the recommended one, among those on `backbone` if that is given.
         """
-        schedule, labels = self.schedule, [entry.title for entry in self.plan.sweep.backbones]
+        schedule = self.schedule
+        labels = dict.fromkeys(run.backbone for run in schedule.graph.runs)
         if backbone is not None and backbone not in labels:
             raise InputError(
                 f'this sweep has no backbone "{backbone}". {suggest(backbone, labels)}'

@@ -12,12 +12,13 @@ from adaptation.keys import Step, upstream_of
 from adaptation.methods import METHODS
 from adaptation.methods.cross_validation import stored_model
 from evaluation.analysis.comparison import Comparison
+from evaluation.analysis.expectation import expected_accuracy
 from evaluation.analysis.recommendation import Analysis
 from evaluation.analysis.selection import NO_WINNER
 from evaluation.analysis.statistics import RunStats
+from evaluation.metrics.definitions import METRICS
 from orchestrator.planning.run import Run, RunIdentity
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.search import Search
 from orchestrator.results.analysis import analyse_tables
 from orchestrator.results.offsets import FoldOffsets
 from orchestrator.results.schemas import schemas, to_arrow, to_parquet
@@ -29,7 +30,7 @@ Scored = list[tuple[Run, tuple[Step, ...]]]  # Runs, each with the steps that ho
 
 
 class Tables:
-    """Builds a sweep's tables. `leader` is the candidate that led when they were last built."""
+    """Builds a sweep's tables. `leader` describes the candidate that led at the last build."""
 
     def __init__(self, plan: Plan, schedule: Schedule, store: Store) -> None:
         self.sweep, self.schedule, self.store = plan.sweep, schedule, store
@@ -44,8 +45,7 @@ class Tables:
         """Return the content of each table's file, by its name."""
         scored = self._scored()
         results, contributions, comparison = self._compared(scored)
-        winner = comparison.winner
-        self.leader = None if winner == NO_WINNER else comparison.stats.names[winner]
+        self.leader = _leader_in_words(comparison)
         tables = {
             "steps": self._steps(),
             "search": self._search(),
@@ -173,22 +173,12 @@ class Tables:
         return pd.DataFrame(map(row, self.schedule.graph.steps.values()))
 
     def _search(self) -> pd.DataFrame:
-        graph, records, rows = self.schedule.graph, self.schedule.records, []
-        for search in (*graph.decided, *graph.open):
-            if isinstance(search, Search):
-                chosen = search.decide(records) if search.due(records) else None
-                rows += [
-                    {**self._found(model), **self._found(validation_step), **params}
-                    | {
-                        "key": model.key,
-                        "backbone": search.backbone,
-                        "base": search.base,
-                        "seed": seed,
-                    }
-                    | {"status": self.schedule.status(model.key), "chosen": params == chosen}
-                    for params, seed, model, validation_step in search.trials
-                ]
-        return pd.DataFrame(rows)
+        schedule = self.schedule
+        return pd.DataFrame(
+            row | {"status": schedule.status(row["key"])}
+            for decision in (*schedule.graph.decided, *schedule.graph.open)
+            for row in decision.rows(schedule.records)
+        )
 
     def _history(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -244,6 +234,15 @@ class Tables:
         counts = pd.concat(table.metric.drop_duplicates() for table in tables).value_counts()
         sums = pd.concat(tables).groupby(["metric", "unit"]).sum()
         return sums.div(counts, axis=0, level="metric").reset_index()
+
+
+def _leader_in_words(comparison: Comparison) -> str | None:
+    if (winner := comparison.winner) == NO_WINNER:
+        return None
+    name, estimate = comparison.stats.names[winner], expected_accuracy(comparison, winner)
+    return (
+        f"{name}, with {METRICS[estimate.metric].title} {estimate.value:.3f}" if estimate else name
+    )
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

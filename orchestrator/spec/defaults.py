@@ -11,7 +11,7 @@ from evaluation.corruptions.sampling import CONDITIONS
 
 BACKBONES = {
     "mobilenet": "mobilenetv3_large_100.ra_in1k",
-    "convnext": "convnext_tiny.fb_in22k",
+    "clip": "vit_base_patch32_clip_224.openai",
     "dinov2": "vit_small_patch14_dinov2.lvd142m",
 }
 SMALLEST_SIZE, LARGEST_SIZE = 64, 224
@@ -57,7 +57,7 @@ class DataFacts:
 
     @property
     def image_size(self) -> int:
-        return min(max(32 * round(self.length / 32), SMALLEST_SIZE), LARGEST_SIZE)
+        return min(max(32 * math.ceil(self.length / 32), SMALLEST_SIZE), LARGEST_SIZE)
 
     @property
     def corrupted_samples(self) -> int:

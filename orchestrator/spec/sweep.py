@@ -46,7 +46,7 @@ ConstraintText = Annotated[str, AfterValidator(lambda text: str(Constraint.parse
 class Grid(Settings):
     """The `grid` section: the protocols and seeds to run.
 
-    If it lists no protocols and no augmentations, fine-tuning is also tried with RandAugment.
+    If it lists no protocols and no augmentations, all fine-tuning starts from the probe.
     """
 
     protocols: Many[ProtocolName] = ("LP", "FT", "LP+FT")
@@ -66,7 +66,8 @@ class Grid(Settings):
     def _augmented_by_default(cls, given: Any) -> Any:
         if not isinstance(given, dict) or cls.lists_protocols(given):
             return given
-        return given | {"augmentations": "randaug", "insertion": given.get("insertion") or "ft"}
+        own = {"protocols": ("LP", "LP+FT"), "augmentations": "randaug", "include": "LP+Last"}
+        return given | own | {"insertion": given.get("insertion") or "ft"}
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -93,13 +94,15 @@ Seeds = Annotated[
 class SearchSettings(Settings):
     """The `search` section. `seeds` is a list, or a count of seeds that starts at `seed`.
 
-    For uneven classes, the default `metric` is "balanced_accuracy".
+    For uneven classes, the default `metric` is "balanced_accuracy". In a race, `halving` is on by
+    default.
     """
 
     seed: Seed = 0
     seeds: Seeds = 1
     metric: Literal["accuracy_then_loss", "accuracy", "balanced_accuracy"] = "accuracy_then_loss"
     widen: Annotated[int, Field(ge=0, le=20)] = 2
+    halving: bool = False
 
     @model_validator(mode="after")
     def _one_answer(self) -> Self:
@@ -179,6 +182,7 @@ class Sweep(Settings):
     grid: Grid = Grid()
     race: Racing = False
     refit: bool = True
+    ensembles: bool = True
     augmentations: Augmentations = Augmentations()
     vat: Vat = Vat()
     wise: Wise = Wise()
@@ -203,6 +207,11 @@ class Sweep(Settings):
     @property
     def backbones(self) -> tuple[BackboneEntry, ...]:
         return self.backbone if isinstance(self.backbone, tuple) else (self.backbone,)
+
+    @property
+    def has_default_backbones(self) -> bool:
+        stated = [entry.model_dump(exclude_unset=True) for entry in self.backbones]
+        return stated == backbone_entries()
 
     def with_backbones(self, entries: Sequence[BackboneEntry]) -> Self:
         listed = isinstance(self.backbone, tuple)
@@ -235,6 +244,9 @@ class Sweep(Settings):
                 changes[key] = section.model_copy(
                     update={k: balanced[k] for k in unset & {*balanced}}
                 )
+        if "halving" not in self.search.model_fields_set:
+            search = changes.get("search", self.search)
+            changes["search"] = search.model_copy(update={"halving": bool(self.race)})
         return self.model_copy(update=changes).with_backbones(entries)
 
     @property

@@ -17,6 +17,8 @@ from adaptation.keys import Step
 from orchestrator.store.records import File, Record
 from orchestrator.store.store import Store
 
+_REPORT_SECONDS = 2
+
 
 class Attempt:
     """One try at a step. Its files go in a folder of its own, which stays only if it commits."""
@@ -34,13 +36,14 @@ class Attempt:
         if not self._committed:
             self.store.location.remove_folder(f"store/steps/{self._folder}")
 
-    def write(self, name: str, chunks: Iterable[bytes]) -> None:
+    def write(self, name: str, chunks: Iterable[bytes]) -> File:
         digest, size = hashlib.sha256(), 0
         with self.store.location.writing(f"store/steps/{self._folder}/{name}") as stream:
             for chunk in chunks:
                 digest.update(chunk)
                 size += stream.write(chunk)
         self._files[name] = File(size, digest.hexdigest())
+        return self._files[name]
 
     def write_array(self, name: str, count: int, parts: Iterable[np.ndarray]) -> None:
         """Write a .npy file of `count` rows, from parts that need not all be in memory at once."""
@@ -98,7 +101,7 @@ class Checkpoint:
     def __init__(self, store: Store, key: str, seconds: float, pause_at: float = math.inf) -> None:
         self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
         self._seconds, self.earlier_seconds = seconds, 0.0
-        self._started = self._saved = self._asked = time.monotonic()
+        self._started = self._saved = self._asked = self._reported = time.monotonic()
         self._pause_at, self._pausing = pause_at, False
 
     def load(self) -> bytes | None:
@@ -112,6 +115,20 @@ class Checkpoint:
         with suppress(FileNotFoundError, ValueError):  # The state is worth having without it.
             self.earlier_seconds = float(self._location.read(f"{self._name}.seconds"))
         return state
+
+    def report(self, epoch: int, epochs: int, loss: float) -> None:
+        """Leave the epoch that has just ended for `reported`, unless one was left a moment ago."""
+        if time.monotonic() - self._reported >= _REPORT_SECONDS:
+            text = f"epoch {epoch} of {epochs}, loss {loss:.3f}"
+            self._location.write(f"{self._name}.epoch", text.encode())
+            self._reported = time.monotonic()
+
+    def reported(self) -> str:
+        """Return the last epoch that the step has reported, in words, or "" if there is none."""
+        try:
+            return self._location.read(f"{self._name}.epoch").decode()
+        except OSError:
+            return ""
 
     def due(self) -> bool:
         """Return whether to save now.

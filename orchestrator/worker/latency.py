@@ -1,4 +1,4 @@
-"""The step that measures what a backbone costs to use."""
+"""The steps that measure what a backbone or an ensemble costs to use."""
 
 import time
 from statistics import median
@@ -8,7 +8,8 @@ import torch
 from adaptation.devices import device_name
 from adaptation.errors import plural
 from adaptation.models.network import Classifier, new_head
-from orchestrator.planning.steps import Latency
+from evaluation.metrics.definitions import COSTS
+from orchestrator.planning.steps import Latency, TotalLatency
 from orchestrator.worker.context import Result, StepContext
 
 _WARM_UPS, _FEWEST, _SECONDS = 3, 5, 0.5
@@ -38,3 +39,10 @@ def measure_latency(step: Latency, context: StepContext) -> Result:
         "metrics": {"latency_ms": 1000 * median(seconds), "parameters": parameters},
         "device": f"{device_name(device)}{threads} in {step.network.precision}",
     }
+
+
+def add_latencies(step: TotalLatency, context: StepContext) -> Result:
+    results = [context.workspace.record(member).result for member in step.members]
+    totals = {name: sum(each["metrics"][name] for each in results) for name in COSTS}
+    totals["parameters"] -= (len(results) - 1) * step.members[0].classes  # They share one bias.
+    return {"metrics": totals, "device": results[0]["device"]}

@@ -6,23 +6,27 @@ from functools import cache
 from typing import Any
 
 from adaptation.keys import Step
+from adaptation.methods.convex_probe import ProbePath, ZeroShot
 from adaptation.methods.model_step import ModelStep, TrainedModel
 from adaptation.steps import Features
 from adaptation.training.loop import Diverged
 from orchestrator.planning import steps
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.records import Record
-from orchestrator.worker import extras, latency, preparation, scoring, training
+from orchestrator.worker import extras, latency, preparation, probe_path, scoring, training
 from orchestrator.worker.context import Result, StepContext
 from orchestrator.worker.workspace import Workspace
 
 _WORK: dict[type[Step], Callable[[Any, StepContext], Result]] = {
     steps.Hardware: preparation.describe_hardware,
     steps.Latency: latency.measure_latency,
+    steps.TotalLatency: latency.add_latencies,
     steps.Corrupted: preparation.corrupt_images,
     steps.Sampled: preparation.sample_corruptions,
     steps.CorruptedShard: preparation.corrupt_shard,
     Features: preparation.extract_features,
+    ZeroShot: probe_path.embed_texts,
+    ProbePath: probe_path.score_path,
     ModelStep: training.train_model,
     steps.Validate: scoring.validate,
     steps.Reference: scoring.fit_reference,

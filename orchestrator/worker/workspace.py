@@ -3,7 +3,6 @@
 import uuid
 from copy import deepcopy
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,8 @@ from adaptation.images.sharded import ShardedImages, gather
 from adaptation.inference.anomaly_scores import Distances
 from adaptation.keys import Step
 from adaptation.methods.model_step import ModelStep
-from adaptation.models.network import Encoder
+from adaptation.models.backbones import WEIGHTS_FILE
+from adaptation.models.network import Encoder, EnsembleEncoder
 from adaptation.steps import Features, Folds, ImageSet, LabelledSet, Network, Subgroups, Subset
 from adaptation.training.loop import Diverged, Examples
 from orchestrator.planning.steps import Reference
@@ -94,11 +94,14 @@ class Workspace:
         return ShardedImages(shards, self._positions(step))
 
     def features(self, step: Features) -> Tensor:
-        shards = [self.array(part, "features") for part in step.parts]
-        return torch.from_numpy(gather(shards, self._positions(step.images)))
+        positions, columns = self._positions(step.images), []
+        for network in step.network.members:
+            shards = [self.array(part, "features") for part in Features(network, step.images).parts]
+            columns.append(gather(shards, positions))
+        return torch.from_numpy(columns[0] if len(columns) == 1 else np.hstack(columns))
 
     def examples(self, step: LabelledSet | Features) -> Examples:
-        images = cast(LabelledSet, step.images) if isinstance(step, Features) else step
+        images = step.labelled if isinstance(step, Features) else step
         inputs = self.features(step) if isinstance(step, Features) else self.images(step)
         return Examples(inputs, torch.from_numpy(self.array(images, "labels")), len(images.classes))
 
@@ -113,7 +116,7 @@ class Workspace:
 
     def distances(self, step: Reference) -> list[Distances]:
         """Return the distances to each fold's training images, or one for a step without folds."""
-        tensors = self._tensors(step, DISTANCES_FILE)
+        tensors = self.tensors(step, DISTANCES_FILE)
         prefixes = [f"{fold}." for fold in range(step.folds.count)] if step.folds else [""]
         each = ({key.removeprefix(prefix): t for key, t in tensors.items()} for prefix in prefixes)
         return [Distances(own).to(self.device) for own in each]
@@ -124,10 +127,12 @@ class Workspace:
         Only the last one is cached, so that memory does not grow with the number of backbones.
         """
         weights, precision = network.weights, network.precision
+        if weights.backbone.members:
+            return EnsembleEncoder([self.encoder(member) for member in network.members])
         if (weights.key, precision) not in self._encoders:
             self._encoders.clear()
             encoder = Encoder(weights.backbone, precision)
-            encoder.body.load_state_dict(self._tensors(weights, "backbone.safetensors"))
+            encoder.body.load_state_dict(self.tensors(weights, WEIGHTS_FILE))
             self._encoders[weights.key, precision] = encoder.to(self.device)
         return self._encoders[weights.key, precision]
 
@@ -141,10 +146,10 @@ class Workspace:
         return Encoder(network.weights.backbone, network.precision).to(self.device)
 
     def load(self, step: ModelStep, into: nn.Module) -> None:
-        into.load_state_dict(self._tensors(step, model_file(step)))
+        into.load_state_dict(self.tensors(step, model_file(step)))
 
     def table(self, step: Step, name: str) -> pd.DataFrame:
         return self.store.table(self.record(step), name)
 
-    def _tensors(self, step: Step, name: str) -> dict[str, Tensor]:
+    def tensors(self, step: Step, name: str) -> dict[str, Tensor]:
         return load(self.store.read(self.record(step), name))
