@@ -1,106 +1,128 @@
-"""The sweep that `init` writes, beside what a user might write instead.
+"""A sweep that is given only its training folder, beside what a user might write instead.
 
-python -m benchmarks.rivals all TRAIN OOD...
+python -m benchmarks.rivals DATA WORK CONTENDERS [TASK...]
 
-Each is a folder of class folders. scikit-learn goes first: a logistic regression on DINOv2-S
-features at the sweep's size. The sweep then gets five times its time as a budget, and so does
-fastai's `fine_tune`, which needs the extra `benchmarks`. `sweep` in place of `all` leaves that out.
+CONTENDERS are joined by commas. `scikit_learn` comes first, as its time, or 60 s if that is more,
+is T. `2.5T` is a sweep with that budget, and a later `10T` goes on from it. `fastai` needs the
+extra `benchmarks`, and `autogluon` the Python of an environment with it, in AUTOGLUON_PYTHON.
+Results are added to WORK/results.csv, so that tasks and contenders can be run one at a time.
 """
 
 import json
+import os
+import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import balanced_accuracy_score
 
-mode, *folders = sys.argv[1:]
+import adaptsweep
+from benchmarks import peers
+from orchestrator.init.given import sweep_from
+from orchestrator.inputs.ingest import Ingest
+from tests.support import ADAPTSWEEP
 
-
-def files(folder):
-    return sorted(Path(folder).glob("*/*"))
-
-
-def scikit_learn(size, train, *shifted):
-    import timm
-    import torch
-    from sklearn.linear_model import LogisticRegression
-    from torchvision.datasets import ImageFolder
-
-    name, size = "vit_small_patch14_dinov2.lvd142m", int(size)
-    model = timm.create_model(name, pretrained=True, num_classes=0, img_size=size).eval()
-    transform = timm.data.create_transform(size, crop_pct=1.0, interpolation="bicubic")
-
-    @torch.no_grad()
-    def features(folder):
-        images = ImageFolder(folder, transform)
-        batches = [model(batch) for batch, _ in torch.utils.data.DataLoader(images, 64)]
-        return torch.cat(batches).numpy(), np.array(images.classes)[images.targets]
-
-    probe = LogisticRegression(max_iter=1000).fit(*features(train))
-    print(np.mean([probe.score(*features(folder)) for folder in shifted]))
+DOMAINS = "photo", "art_painting", "cartoon", "sketch"
+TRAINING_IMAGES = {
+    "elpv": 800,
+    "photo": 500,
+    "art_painting": 280,
+    "cartoon": 280,
+    "cifar10": 100,
+    "textures": 250,
+}
+MOST_NEW, MOST_SHIFTED, LEAST_T = 800, 420, 60
 
 
-def fastai(size, seconds, train, *shifted):
-    from fastai.vision.all import ImageDataLoaders, Resize, aug_transforms, set_seed, vision_learner
-
-    def learner():
-        set_seed(0)
-        options = {"item_tfms": Resize(int(size)), "batch_tfms": aug_transforms(), "num_workers": 0}
-        loaders = ImageDataLoaders.from_folder(train, valid_pct=0.15, seed=0, **options)
-        return vision_learner(loaders, "convnext_tiny.fb_in22k", path=tempfile.gettempdir())
-
-    trial, began = learner(), time.perf_counter()
-    trial.unfreeze()
-    for _ in range(2):
-        images, labels = trial.dls.one_batch()
-        trial.loss_func(trial.model(images), labels).backward()
-    epoch = (time.perf_counter() - began) / 2 * len(trial.dls.train)
-    learn, scores = learner(), []
-    with learn.no_bar(), learn.no_logging():
-        learn.fine_tune(max(round(float(seconds) / epoch) - 2, 1))
-        for folder in shifted:
-            guesses = learn.get_preds(dl=learn.dls.test_dl(files(folder)))[0].argmax(dim=1)
-            truths = [file.parent.name for file in files(folder)]
-            scores.append(np.mean(np.array(learn.dls.vocab)[guesses] == truths))
-    print(np.mean(scores))
+def labelled(data, name):
+    """Return a source's paths and labels, in a fixed random order."""
+    if name == "elpv":
+        table = pd.read_csv(data / "elpv/labels.csv")
+        pairs = [(data / "elpv" / row.path, row.label) for row in table.itertuples()]
+    elif name == "textures":
+        pairs = [(path, path.stem.split("_")[0]) for path in sorted(data.glob("textures/*"))]
+    else:
+        folder = data / ("cifar10/train" if name == "cifar10" else f"pacs/{name}")
+        pairs = [(path, path.parent.name) for path in peers.files(folder)]
+    return [pairs[index] for index in np.random.default_rng(0).permutation(len(pairs))]
 
 
-def timed(*line):
-    began = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-m", *map(str, line)], text=True)
-    return printed, time.perf_counter() - began
+def write_task(data, name, folder):
+    own, count = labelled(data, name), TRAINING_IMAGES[name]
+    sets = {"train": own[:count], "new": own[count:][:MOST_NEW]}
+    if name in DOMAINS:
+        others = (labelled(data, other)[: MOST_SHIFTED // 3] for other in DOMAINS if other != name)
+        sets["shifted"] = [pair for pairs in others for pair in pairs]
+    for split, pairs in sets.items():
+        for number, (path, label) in enumerate(pairs):
+            (folder / split / label).mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / split / label / f"{number}{path.suffix}")
 
 
-def rival(name, *arguments):
-    printed, seconds = timed(__spec__.name, name, *arguments, *folders)
-    print(f"{name}: OOD accuracy {float(printed.split()[-1]):.3f} in {seconds:.0f} s", flush=True)
-    return seconds
+def peer(name, task):
+    """The peer gets the size that the sweep gives DINOv2-S. Finding that fetches the weights."""
+    entries = Ingest(sweep_from(task / "train", (), print)).sweep.backbones
+    size = next(entry.image_size for entry in entries if entry.title == "dinov2")
+    python = os.environ["AUTOGLUON_PYTHON"] if name == "autogluon" else sys.executable
+    printed = subprocess.check_output([python, peers.__file__, name, str(size), task], text=True)
+    return json.loads(printed.splitlines()[-1])
 
 
-def compare(train, *shifted):
-    import adaptsweep
-    from orchestrator.inputs.ingest import Ingest
-    from orchestrator.spec.reader import read_sweep
-
-    with tempfile.TemporaryDirectory() as folder:
-        file, out = Path(folder) / "sweep.yaml", Path(folder) / "out"
-        timed("orchestrator", "init", train, "--to", file)
-        ood = f"--set=data.ood={json.dumps([str(Path(each).absolute()) for each in shifted])}"
-        timed("orchestrator", "check", file, "--out", out, ood)  # Fetches the weights.
-        sweep = Ingest(read_sweep(file)).sweep
-        budget = 5 * rival("scikit_learn", sweep.backbones[-1].image_size)
-        printed, seconds = timed(
-            "orchestrator", "run", file, "--out", out, ood, f"--budget={budget}s"
-        )
-        advice = (results := adaptsweep.load(out)).recommend()
-    runs = results.runs.set_index(["backbone", "protocol"]).sort_index()
-    accuracy = runs.ood_accuracy[advice.backbone, advice.protocol].mean()
-    print(f"{printed}\nadaptsweep: OOD accuracy {accuracy:.3f} in {seconds:.0f} s of {budget:.0f}")
-    if mode == "all":
-        rival("fastai", sweep.backbones[1].image_size, budget)
+def has_a_model(out):
+    """Return whether the tables name a result, which is what `export` needs."""
+    tables = [out / f"{name}.parquet" for name in ("results", "contributions", "details")]
+    return all(map(Path.exists, tables)) and pd.read_parquet(tables[0]).id_accuracy.notna().any()
 
 
-{"scikit_learn": scikit_learn, "fastai": fastai}.get(mode, compare)(*folders)
+def sweep(task, budget, spent, name):
+    out, began, first = task / "out", time.perf_counter(), None
+    line = [*ADAPTSWEEP, "run", task / "train", "--out", out, f"--budget={budget - spent:.0f}s"]
+    with (task / f"{name}.log").open("w") as log:
+        running = subprocess.Popen(line, stdout=log, stderr=log)
+        while running.poll() is None:
+            if not (spent or first) and has_a_model(out):
+                first = time.perf_counter() - began
+            time.sleep(0.5)
+    seconds, results = spent + time.perf_counter() - began, adaptsweep.load(out)
+    advice, model = results.recommend(), adaptsweep.load_model(results.export(to=task / name))
+    found = {"seconds": seconds, "first": first, "chose": f"{advice.protocol} on {advice.backbone}"}
+    sets = (folder for folder in (task / "new", task / "shifted") if folder.exists())
+    return found | {each.name: model.predict(peers.files(each)).label for each in sets}
+
+
+def contend(name, task, earlier):
+    """Return a contender's row. `earlier` has the rows of those that this task has had."""
+    if name.endswith("T"):
+        unit = max(earlier.seconds[earlier.contender == "scikit_learn"].item(), LEAST_T)
+        spent = max(earlier.seconds[earlier.contender.str.endswith("T")], default=0)
+        found = sweep(task, float(name[:-1]) * unit, spent, name)
+    else:
+        found = peer(name, task)
+    for split in found.keys() & {"new", "shifted"}:
+        truth = [path.parent.name for path in peers.files(task / split)]
+        found[split] = balanced_accuracy_score(truth, found[split])
+    return {"task": task.name, "contender": name} | found
+
+
+def main(data, work, contenders, *tasks):
+    data, work = Path(data).resolve(), Path(work).resolve()
+    file = work / "results.csv"
+    rows = pd.read_csv(file).to_dict("records") if file.exists() else []
+    for name in tasks or TRAINING_IMAGES:
+        if not (work / name).exists():
+            write_task(data, name, work / name)
+        for contender in contenders.split(","):
+            earlier = pd.DataFrame([row for row in rows if row["task"] == name])
+            rows.append(contend(contender, work / name, earlier))
+            pd.DataFrame(rows).to_csv(file, index=False)
+    table = pd.DataFrame(rows)
+    print(table.round(3).to_string(index=False))
+    print(table.groupby("contender").mean(numeric_only=True).round(3))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
