@@ -104,7 +104,7 @@ class Driver:
         self._activities: dict[str, str] = {}
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
-        self._earlier_kept = False
+        self._earlier_kept = self._answer_tabled = False
         self.seconds_left: float | None = None
 
     def run(self, address: str | None) -> str:
@@ -186,7 +186,7 @@ class Driver:
                 if time.monotonic() >= self._progress_due:
                     waiting = nodes.describe_wait(pool.request) if pool.stalled else None
                     self._show(meter.read(pool.slots, waiting))
-                if time.monotonic() >= self._tables_due:
+                if time.monotonic() >= self._tables_due or self._answered() > self._answer_tabled:
                     self._write_tables()
 
             seconds = self.sweep.resources.checkpoint_seconds
@@ -229,7 +229,11 @@ class Driver:
         self.schedule.revise(self.ingest.write_missing(self.schedule.records, self.store))
         self.ingest.pixel_cache.clear()
 
+    def _answered(self) -> bool:
+        return self.schedule.graph.first_answer <= self.schedule.records.keys()
+
     def _write_tables(self) -> None:
+        self._answer_tabled = self._answered()
         began, state = time.monotonic(), (len(self.schedule.records), set(self._running))
         with suppress(Damaged, OSError):  # `_publish` repairs or reports these.
             if state != self._tabled and self.held_lease.held():

@@ -25,6 +25,7 @@ data:
 objectives: [id_accuracy, ood_accuracy, mca, rms_corrupted, anomaly_auroc]
 margins: {mca: 0.01, rms_corrupted: 0.01, anomaly_auroc: 0.01}
 race: false
+ensembles: false
 grid:
   protocols: [LP, FT, LP+FT]
   augmentations: [augmix, autoaug, cropflip, cutmix, cutout, mixup, randaug]
@@ -32,6 +33,7 @@ grid:
   include: ["(LP+vat)+FT", "(LP+vat)+(FT+augmix)", "(LP+vat)+(FT+randaug)"]
   seeds: [0, 1, 2]
 lp:
+  solver: sgd
   epochs: 200
   init: random
   class_weights: none
@@ -42,5 +44,5 @@ ft:
   class_weights: none
   lr: [3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3]  # The paper says 1e-5; its code gives FT 3e-4.
   batchnorm: train  # As the authors ran it. Add frozen to search that too.
-search: {metric: accuracy, widen: 0}
+search: {metric: accuracy, widen: 0, halving: false}
 resources: {gpu: 0.25}

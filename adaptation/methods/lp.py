@@ -61,8 +61,8 @@ class LinearProbing(Method, Optimisation):
     searched: ClassVar = {"lr": float, "penalty": float, "text_weight": float}
 
     solver: Literal["convex", "sgd"] = "convex"
-    penalty: AtLeastOne[PositiveFloat] = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
-    text_weight: AtLeastOne[NonNegativeFloat] = (0, 0.25, 0.5, 1)
+    penalty: AtLeastOne[PositiveFloat] = (0.1, 0.3, 1.0, 3.0, 1e1, 3e1, 1e2, 3e2, 1e3, 3e3)
+    text_weight: AtLeastOne[NonNegativeFloat] = (0.0, 0.25, 0.5, 1.0)
     descriptions: dict[str, Text] = Field(default_factory=dict)
     epochs: PositiveInt = 100
     batch_size: BatchSize = 256

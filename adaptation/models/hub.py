@@ -5,9 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import (
-    hf_hub_download,
-)
+from huggingface_hub import hf_hub_download
 
 _WORTH_STATING = 10**6
 

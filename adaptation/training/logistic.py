@@ -11,7 +11,7 @@ from adaptation.training.loop import Diverged
 # A feature that hardly varies on the training images may vary on others, so none is scaled by less
 # than this fraction of the mean deviation.
 _LEAST_SCALE = 0.1
-_BIAS_PENALTY = 0.01  # It keeps the bias finite for a class that has no training image.
+_BIAS_PENALTY = 0.001  # It keeps the bias finite for a class that has no training image.
 _CURVATURE = 0.02  # A guess at each image's second derivative. It affects only the speed.
 _OPTIONS = {"maxiter": 500, "ftol": 1e-6, "gtol": 1e-3}
 

@@ -1,6 +1,9 @@
 """Bringing weights and images into the store. Only the driver needs to see the user's files."""
 
-from adaptation.errors import InputError, prefix_errors
+from typing import cast
+
+from adaptation.errors import InputError, prefix_errors, suggest
+from adaptation.methods.lp import LinearProbing
 from adaptation.images.pixel_cache import PixelCache
 from adaptation.keys import Step
 from adaptation.models.backbones import TEXT_FILE, Pretrained
@@ -39,6 +42,7 @@ class Ingest:
         data, halved = sweep.data, sweep.needs_halves
         self.pixel_cache = _pixel_cache(sweep)
         splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None, halved)
+        _check_descriptions(sweep, splits.train.classes)
         sweep, fetched, self._backbone_notes = _at_hand(sweep, splits.facts.image_size)
         self.pretrained = fetched
         backbones = [each.backbone for each in fetched]
@@ -110,6 +114,15 @@ class Ingest:
                 written[step.key] = self.write(step, store)
                 add(count)
         return written
+
+
+def _check_descriptions(sweep: Sweep, classes: tuple[str, ...]) -> None:
+    for entry in sweep.backbones:
+        for name in cast(LinearProbing, sweep.method("LP", entry)).descriptions:
+            if name not in classes:
+                raise InputError(
+                    f'lp.descriptions: there is no class "{name}". {suggest(name, classes)}'
+                )
 
 
 def _official_corruptions(sweep: Sweep, classes: tuple[str, ...]) -> dict[str, Listing]:

@@ -7,6 +7,7 @@ from adaptation.errors import plural, redact
 from adaptation.methods.protocols import searched_bases
 from adaptation.sources.catalogue import CATALOGUE, CIFAR10C
 from evaluation.formatting import joined
+from orchestrator.planning.run_order import PROBE
 from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.sweep import Sweep
 
@@ -59,6 +60,8 @@ def _notes(sweep: Sweep) -> list[str]:
         many = len(sweep.backbones) > rule.backbones
         shortlist = f"probes shortlist {plural(rule.backbones, 'backbone')}, and " if many else ""
         notes.append(f"It is a race: {shortlist}runs that can no longer win are skipped.")
+    if sweep.ensembles and len(sweep.backbones) > 1 and PROBE in sweep.grid.expand():
+        notes.append("Ensembles of two or three of the probes are further candidates.")
     tuning = (sweep.method("FT", entry).model_fields_set for entry in sweep.backbones)
     if any(not k & {"lr", "optimizer"} for k in tuning):
         notes.append("Without ft.lr, a backbone that lacks BatchNorm gets AdamW and its own rates.")

@@ -31,7 +31,7 @@ _KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
 # The names of the files that a store writes. Any other file is the user's, and stays.
 WRITTEN = {
     "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
-    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?(\.[0-9a-f]{{32}}\.draft)?"),
+    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds|\.epoch)?(\.[0-9a-f]{{32}}\.draft)?"),
 }
 _EARLIER = re.compile(r"/earlier/\d+/?(?=\?|$)")
 Warn = Callable[[str], None]

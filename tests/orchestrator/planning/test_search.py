@@ -102,3 +102,32 @@ def test_a_search_that_is_stopped_anywhere_resumes_to_the_same_steps(random, sto
     resumed, rest = sweep(records=kept, pick=lambda running: random.randrange(len(running)))
     assert sorted([*kept, *(step.key for step in rest)]) == sorted(whole.graph.steps)
     assert chosen(resumed) == chosen(whole) == 0.01
+
+
+halving = partial(drain, "grid={protocols: [FT], seeds: [0]}", "search.halving=true", "ft.epochs=9")
+
+
+def tuned(done):
+    return sorted((step.epochs, step.training.lr) for step in done if step.kind == "finetune")
+
+
+def test_halving_trains_only_the_best_third_of_the_rates_to_the_end():
+    schedule, done = halving("ft.lr=[1, 2, 3, 4, 5, 6]", outcome=peak_at(3.2))
+    assert tuned(done) == [*((3, lr) for lr in range(1, 7)), (9, 3), (9, 4)]
+    assert chosen(schedule) == 3
+
+
+def test_the_final_round_overrules_the_early_one():
+    def outcome(step):
+        return peak_at(4 if getattr(step, "stop_after", 1) is None else 3.2)(step)
+
+    assert chosen(halving("ft.lr=[1, 2, 3, 4, 5, 6]", outcome=outcome)[0]) == 4
+
+
+@given(st.randoms(), st.integers(0, 20))
+def test_a_halving_search_that_is_stopped_anywhere_resumes_to_the_same_steps(random, stop):
+    sweep = partial(halving, "ft.lr=[1, 2, 3, 4]", "search.widen=2", outcome=peak_at(8))
+    whole, done = sweep()
+    kept = {step.key: whole.records[step.key] for step in done[:stop]}
+    _, rest = sweep(records=kept, pick=lambda running: random.randrange(len(running)))
+    assert sorted([*kept, *(step.key for step in rest)]) == sorted(whole.graph.steps)
