@@ -31,11 +31,12 @@ from orchestrator.cli import app
 app(["check", sys.argv[1], "--out", sys.argv[2]], standalone_mode=False)
 """,
     "run": """
-from orchestrator.inputs.ingest import Ingest
+from orchestrator.inputs.ingest import Ingest, splits_for_storing
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.location import Location
 from orchestrator.store.store import Store
-ingest = Ingest(read_sweep(Path(sys.argv[1])), for_storing=True)
+sweep = read_sweep(Path(sys.argv[1]))
+ingest = Ingest(sweep, splits_for_storing(sweep))
 store = Store.create(Location(sys.argv[2]), [])
 ingest.warnings()
 ingest.write_missing({}, store)

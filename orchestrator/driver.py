@@ -4,14 +4,17 @@ import hashlib
 import json
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 from adaptation.errors import InputError, first_few, prefix_errors
+from adaptation.models.hub import downloading
 from adaptation.progress import reporting_to
+from orchestrator.early_probe import Turn, turns_of
 from orchestrator.execution.ray.connection import cluster_address, connected
 from orchestrator.execution.resources import (
     MemoryEstimate,
@@ -23,7 +26,7 @@ from orchestrator.execution.retries import Dispatcher
 from orchestrator.execution.worker_pool import WorkerPool
 from orchestrator.init.given import sweep_from
 from orchestrator.inputs.audit import splits_table
-from orchestrator.inputs.ingest import Ingest
+from orchestrator.inputs.ingest import Ingest, splits_for_storing
 from orchestrator.maintenance.earlier import keep_earlier, require_same_task
 from orchestrator.observer import Observer
 from orchestrator.planning.activities import activity
@@ -37,6 +40,7 @@ from orchestrator.results.schemas import table_files, to_parquet
 from orchestrator.results.status import describe_untried
 from orchestrator.results.stored_plan import PLAN_FILE, Plan
 from orchestrator.results.tables import Tables
+from orchestrator.spec.defaults import HUB_FILES
 from orchestrator.store.attempt import Checkpoint
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
@@ -48,6 +52,7 @@ from orchestrator.worker.scratch import clear_stale
 _PUBLISHED = "store/published.json"
 _PROGRESS_SECONDS, _TABLE_SECONDS = 1, 10
 _NAMED_STEPS = 4
+_ONLY_PROBED = "The budget allowed only a first probe. The same command goes on from here."
 
 
 @dataclass(frozen=True)
@@ -72,12 +77,17 @@ def run_sweep(
     """Run what is left of a sweep, and retrain the removed models whose keys are in `retrain`."""
     sweep, address = sweep_from(given, overrides, observer.note), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
-    with reporting_to(observer.files_counted):
+    later_files = list(HUB_FILES.items())[1:] if sweep.has_default_backbones else []
+
+    def turns(download: Popen[bytes] | None) -> Iterator[Turn]:
         with prefix_errors(given if isinstance(given, Path) else None):
-            ingest = Ingest(sweep, for_storing=True)
-        driver = Driver(ingest, location, observer, budget, retrain)
-        summary = driver.run(address)
-    untried = describe_untried(driver.schedule, driver.seconds_left)
+            yield from turns_of(sweep, splits_for_storing(sweep), location, budget, download)
+
+    with reporting_to(observer.files_counted), downloading(later_files) as download:
+        for turn in turns(download):
+            driver = Driver(turn.ingest, location, observer, budget, retrain if turn.whole else ())
+            summary = driver.run(address)
+    untried = describe_untried(driver.schedule, driver.seconds_left) if turn.whole else _ONLY_PROBED
     return SweepOutcome(location, summary, driver.failed, untried)
 
 
@@ -218,7 +228,7 @@ class Driver:
     def _worker_pool(self, sizes: Callable[[], list[NodeSize]], private: bool) -> WorkerPool:
         graph, asked = self.schedule.graph, self.sweep.resources
         steps = (graph.steps | graph.provisional).values()
-        request = choose_request(asked, sizes(), MemoryEstimate.of(steps, self.ingest.weight_bytes))
+        request = choose_request(asked, sizes(), MemoryEstimate.of(steps, self.ingest))
         if warning := autoscaling_warning(request, asked):
             self.observer.warn(warning)
         dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget)
@@ -227,7 +237,6 @@ class Driver:
     def _store_inputs(self) -> None:
         self.location.remove(_PUBLISHED)
         self.schedule.revise(self.ingest.write_missing(self.schedule.records, self.store))
-        self.ingest.pixel_cache.clear()
 
     def _answered(self) -> bool:
         return self.schedule.graph.first_answer <= self.schedule.records.keys()

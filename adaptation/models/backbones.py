@@ -126,11 +126,24 @@ class TextTower(Settings):
     digest: str
 
 
+class Workload(Settings):
+    """What one image asks of a backbone: operations, and the bytes that training keeps of it."""
+
+    flops: int
+    activation_bytes: int
+
+    @property
+    def effort(self) -> int:
+        """A number that grows like its time on a CPU, where moving a byte is like 40 operations."""
+        return self.flops + 40 * self.activation_bytes
+
+
 class Pretrained(Settings):
     """A backbone whose weights are in `folder`, with `notes` on how its checkpoint was read."""
 
     backbone: Backbone
     text_tower: TextTower | None
+    workload: Workload
     notes: list[str]
     folder: Path
 

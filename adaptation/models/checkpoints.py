@@ -11,7 +11,9 @@ import torch
 from huggingface_hub.errors import EntryNotFoundError
 from timm.models import load_model_config_from_hf
 from timm.models._hub import load_model_config_from_path
-from torch import Tensor
+from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
+from torch.utils.flop_counter import FlopCounterMode
 
 from adaptation.errors import InputError, first_few, suggest
 from adaptation.models.backbones import (
@@ -23,6 +25,7 @@ from adaptation.models.backbones import (
     Backbone,
     BackboneSource,
     Pretrained,
+    Workload,
 )
 from adaptation.models.hub import hub_file
 from adaptation.models.network import batchnorms, serialise
@@ -91,8 +94,7 @@ def convert(
             )
         raise InputError(f"the weights do not load into {name}: {cause}\n{fix}") from None
     try:
-        with torch.no_grad():
-            features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
+        features, workload = _one_pass(model, size)
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"{name} cannot take {size} px ({error}). Change image_size.") from None
     (folder / WEIGHTS_FILE).write_bytes(weights := serialise(model))
@@ -110,7 +112,22 @@ def convert(
         else "bilinear",
     )
     tower = extract_tower(clip, folder / TEXT_FILE) if clip else None
-    return Pretrained(backbone=backbone, text_tower=tower, notes=notes, folder=folder)
+    return Pretrained(
+        backbone=backbone, text_tower=tower, workload=workload, notes=notes, folder=folder
+    )
+
+
+@torch.enable_grad()
+def _one_pass(model: nn.Module, size: int) -> tuple[int, Workload]:
+    """Return the number of features and the workload, as one image shows them."""
+    saved: list[Tensor] = []
+    keeping = saved_tensors_hooks(saved.append, torch.as_tensor)  # Nothing is ever unpacked.
+    with FlopCounterMode(display=False) as counter, keeping:
+        features = model.eval()(torch.zeros(1, 3, size, size)).shape[1]
+    storages = {tensor.untyped_storage() for tensor in saved}
+    storages -= {tensor.untyped_storage() for tensor in model.parameters()}
+    activations = sum(storage.nbytes() for storage in storages)
+    return features, Workload(flops=counter.get_total_flops(), activation_bytes=activations)
 
 
 def stated_licence(source: BackboneSource) -> str | None:

@@ -34,9 +34,7 @@ def with_frozen_blocks_cached(
     outputs = _frozen_outputs(encoder, sample)
 
     def resumed(inputs: Tensor, output: Tensor) -> Tensor:
-        stand_ins = {
-            m: o.new_zeros(()).expand(len(inputs), *o.shape[1:]) for m, o in outputs.items()
-        }
+        stand_ins = {m: o.new_zeros(len(inputs), *o.shape[1:]) for m, o in outputs.items()}
         with _returning(stand_ins | {last: output}):
             return encoder(inputs)
 
@@ -44,7 +42,9 @@ def with_frozen_blocks_cached(
         return None
     last, example = list(outputs.items())[-1]
     with torch.no_grad(), _in_eval_mode(encoder):
-        chained = torch.allclose(resumed(sample, example), encoder(sample), rtol=1e-2, atol=1e-2)
+        chained = torch.allclose(
+            resumed(sample, example.clone()), encoder(sample), rtol=1e-2, atol=1e-2
+        )
     if not chained or len(images) * example[0].nbytes > _MOST_BYTES:
         return None
     size, file = len(images) * example[0].numel(), str(folder / "frozen")

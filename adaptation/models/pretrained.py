@@ -10,7 +10,7 @@ from adaptation.errors import InputError
 from adaptation.images.fingerprints import file_digest
 from adaptation.models.backbones import BackboneSource, Pretrained
 
-_LAYOUT = 4  # The version of a cached folder's layout. Raise it when that changes.
+_LAYOUT = 5  # The version of a cached folder's layout. Raise it when that changes.
 
 
 def fetch_backbone(source: BackboneSource, image_size: int, exact: bool = True) -> Pretrained:

@@ -46,7 +46,7 @@ def _line(progress: Progress) -> str:
         return f"{line}. {progress.waiting}"
     if progress.seconds_left is not None:
         line += f", about {format_duration(progress.seconds_left)} left"
-    if progress.budget_left is not None and progress.budget_left < (progress.seconds_left or inf):
+    if progress.budget_left < (progress.seconds_left or inf):
         line += f" ({format_duration(progress.budget_left)} of budget)"
     if progress.leader:
         line += f". Leading: {progress.leader}"

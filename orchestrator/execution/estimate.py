@@ -43,7 +43,7 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     size = NodeSize(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
     asked = sweep.resources.model_copy(update={} if size.gpus else {"gpu": 0})
-    request = choose_request(asked, [size], MemoryEstimate.of(steps, ingest.weight_bytes))
+    request = choose_request(asked, [size], MemoryEstimate.of(steps, ingest))
     slots = max(request.trials_on(size), 1)
     device = torch.device("cuda" if request.gpu else "cpu")
     torch.set_num_threads(max(int(request.cpu), 1))

@@ -1,7 +1,7 @@
 """Choosing the CPUs, GPU fraction and memory that each trial requests."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -9,6 +9,7 @@ from adaptation.errors import InputError
 from adaptation.keys import Step
 from adaptation.machine import usable_memory
 from adaptation.steps import Weights
+from orchestrator.inputs.ingest import Ingest
 from orchestrator.spec.sweep import Resources
 
 MAX_PENDING = 64  # Trials that wait for an autoscaling cluster to grow.
@@ -16,7 +17,7 @@ GB = 10**9
 _DRIVER_BYTES = 1.5 * GB  # With Ray's own processes.
 _TORCH_BYTES, _CUDA_BYTES = 0.8 * GB, 1.2 * GB
 _COPIES = 6  # Of the weights: pretrained, trained, gradients, two moments and a checkpoint.
-_ACTIVATIONS = 0.15  # Bytes, times a batch's pixels and the square root of the weights' bytes.
+_ACTIVATIONS = 1.5  # Times those that are kept, for their gradients and the allocator's waste.
 
 
 class NodeSize(NamedTuple):
@@ -82,13 +83,14 @@ class MemoryEstimate(NamedTuple):
     on_gpu: float
 
     @classmethod
-    def of(cls, steps: Iterable[Step], weight_bytes: Mapping[str, int]) -> "MemoryEstimate":
+    def of(cls, steps: Iterable[Step], ingest: Ingest) -> "MemoryEstimate":
         on_cpu = on_gpu = 0.0
         for step in steps:
             if weights := cast(Weights | None, step.weights_used):
-                size = sum(weight_bytes[each.key] for each in weights.stored_in)
-                pixels = weights.backbone.image_size**2
-                activations = _ACTIVATIONS * step.training_batch_size * pixels * math.sqrt(size)
+                keys = [each.key for each in weights.stored_in]
+                size = sum(ingest.weight_bytes[key] for key in keys)
+                kept = sum(ingest.workloads[key].activation_bytes for key in keys)
+                activations = _ACTIVATIONS * step.training_batch_size * kept
                 on_cpu = max(on_cpu, _COPIES * size + activations)
                 on_gpu = max(on_gpu, _COPIES * size)
         return cls(_TORCH_BYTES + on_cpu, _TORCH_BYTES + _CUDA_BYTES + on_gpu)
@@ -99,7 +101,8 @@ def choose_request(
 ) -> ResourceRequest:
     """Return the sweep's `resources`, with a default for each that it leaves out.
 
-    By default, up to four trials share a GPU, and they divide its node's CPUs.
+    By default, up to four trials share a GPU, and they divide its node's CPUs. Without a GPU, a
+    trial has one CPU, or more where memory would otherwise leave some idle.
     """
     cpus_per_gpu = min((cpus / gpus for cpus, gpus, _ in sizes if cpus and gpus), default=0)
     gpu = asked.gpu
@@ -119,7 +122,12 @@ def choose_request(
     if asked.memory:
         return request
     smallest = min(size.memory for size in sizes if request.trials_on(size))
-    return replace(request, memory=int(min(estimate.on_gpu if gpu else estimate.on_cpu, smallest)))
+    request = replace(
+        request, memory=int(min(estimate.on_gpu if gpu else estimate.on_cpu, smallest))
+    )
+    if gpu or asked.cpu:
+        return request
+    return replace(request, cpu=min(int(s.cpus / n) for s in sizes if (n := request.trials_on(s))))
 
 
 def autoscaling_warning(request: ResourceRequest, asked: Resources) -> str | None:

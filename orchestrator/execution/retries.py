@@ -33,7 +33,7 @@ class Dispatcher:
 
     def __init__(self, schedule: Schedule, store: Store, ingest: Ingest, budget: Budget) -> None:
         self.schedule, self.store, self.ingest = schedule, store, ingest
-        self.budget, self.durations = budget, DurationModel(schedule)
+        self.budget, self.durations = budget, DurationModel(schedule, ingest.workloads)
         self._failures: Counter[tuple[str, str]] = Counter()
 
     @property

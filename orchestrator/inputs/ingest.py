@@ -3,9 +3,9 @@
 from typing import cast
 
 from adaptation.errors import InputError, prefix_errors, suggest
-from adaptation.methods.lp import LinearProbing
 from adaptation.images.pixel_cache import PixelCache
 from adaptation.keys import Step
+from adaptation.methods.lp import LinearProbing
 from adaptation.models.backbones import TEXT_FILE, Pretrained
 from adaptation.models.pretrained import fetch_backbone
 from adaptation.progress import counting
@@ -13,14 +13,14 @@ from adaptation.sources.catalogue import cifar10c
 from adaptation.sources.classes import match_classes
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
-from adaptation.steps import ImageSet
+from adaptation.steps import ImageSet, Weights
 from evaluation.corruptions import CORRUPTIONS
 from evaluation.metrics.anomaly_scoring import fewest_for_threshold
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.cells import small_dfr_cells, split_validation
 from orchestrator.inputs.input_steps import InputSteps
 from orchestrator.inputs.shards import StoredShards, stored_shards
-from orchestrator.inputs.splits import read_splits
+from orchestrator.inputs.splits import Splits, read_splits
 from orchestrator.planning.decisions import Records
 from orchestrator.spec.defaults import LARGEST_SIZE, fit_for
 from orchestrator.spec.sweep import Sweep
@@ -34,14 +34,12 @@ class Ingest:
 
     Constructing one downloads, lists and checks everything, and stores nothing. `sweep` has the
     defaults filled in that depend on the data and the backbones. `pretrained` and `inputs` have an
-    entry for each backbone, and `splits` are sized for the largest. If `for_storing`, the pixels of
-    large images are kept from checking them, so that storing need not decode them again.
+    entry for each backbone, and `splits` are sized for the largest. They are read, unless given.
     """
 
-    def __init__(self, sweep: Sweep, for_storing: bool = False) -> None:
+    def __init__(self, sweep: Sweep, splits: Splits | None = None) -> None:
         data, halved = sweep.data, sweep.needs_halves
-        self.pixel_cache = _pixel_cache(sweep)
-        splits = read_splits(data, LARGEST_SIZE, self.pixel_cache if for_storing else None, halved)
+        splits = splits or read_splits(data, LARGEST_SIZE, one_split=halved)
         _check_descriptions(sweep, splits.train.classes)
         sweep, fetched, self._backbone_notes = _at_hand(sweep, splits.facts.image_size)
         self.pretrained = fetched
@@ -52,6 +50,7 @@ class Ingest:
         with prefix_errors("data.corruptions"):
             self._official = _official_corruptions(sweep, splits.train.classes)
         self._build_steps({}, {})
+        self.workloads = {Weights(each.backbone).key: each.workload for each in fetched}
         self.weight_bytes = {
             inputs.weights.key: each.weights.stat().st_size
             for inputs, each in zip(self.inputs, fetched, strict=True)
@@ -113,7 +112,15 @@ class Ingest:
             for step, count in zip(missing, counts, strict=True):
                 written[step.key] = self.write(step, store)
                 add(count)
+        for _, split in self.splits.with_roles:
+            if split.listing.pixel_cache:
+                split.listing.pixel_cache.clear()
         return written
+
+
+def splits_for_storing(sweep: Sweep) -> Splits:
+    """Return the sweep's sets, with the pixels of large images kept to decode them only once."""
+    return read_splits(sweep.data, LARGEST_SIZE, _pixel_cache(sweep), sweep.needs_halves)
 
 
 def _check_descriptions(sweep: Sweep, classes: tuple[str, ...]) -> None:

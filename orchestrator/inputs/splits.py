@@ -1,7 +1,7 @@
 """Reading a sweep's sources into named sets of images. Bad input is refused before any training."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -133,8 +133,12 @@ class Splits:
         def sized(split: Split) -> Split:
             return replace(split, side=min(split.own_side, image_size) if split.own_side else side)
 
-        main = {split.name: sized(split) for split in self.main}
-        others = {name: list(map(sized, getattr(self, name))) for name in ("ood", "anomalies")}
+        return self.mapped(sized)
+
+    def mapped(self, change: Callable[[Split], Split]) -> "Splits":
+        """Return the sets with `change` applied to each."""
+        main = {split.name: change(split) for split in self.main}
+        others = {name: list(map(change, getattr(self, name))) for name in ("ood", "anomalies")}
         return replace(self, **main, **others)  # type: ignore[arg-type]
 
 

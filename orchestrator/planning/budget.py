@@ -40,8 +40,8 @@ class Budget:
         return cls(seconds, began)
 
     @property
-    def left(self) -> float | None:
-        return max(self._end - time.monotonic(), 0) if self.seconds < math.inf else None
+    def left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
 
     @property
     def overrun(self) -> bool:
@@ -63,7 +63,7 @@ class Budget:
 
     def _fits(self, step: Step, schedule: Schedule, durations: DurationModel, whole: bool) -> bool:
         """Return whether there is time for the `whole` step, or else for its next checkpoint."""
-        if self.left is None:
+        if self.seconds == math.inf:
             return True
         needed = (durations.seconds(step) or 0) / (1 if whole else step.checkpoint_intervals)
         return step.key not in self.paused and needed < self.allowance(step, schedule)

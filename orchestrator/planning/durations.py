@@ -1,11 +1,11 @@
 """Predicting how long a step takes, from the finished steps that are most like it."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 
 from adaptation.keys import Step
+from adaptation.models.backbones import Workload
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.steps import Latency
 
 _OVERHEAD = 30  # What any step costs, in the units of `Step.cost`.
 _HANDOVER = 0.3  # Seconds that a slot idles between two steps.
@@ -16,9 +16,11 @@ class DurationModel:
     """Predicts seconds from a step's cost, with a rate for each backbone and kind of step.
 
     Until a step of that backbone and kind has finished, the rate of a wider category is used.
+    `workloads`, by the key of each backbone's weights, carry a rate from one backbone to another.
     """
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, workloads: Mapping[str, Workload]) -> None:
+        self._workloads = workloads
         self._schedule, self._earlier = schedule, set(schedule.records)
         self._learnt_from: int | None = None
         self._costs: dict[tuple[str, bool], float] = {}
@@ -39,11 +41,6 @@ class DurationModel:
             for key, step in graph.steps.items()
             if key in records and records[key].status == "complete" and not step.on_driver
         ]
-        self._latencies = {
-            step.network.weights.key: record.result["metrics"]["latency_ms"]
-            for step, record in done
-            if isinstance(step, Latency)
-        }
         planned = graph.steps.keys() | graph.provisional.keys()
         self._clean_evals = {
             run.evaluation.key: run.clean_eval
@@ -72,7 +69,8 @@ class DurationModel:
         yield (weights, step.kind), cost
         yield (weights, step.backpropagates), cost
         yield weights, cost
-        yield "any backbone", cost * self._latencies.get(weights, 1)
+        effort = sum(self._workloads[each.key].effort for each in step.weights_used.stored_in)
+        yield "any backbone", cost * effort
 
     def _cost(self, step: Step) -> float:
         """Return the step's cost, less any substeps that are done elsewhere."""

@@ -1,5 +1,6 @@
 """How far a sweep has come, and how long the rest should take."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -26,7 +27,7 @@ class Progress:
     waiting: str | None
     activities: tuple[str, ...] = ()
     leader: str | None = None
-    budget_left: float | None = None
+    budget_left: float = math.inf
 
 
 class ProgressMeter:

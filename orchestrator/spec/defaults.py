@@ -14,6 +14,10 @@ BACKBONES = {
     "clip": "vit_base_patch32_clip_224.openai",
     "dinov2": "vit_small_patch14_dinov2.lvd142m",
 }
+HUB_FILES = {  # The weights of each, by its repository.
+    f"timm/{name}": "open_clip_model.safetensors" if label == "clip" else "model.safetensors"
+    for label, name in BACKBONES.items()
+}
 SMALLEST_SIZE, LARGEST_SIZE = 64, 224
 
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.

@@ -24,8 +24,13 @@ def tuned(model, cache):
     """Return the weights after training, and how many images the first layer has seen."""
     model, seen = deepcopy(model), []
     first = next(each for each in model.modules() if isinstance(each, torch.nn.Conv2d))
-    original = first._conv_forward
-    first._conv_forward = lambda x, *rest: (seen.append(len(x)), original(x, *rest))[1]
+
+    class Counting(type(first)):
+        def forward(self, inputs):
+            seen.append(len(inputs))
+            return super().forward(inputs)
+
+    first.__class__ = Counting
     step = TuneLast(None, None, None, SETTINGS, "frozen", 0, blocks=1)
     with step.trainable(model) as trained:
         fine_tune(model, IMAGES, SETTINGS, seed=0, batchnorm="train", trained=trained, cache=cache)

@@ -133,5 +133,7 @@ def test_a_fine_tuned_model_that_is_no_better_seldom_wins():
 
 @pytest.mark.parametrize(("more", "winner"), [(2, "anchored"), (40, "plain")])
 def test_a_plain_probe_displaces_an_anchored_one_only_beyond_noise(more, winner):
-    results, contributions = tables(anchored=np.arange(200) < 150, plain=np.arange(200) < 150 + more)
+    results, contributions = tables(
+        anchored=np.arange(200) < 150, plain=np.arange(200) < 150 + more
+    )
     assert recommend(results.assign(lp_text_weight=[0.5, None]), contributions).protocol == winner

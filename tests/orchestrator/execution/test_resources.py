@@ -31,9 +31,10 @@ def sizes(nodes):
         ({"gpu": 0}, [(8, 1, 99)], (1, 0, 8)),
         ({"gpu": 0.3}, [(8, 2, 99)], (1, 0.3, 6)),
         ({"gpu": 0.25, "autoscale": True}, [(0, 0, 9)], (1, 0.25, 0)),
-        ({}, [(64, 0, 32)], (1, 0, 8)),
+        ({}, [(64, 0, 32)], (8, 0, 8)),
+        ({"cpu": 1}, [(64, 0, 32)], (1, 0, 8)),
         ({}, [(16, 1, 5)], (4, 0.25, 2)),
-        ({}, [(8, 0, 3)], (1, 0, 1)),
+        ({}, [(8, 0, 3)], (8, 0, 1)),
         ({"memory": 2}, [(64, 0, 32)], (1, 0, 16)),
     ],
 )
@@ -73,7 +74,7 @@ def test_fine_tuning_takes_more_memory_than_probing_except_on_a_gpu(data, tmp_pa
         changes = {"grid": {"protocols": [protocol]}, "precision": "fp32"}
         file = write_sweep(tmp_path / "s.yaml", data, **changes)
         ingest, _, schedule = planned(file, tmp_path / "out")
-        return MemoryEstimate.of(schedule.graph.steps.values(), ingest.weight_bytes)
+        return MemoryEstimate.of(schedule.graph.steps.values(), ingest)
 
     probing, tuning = memory_estimate("LP"), memory_estimate("FT")
     assert probing.on_cpu < tuning.on_cpu

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from adaptation import InputError
+from adaptation.models.backbones import Workload
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.durations import DurationModel
 from orchestrator.planning.progress import ProgressMeter
@@ -27,7 +28,10 @@ def clock(monkeypatch):
 
 def play(schedule, budget, clock, slots=2):
     """Yields each step as it ends, with the progress then. Rates differ by backbone and by kind."""
-    rng, durations, running = np.random.default_rng(0), DurationModel(schedule), []
+    guesses = (Workload(flops=flops, activation_bytes=0) for flops in (1, 8, 20))
+    keys = dict.fromkeys(run.model.network.weights.key for run in schedule.graph.runs)
+    durations = DurationModel(schedule, dict(zip(keys, guesses, strict=False)))
+    rng, running = np.random.default_rng(0), []
     meter = ProgressMeter(schedule, durations)
     while True:
         while len(running) < slots and (step := budget.start(schedule, durations)):
