@@ -35,7 +35,7 @@ TRAINING_IMAGES = {
     "cifar10": 100,
     "textures": 250,
 }
-MOST_NEW, MOST_SHIFTED, LEAST_T = 800, 420, 60
+MOST_NEW, MOST_SHIFTED, LEAST_T = 500, 300, 60
 
 
 def labelled(data, name):

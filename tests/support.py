@@ -169,8 +169,7 @@ class LocalDriver(Driver):
     It stops once `until(schedule)` holds. Unless it should `report`, it writes only the tables.
     """
 
-    def __init__(self, file, out, overrides, report, until, observer):
-        ingest = Ingest(sweep_from(file, overrides, observer.note))
+    def __init__(self, ingest, out, report, until, observer):
         super().__init__(ingest, Location(str(out)), observer, Budget())
         self.report, self.until, self.steps_run = report, until, []
         self.workspace = cpu_workspace(self.store, out.with_suffix(".scratch"))
@@ -193,14 +192,17 @@ def run_here(file, out, overrides=(), report=False, until=lambda schedule: False
     observer = Observer()
     if said is not None:
         observer.note = observer.warn = said.append
-    driver = LocalDriver(file, out, overrides, report, until, observer)
+    driver = LocalDriver(
+        Ingest(sweep_from(file, overrides, observer.note)), out, report, until, observer
+    )
     driver.run(None)
     return driver.steps_run
 
 
 def planned(file, out, overrides=()):
     """Return (ingest, store, schedule) of a sweep that has stored its inputs and run no step."""
-    driver = LocalDriver(file, out, overrides, False, lambda schedule: True, Observer())
+    ingest = Ingest(sweep_from(file, overrides, Observer().note))
+    driver = LocalDriver(ingest, out, False, lambda schedule: True, Observer())
     driver.run(None)
     return driver.ingest, driver.store, driver.schedule
 

@@ -40,7 +40,7 @@ data:
 # race: true
 """
 _NO_OOD = "ood: [other-camera, {path: sketches, class_map: {puppy: dog, blank: null}}]\n  # "
-_PIXELS_A_MINUTE = 2_500_000  # A rough budget: on two cores, the probes take a third of it.
+_SECONDS_AN_IMAGE = 1.5  # What two cores need for the probes and one fine-tuned model.
 _GENERIC = {"data", "dataset", "images", "imgs", "labels", "metadata", "annotations", "raw"}
 
 
@@ -183,6 +183,5 @@ def _printable(text: str) -> str:
 
 def _budget(splits: Splits) -> str:
     images = sum(len(split.listing) for _, split in splits.with_roles)
-    pixels = images * max(splits.facts.image_size, 112) ** 2
-    minutes = 5 * math.ceil(pixels / _PIXELS_A_MINUTE / 5)
+    minutes = 5 * math.ceil(images * _SECONDS_AN_IMAGE / 60 / 5)
     return f"{minutes}m" if minutes < 120 else f"{round(minutes / 60)}h"

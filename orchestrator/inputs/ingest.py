@@ -143,7 +143,7 @@ def _pixel_cache(sweep: Sweep) -> PixelCache:
     """Return a cache for the sides and the fit that the sweep will have if its images are large."""
     data = sweep.data
     size = sweep.image_size or LARGEST_SIZE
-    sides = [data.stored_size or e.image_size or round(e.scale * size) for e in sweep.backbones]
+    sides = [data.stored_size or entry.image_size or size for entry in sweep.backbones]
     return PixelCache(sides, (lambda *_: data.fit) if "fit" in data.model_fields_set else fit_for)
 
 
@@ -151,7 +151,7 @@ def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained | Except
     """Return each backbone, or the error that fetching it gave."""
     fetched: list[Pretrained | Exception] = []
     for entry in sweep.backbones:
-        size = entry.image_size or round(entry.scale * (sweep.image_size or suited_size))
+        size = entry.image_size or sweep.image_size or suited_size
         try:
             fetched.append(fetch_backbone(entry, size, bool(entry.image_size or sweep.image_size)))
         except (InputError, OSError) as error:

@@ -71,20 +71,15 @@ def probes_first(
 ) -> dict[PlannedRun, bool]:
     """Return the first runs of the probes and ensembles, each with whether it is certain.
 
-    An ensemble follows its last member. Backbones at a larger `scale` come in a second round, once
-    the others have had their full evaluations.
+    An ensemble follows its last member.
     """
-    planned: dict[PlannedRun, bool] = {}
+    labels: list[str] = []
+    for backbone in backbones:
+        labels.append(backbone.label)
+        labels += [each.label for each in ensembles if each.labels[-1] == backbone.label]
+    clean = [PlannedRun(Candidate(label, PROBE), 0, full=False) for label in labels]
     wanted = {label for each in ensembles for label in (each.label, *each.labels)}
-    done: set[str] = set()
-    for enlarged in (False, True):
-        labels = []
-        for backbone in (each for each in backbones if (each.entry.scale > 1) == enlarged):
-            done.add(backbone.label)
-            own = (e for e in ensembles if backbone.label in e.labels)
-            labels += [backbone.label, *(e.label for e in own if done.issuperset(e.labels))]
-        clean = [PlannedRun(Candidate(label, PROBE), 0, full=False) for label in labels]
-        planned |= dict.fromkeys(clean, True)
-        for each in (each for each in clean if each.candidate.backbone in wanted):
-            planned[each._replace(full=True)] = metrics_of(each) is not None
-    return planned
+    full = (each for each in clean if each.candidate.backbone in wanted)
+    return dict.fromkeys(clean, True) | {
+        each._replace(full=True): metrics_of(each) is not None for each in full
+    }

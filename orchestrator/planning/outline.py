@@ -19,6 +19,11 @@ def describe(sweep: Sweep) -> dict[str, Any]:
 
     def searches(entry: BackboneEntry) -> dict[str, Any]:
         search_spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
+        for stage in (
+            stage for protocol in protocols for stage in protocol.stages if stage.addition
+        ):
+            if (own := sweep.method(stage.method, entry)).for_additions() is not own:
+                search_spaces[stage.method] |= own.for_additions().search_space(None)
         return {base: search_space for base, search_space in search_spaces.items() if search_space}
 
     return {

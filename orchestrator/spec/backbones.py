@@ -21,14 +21,10 @@ Side = Annotated[int, Field(ge=8, le=4096)]
 
 
 class BackboneEntry(BackboneSource):
-    """One of a sweep's backbones. `backbones_type` adds a section for each method's settings.
-
-    Without an `image_size` of its own, it gets `scale` times the sweep's.
-    """
+    """One of a sweep's backbones. `backbones_type` adds a section for each method's settings."""
 
     label: Annotated[str, Field(pattern=r"\S")] | None = None
     image_size: Side | None = None
-    scale: Annotated[float, Field(ge=1, le=4)] = 1
 
     @property
     def title(self) -> str:

@@ -16,6 +16,8 @@ from tests.support import cli, cli_json, run_here, table
 TABLES = ("results", "summary", "details", "search", "history", "contributions", "reliability")
 # The changelog's steps for keeping the defaults of both releases.
 AS_RELEASED = [
+    "ensembles=false",
+    "search.halving=false",
     "lp.init=random",
     "search.widen=0",
     "data.group_copies=false",

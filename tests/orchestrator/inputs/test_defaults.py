@@ -81,7 +81,7 @@ def test_a_bare_folder_without_class_folders_is_read_as_init_reads_it(data, tmp_
 
 def test_a_sweep_without_a_backbone_plans_the_default_three(data):
     planned_for = cli_json("plan", data / "train")["backbones"]
-    assert [each["label"] for each in planned_for] == ["mobilenet", "convnext", "dinov2"]
+    assert [each["label"] for each in planned_for] == ["mobilenet", "clip", "dinov2"]
 
 
 def test_even_classes_and_photographs_keep_the_plain_defaults(own_data):

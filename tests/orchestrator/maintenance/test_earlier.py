@@ -121,7 +121,7 @@ def test_no_list_of_files_makes_report_delete_outside_the_output(out):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["backbones/*/weights", "fingerprints.db", "near-copies/*/*.npz"]
+    "pattern", ["backbones/*/*.safetensors", "fingerprints.db", "near-copies/*/*.npz"]
 )
 def test_a_damaged_cache_is_rebuilt(pattern, file, out, empty_cache):
     assert run_here(file, out) == []

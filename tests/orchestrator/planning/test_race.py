@@ -71,8 +71,7 @@ def test_every_backbones_probe_is_scored_before_any_other_training_or_corruption
     _, done = plans.race(simulate(np.random.default_rng(0), 3)[1], f"race={race}", slots=1)
     third = [index for index, step in enumerate(done) if step.kind == "preview"][2]
     first_work = [step for step in done[: third + 1] if not step.on_driver]
-    assert [step.kind for step in first_work[:4]] == ["hardware", *["latency"] * 3]
-    assert {step.kind for step in first_work[4:]} == {"features", "probe", "preview"}
+    assert {step.kind for step in first_work} == {"hardware", "features", "probe", "preview"}
     assert len({s.model.network.weights.key for s in first_work if s.kind == "preview"}) == 3
 
 

@@ -28,12 +28,12 @@ def test_empty_sections_keep_their_defaults_and_paths_start_at_the_file(read, tm
     sweep = read(MINIMAL + "  ood:\nlp:\n")
     assert sweep.name == "mine"
     assert sweep.data.locate(sweep.data.train.path) == tmp_path / "photos"
-    assert [str(protocol) for protocol in sweep.grid.expand()[:3]] == ["LP", "FT", "LP+FT"]
+    assert [str(protocol) for protocol in sweep.grid.expand()[:2]] == ["LP", "LP+FT"]
 
 
 def test_the_default_grid_is_augmented_and_raced_and_a_stated_one_is_run_as_it_is(read):
     default, stated = read(MINIMAL), read(MINIMAL + "grid: {protocols: [LP, FT]}\n")
-    assert (default.race, str(default.grid.expand()[-1])) == (True, "LP+(FT+randaug)")
+    assert (default.race, str(default.grid.expand()[2])) == (True, "LP+(FT+randaug)")
     assert (stated.race, list(map(str, stated.grid.expand()))) == (False, ["LP", "FT"])
 
 

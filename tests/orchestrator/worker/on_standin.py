@@ -14,8 +14,9 @@ from adaptation.models.network import Classifier, new_head
 from orchestrator.worker.run_step import run_step
 from orchestrator.worker.workspace import Workspace
 from tests.adaptation.methods.test_training import assert_resumes_across
+from tests.orchestrator.worker.test_anchoring import write_clip
 from tests.standin import DEVICE, StandIn
-from tests.support import load_encoder, planned, write_sites, write_sweep
+from tests.support import FOLDS, load_encoder, planned, tiny_sweep, write_sites
 
 data, folder = map(Path, sys.argv[1:])
 BRIEF = {"lp": {"epochs": 2}, "ft": {"epochs": 1}, "adversarial": {"limit": 4, "steps": 1}}
@@ -52,14 +53,23 @@ SWEEPS = {
     },
 }
 
+CONVEX = {
+    "backbone": [
+        f"local-dir:{write_clip(folder / 'clip')[1]}",
+        {"name": "test_resnet", "weights": "test_resnet.safetensors"},
+    ],
+    "lp": {},
+}
+
 torch.set_num_threads(1)
 with StandIn():
     with pytest.raises(RuntimeError, match="two devices"):
         torch.ones(2, device=DEVICE) + torch.ones(2)
-    for name, changes in SWEEPS.items():
+    sweeps = {name: tiny_sweep(data, name, **BRIEF | own) for name, own in SWEEPS.items()}
+    sweeps["convex"] = tiny_sweep(data, data=FOLDS, grid={"protocols": ["LP"]}) | CONVEX
+    for name, sweep in sweeps.items():
         # The stand-in has no autocast, which `auto` would use on a CPU with bfloat16.
-        file = write_sweep(folder / f"{name}.yaml", data, name, precision="fp32", **BRIEF | changes)
-        _, store, schedule = planned(file, folder / name)
+        _, store, schedule = planned(sweep | {"precision": "fp32"}, folder / name)
         workspace = Workspace(store, folder / "scratch", DEVICE)
         while step := schedule.start():
             schedule.finish(record := run_step(step, workspace, "here", 0))

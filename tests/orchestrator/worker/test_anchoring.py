@@ -25,9 +25,14 @@ SCALING = {"mean": [0.5] * 3, "std": [0.25] * 3}
 
 @pytest.fixture(scope="module")
 def clip(tmp_path_factory):
-    """A tiny CLIP with random weights, and a folder with its files."""
+    return write_clip(tmp_path_factory.mktemp("clip"))
+
+
+def write_clip(folder):
+    """Return a tiny CLIP with random weights, and the folder with its files."""
     torch.manual_seed(0)
-    model, folder = open_clip.CLIP(**MODEL).eval().half().float(), tmp_path_factory.mktemp("clip")
+    model = open_clip.CLIP(**MODEL).eval().half().float()
+    folder.mkdir(exist_ok=True)
     save_file(model.state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": MODEL}))
     config = {"architecture": "vit_base_patch32_clip_224", "model_args": FOR_TIMM}

@@ -11,7 +11,6 @@ from PIL import Image
 from scipy.special import softmax
 
 import adaptsweep
-from adaptation.inference.exported import read_model
 from tests.support import FOLDS, cli, cli_json, frame_of, run_here, shared_folder, table, tiny_sweep
 
 BOTH = "resnet+convnext"
@@ -57,8 +56,9 @@ def test_they_can_be_turned_off(data, tmp_path):
 def test_its_costs_are_those_of_all_its_members(out):
     costs = table(out, "results").set_index("backbone")
     assert costs.latency_ms[BOTH] == pytest.approx(costs.latency_ms.drop(BOTH).sum())
-    model = read_model(out.parent / "model", torch.device("cpu")).model
-    assert costs.parameters[BOTH] == sum(tensor.numel() for tensor in model.parameters())
+    members = (timm.create_model(f"local-dir:{each}") for each in out.parent.glob("model/member-*"))
+    tensors = (tensor for member in members for tensor in member.parameters())
+    assert costs.parameters[BOTH] == sum(map(torch.numel, tensors)) - 3  # They share their biases.
 
 
 def test_a_limit_on_size_rules_it_out(out):
