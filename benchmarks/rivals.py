@@ -5,6 +5,7 @@ python -m benchmarks.rivals DATA WORK CONTENDERS [TASK...]
 CONTENDERS are joined by commas. `scikit_learn` comes first, as its time, or 60 s if that is more,
 is T. `2.5T` is a sweep with that budget, and a later `10T` goes on from it. `fastai` needs the
 extra `benchmarks`, and `autogluon` the Python of an environment with it, in AUTOGLUON_PYTHON.
+`at_fastai` is a new sweep, whose budget is that peer's time.
 Results are added to WORK/results.csv, so that tasks and contenders can be run one at a time.
 """
 
@@ -78,8 +79,8 @@ def has_a_model(out):
     return all(map(Path.exists, tables)) and pd.read_parquet(tables[0]).id_accuracy.notna().any()
 
 
-def sweep(task, budget, spent, name):
-    out, began, first = task / "out", time.perf_counter(), None
+def sweep(task, name, out, budget, spent=0):
+    began, first = time.perf_counter(), None
     line = [*ADAPTSWEEP, "run", task / "train", "--out", out, f"--budget={budget - spent:.0f}s"]
     with (task / f"{name}.log").open("w") as log:
         running = subprocess.Popen(line, stdout=log, stderr=log)
@@ -99,7 +100,10 @@ def contend(name, task, earlier):
     if name.endswith("T"):
         unit = max(earlier.seconds[earlier.contender == "scikit_learn"].item(), LEAST_T)
         spent = max(earlier.seconds[earlier.contender.str.endswith("T")], default=0)
-        found = sweep(task, float(name[:-1]) * unit, spent, name)
+        found = sweep(task, name, task / "out", float(name[:-1]) * unit, spent)
+    elif name.startswith("at_"):
+        budget = earlier.seconds[earlier.contender == name.removeprefix("at_")].item()
+        found = sweep(task, name, task / f"out_{name}", budget)
     else:
         found = peer(name, task)
     for split in found.keys() & {"new", "shifted"}:

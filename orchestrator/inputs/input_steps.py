@@ -93,6 +93,7 @@ class InputSteps:
         return BackboneInputs(
             weights=weights,
             text_tower=text_tower,
+            effort=pretrained.workload.effort,
             train=train,
             validation=validation,
             sets=tuple(sets),

@@ -71,12 +71,13 @@ def probes_first(
 ) -> dict[PlannedRun, bool]:
     """Return the first runs of the probes and ensembles, each with whether it is certain.
 
-    An ensemble follows its last member.
+    The cheapest backbone is first, and an ensemble follows its last member.
     """
     labels: list[str] = []
-    for backbone in backbones:
+    for backbone in sorted(backbones, key=lambda each: each.inputs.effort):
         labels.append(backbone.label)
-        labels += [each.label for each in ensembles if each.labels[-1] == backbone.label]
+        own = [each for each in ensembles if backbone.label in each.labels]
+        labels += [each.label for each in own if set(labels).issuperset(each.labels)]
     clean = [PlannedRun(Candidate(label, PROBE), 0, full=False) for label in labels]
     wanted = {label for each in ensembles for label in (each.label, *each.labels)}
     full = (each for each in clean if each.candidate.backbone in wanted)

@@ -149,9 +149,10 @@ class _Builder:
     def _with_ensembles(self, order: RunOrder) -> dict[PlannedRun, bool]:
         """Return the order's runs with those of the ensembles, which take no part in a race."""
         backbones = list(self.backbones.values())
-        found = ensembles_of(backbones, order.ranked) if self.sweep.ensembles else []
-        if not (ensembles := [each for each in found if each.label not in self.backbones]):
+        if len(backbones) == 1:
             return order.planned_runs
+        found = ensembles_of(backbones, order.ranked) if self.sweep.ensembles else []
+        ensembles = [each for each in found if each.label not in self.backbones]
         self.candidates |= {each.label: each for each in ensembles}
         planned = probes_first(backbones, ensembles, self._metrics_of)
         later = product(range(1, len(self.sweep.grid.seeds)), ensembles)

@@ -153,6 +153,10 @@ class Search(Decision[Params]):
     def _edge(self, records: Records) -> str | None:
         values = self.space[self._main_setting]
         edges = {min(values): "smallest", max(values): "largest"} if len(values) > 1 else {}
+        model = self.trials[0].model
+        from_probe = self.settings.halving and isinstance(model, FineTune) and model.probe
+        if from_probe and self._mean_results(records):
+            edges.pop(min(values), None)  # Lower rates would only come nearer to the probe.
         return edges.get(self.decide(records)[self._main_setting])
 
     def warning(self, records: Records) -> str | None:

@@ -117,6 +117,13 @@ def test_halving_trains_only_the_best_third_of_the_rates_to_the_end():
     assert chosen(schedule) == 3
 
 
+def test_halving_adds_no_lower_rate_to_fine_tuning_from_a_probe():
+    settings = "grid.protocols=[LP+FT]", "ft.lr=[1, 2, 3]", "search.widen=2"
+    schedule, done = halving(*settings, outcome=peak_at(0.03))
+    assert {lr for _, lr in tuned(done)} == {1, 2, 3}
+    assert not any("ft.lr" in warning for warning in schedule.warnings())
+
+
 def test_the_final_round_overrules_the_early_one():
     def outcome(step):
         return peak_at(4 if getattr(step, "stop_after", 1) is None else 3.2)(step)

@@ -106,3 +106,12 @@ def test_after_clean_it_still_exports_and_shows_its_mistakes(out, tmp_path):
     cli("export", copy, "--backbone", BOTH, "--to", tmp_path / "model")
     cli("mistakes", copy, "--backbone", BOTH)
     assert BOTH in (copy / "mistakes.html").read_text()
+
+
+def test_the_cheapest_backbone_answers_first_wherever_it_is_listed(data, tmp_path):
+    orders = [
+        [step.network.weights.key for step in done if step.kind == "crossval"][:2]
+        for n, names in enumerate([("vit", "convnext"), ("convnext", "vit")])
+        for done in [run_here(sweep_on(data, *names), tmp_path / str(n))]
+    ]
+    assert orders[0] == orders[1]
