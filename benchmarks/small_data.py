@@ -3,7 +3,7 @@
 python -m benchmarks.small_data embed DATA WORK    stores the default backbones' features in WORK
 python -m benchmarks.small_data draws WORK         cross-validation beside one split
 
-Each draw is a sweep of the default backbones' probes, whose steps run in this process and look
+Each draw is a sweep of the default backbones' probes and ensembles, whose steps run in this process and look
 their features up. The images that a draw leaves out give the truth.
 """
 
@@ -19,17 +19,22 @@ import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from threadpoolctl import threadpool_limits
 
+from adaptation.devices import fastest_precision
+from adaptation.methods.convex_probe import ZeroShot, prompts_for
+from adaptation.models.backbones import TEXT_FILE
 from adaptation.models.network import Encoder
+from adaptation.models.text_tower import zero_shot_head
 from adaptation.seeding import ids_of
-from adaptation.steps import Features, Weights
+from adaptation.steps import Features, TextWeights, Weights
 from benchmarks.views import altered
 from evaluation.analysis.expectation import expected_accuracy
+from evaluation.metrics.scoring import predictions_of
 from orchestrator.init.given import sweep_from
 from orchestrator.inputs.ingest import Ingest
-from orchestrator.planning.steps import Latency
+from orchestrator.planning.steps import Latency, TotalLatency
 from orchestrator.results.stored_plan import Plan
 from orchestrator.results.tables import Tables
 from orchestrator.store.attempt import Attempt
@@ -39,8 +44,9 @@ from orchestrator.store.store import Store
 from orchestrator.worker.run_step import run_step
 from tests.support import cpu_workspace
 
-SIZES, REPEATS, GROUPS, VIEWS = (100, 250, 600), 3, 1000, 3
+SIZES, REPEATS, GROUPS, VIEWS = (100, 250, 600), 3, 600, 3
 SOURCES = "elpv", "pacs", "cifar10"
+CASES = list(product(SOURCES, SIZES, (False, True), (False, True), range(REPEATS)))
 
 
 def originals(data, source):
@@ -49,7 +55,7 @@ def originals(data, source):
         return table.assign(path=[data / "elpv" / path for path in table.path])[["path", "label"]]
     paths = sorted((data / {"pacs": "pacs/photo", "cifar10": "cifar10/train"}[source]).glob("*/*"))
     table = pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths]})
-    return table.sample(min(len(table), 3000), random_state=0)
+    return table.sample(min(len(table), 2000), random_state=0)
 
 
 def sweep_of(table, **data):
@@ -70,11 +76,17 @@ def embed(data, work, source):
     table = pd.concat([table, views.assign(path=paths)]).astype(str)
     ingest, features = Ingest(sweep_of(table)), {}
     for pretrained in ingest.pretrained:
-        encoder = Encoder(pretrained.backbone, "bf16")
+        encoder = Encoder(pretrained.backbone, fastest_precision(torch.device("cpu")))
         encoder.body.load_state_dict(load_file(pretrained.weights))
         train = ingest.splits.sized(pretrained.backbone.image_size, None).train
         pixels = torch.from_numpy(np.concatenate(list(train.pixels()))).permute(0, 3, 1, 2)
         features[pretrained.backbone.architecture] = encoder.frozen().extract(pixels).numpy()
+        if tower := pretrained.text_tower:
+            tensors, prompts = (
+                load_file(pretrained.folder / TEXT_FILE),
+                prompts_for(train.classes, {}),
+            )
+            save_file(zero_shot_head(tower, tensors, prompts), work / f"{source}.safetensors")
     listed = train.listing.table
     found = listed[["image", "digest", "unit"]].rename(columns={"image": "path"})
     found.merge(table, on="path").to_parquet(work / f"{source}.parquet")
@@ -101,19 +113,27 @@ def drawn(table, size, uneven, grouped, rng):
     return train, table[~table.unit.isin(train.unit)]
 
 
-def swept(sweep, table, features, folder):
-    """Return a sweep's estimate, its winner's plain interval, and the exported model and head."""
+def swept(work, source, sweep, rest, folder):
+    """Return a sweep's estimate and its winner's plain interval, and two tables of predictions.
+
+    Those are the winner's on the held-out images, and the exported model's on the `rest`.
+    """
+    table, features = stored(work, source)
     ingest, store = Ingest(sweep), Store.create(Location(str(folder / "out")), [])
     plan, workspace = Plan(ingest.sweep, ingest.inputs), cpu_workspace(store, folder / "scratch")
     schedule = plan.schedule({})
     rows = pd.Series(range(len(table)), ids_of(table.digest)).groupby(level=0).first()
     while step := schedule.start():
-        if isinstance(step, Weights | Latency):
+        if isinstance(step, Weights | TextWeights | Latency | TotalLatency):
             record = Record(key=step.key, status="complete", result={"metrics": {}})
         elif isinstance(step, Features):
             with Attempt(store, step) as attempt:
                 own = features[step.network.weights.backbone.architecture]
                 attempt.write_arrays(features=own[rows[workspace.array(step.images, "ids")]])
+                record = attempt.commit(status="complete")
+        elif isinstance(step, ZeroShot):
+            with Attempt(store, step) as attempt:
+                attempt.write("head.safetensors", [(work / f"{source}.safetensors").read_bytes()])
                 record = attempt.commit(status="complete")
         else:
             record = (
@@ -124,26 +144,40 @@ def swept(sweep, table, features, folder):
     winner = analysis.comparison.winner
     estimate = expected_accuracy(analysis.comparison, winner)  # Even from very few groups.
     plain = [end[winner] for end in analysis.stats[estimate.metric].intervals()[:3]]
-    model = schedule.graph.runs[winner].refit or schedule.graph.runs[winner].model
-    return estimate, plain, model, model.restore(workspace).head
+    run = schedule.graph.runs[winner]
+    model, temperature = (
+        run.refit or run.model,
+        schedule.records[run.evaluation.key].result["temperature"],
+    )
+    own = (features[each.weights.backbone.architecture] for each in model.network.members)
+    logits = model.restore(workspace).head(torch.from_numpy(np.hstack(list(own))[rest.index]))
+    labels = pd.Index(model.train.classes).get_indexer(rest.label)
+    new = predictions_of(labels, logits.detach().numpy(), temperature)
+    return estimate, plain, workspace.table(run.evaluation.predictions[0], "predictions"), new
+
+
+def outcome(work, number, case, **keys):
+    """Return `swept` for one draw. It is kept in WORK, where other benchmarks find it too."""
+    source, size, uneven, grouped, _ = case
+    if not (file := work / f"{number}-{'-'.join(map(str, (*case, *keys)))}.pickle").exists():
+        rng = np.random.default_rng([1, number])
+        train, rest = drawn(stored(work, source)[0], size, uneven, grouped, rng)
+        with tempfile.TemporaryDirectory() as folder:
+            pd.to_pickle(swept(work, source, sweep_of(train, **keys), rest, Path(folder)), file)
+    return pd.read_pickle(file)
 
 
 def one_draw(work, number, case):
-    source, size, uneven, grouped, _ = case
-    table, features = stored(work, source)
-    train, rest = drawn(table, size, uneven, grouped, np.random.default_rng([1, number]))
-    row = {"source": source, "images": size, "uneven": uneven, "grouped": grouped}
+    row = dict(zip(("source", "images", "uneven", "grouped"), case, strict=False))
     for name, keys in (("folds", {}), ("split", {"validation": 0.15})):
-        with tempfile.TemporaryDirectory() as folder:
-            estimate, plain, model, head = swept(
-                sweep_of(train, **keys), table, features, Path(folder)
-            )
-        inputs = torch.from_numpy(features[model.network.weights.backbone.architecture][rest.index])
-        answers = np.array(model.train.classes)[head(inputs).argmax(dim=1)]
-        recalls = (rest.label == answers).groupby(rest.label).mean()
+        estimate, plain, held_out, new = outcome(work, number, case, **keys)
+        recalls = (new.label == new.prediction).groupby(new.label).mean()
         # New images like the training ones have its mix of classes.
         if name == "folds":
-            balanced, mix = estimate.metric == "balanced_accuracy", train.label.value_counts(True)
+            balanced, mix = (
+                estimate.metric == "balanced_accuracy",
+                held_out.label.value_counts(True),
+            )
         row[f"{name}_truth"] = recalls.mean() if balanced else (recalls * mix).sum()
         given = (estimate.value, estimate.low, estimate.high) if name == "folds" else plain
         row |= zip((f"{name}_{end}" for end in ("value", "low", "high")), given, strict=True)
@@ -167,14 +201,14 @@ def one_thread():
 
 def main(command, *folders):
     folders = [Path(folder).resolve() for folder in folders]
+    if command == "embed":
+        for source in SOURCES:
+            embed(*folders, source)
+        return
     with ProcessPoolExecutor(os.cpu_count(), initializer=one_thread) as pool:
-        if command == "embed":
-            list(pool.map(partial(embed, *folders), SOURCES))
-            return
-        cases = list(product(SOURCES, SIZES, (False, True), (False, True), range(REPEATS)))
-        rows = pd.DataFrame(pool.map(partial(one_draw, *folders), range(len(cases)), cases))
+        rows = pd.DataFrame(pool.map(partial(one_draw, *folders), range(len(CASES)), CASES))
     rows.to_csv(folders[0] / "draws.csv")
-    print(summarised(rows).round(3).to_string())
+    print(summarised(rows).round(4).to_string())
     for column in ("source", "images", "uneven", "grouped"):
         print(rows.groupby(column).apply(summarised).round(3).to_string())
 
