@@ -19,3 +19,5 @@ grid:
   protocols: [LP, LP+DFR]
   seeds: [0, 1, 2]
 resources: {cpu: 1}
+lp: {solver: sgd}
+ensembles: false

@@ -20,3 +20,5 @@ grid:
   seeds: [0]
 depth: {limit: 400}
 resources: {cpu: 1}
+lp: {solver: sgd}
+ensembles: false

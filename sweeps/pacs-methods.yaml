@@ -19,3 +19,4 @@ last: {epochs: 3, batch_size: 32, lr: [1e-5, 1e-4, 1e-3]}
 lora: {epochs: 3, batch_size: 32, lr: [3e-4, 1e-3, 3e-3]}
 ft: {epochs: 3, batch_size: 32, optimizer: adamw, lr: [1e-6, 3e-6, 1e-5]}
 resources: {cpu: 1}
+lp: {solver: sgd}

@@ -11,13 +11,9 @@ data:
   corruptions: {samples: 300}
   anomalies: [{dataset: blobs, limit: 200}, {dataset: gaussian, limit: 200}]
 grid:
-  protocols: [LP, FT, LP+FT]
-  augmentations: [randaug]
-  insertion: [lp, ft]
-  include: [FT+mixup, "(LP+vat)+FT", "(LP+vat)+(FT+randaug)"]
-  seeds: [0, 1]
-race: true
-lp: {epochs: 60, lr: [0.003, 0.03, 0.3], views: 5}
+  protocols: [LP, LP+Last, FT, LP+FT, LP+(FT+randaug)]
+  seeds: [0]
 ft: {epochs: 3, lr: 3e-3, batchnorm: frozen}  # One rate, for speed. A list would be searched.
+last: {epochs: 3, lr: 3e-4, batchnorm: frozen}
 augmentations:
   randaug: {magnitude: 5}

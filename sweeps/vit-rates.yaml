@@ -25,3 +25,4 @@ grid:
 search: {widen: 1}
 ft: {epochs: 3, batch_size: 32, optimizer: adamw, lr: [3e-6, 1e-5, 3e-5]}
 resources: {cpu: 1}
+lp: {solver: sgd}

@@ -131,7 +131,7 @@ def test_the_papers_sweep_plans_without_its_downloads(empty_cache):
 
 @pytest.mark.parametrize("name", ["quickstart", "cifar10-small", "pacs"])
 def test_shipped_sweeps_plan(name):
-    assert "(LP+vat)+(FT+randaug)" in cli("plan", SWEEPS / f"{name}.yaml").stdout
+    assert "LP+(FT+randaug)" in cli("plan", SWEEPS / f"{name}.yaml").stdout
 
 
 def test_planning_and_analysis_import_neither_torch_nor_ray():
