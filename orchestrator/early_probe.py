@@ -24,7 +24,6 @@ from orchestrator.store.location import Location
 _GUESSED_RATE = 25  # The images that two slow cores store and embed in a second.
 _SHARE = 0.6  # Of the time left, which the new images of a probe are expected to take at most.
 _FEWEST = 500
-_LEAST_GROWTH = 0.25  # Adding a smaller fraction of images is not worth starting the workers again.
 
 
 class Turn(NamedTuple):
@@ -46,7 +45,7 @@ def turns_of(
         probe, seen = _first_probe(sweep), _images_with_results(location)
         count = max(_SHARE * _GUESSED_RATE * budget.left, _FEWEST)
         while count < (unseen := len(_digests(splits) - seen)):
-            if probed and count < _LEAST_GROWTH * len(seen):
+            if probed and count < len(seen):  # So few are not worth starting the workers again.
                 return
             began, probed, part = time.monotonic(), True, _part(splits, seen, count / unseen)
             yield Turn(Ingest(probe, part))

@@ -58,16 +58,23 @@ class _Display(Observer):
 
     def __init__(self, console: Console) -> None:
         self._console = console
+        self._printed: set[str] = set()
         self._count_due = time.monotonic() + _COUNT_SECONDS
 
     def _show(self, line: str, fraction: float) -> None:
         raise NotImplementedError
 
     def note(self, message: str) -> None:
-        self._console.print(f"Note: {visible(message)}")
+        self._print_once(f"Note: {message}")
 
     def warn(self, message: str) -> None:
-        self._console.print(f"Warning: {visible(message)}", style="yellow")
+        self._print_once(f"Warning: {message}", style="yellow")
+
+    def _print_once(self, line: str, style: str | None = None) -> None:
+        """A first probe and the sweep after it have the same to say of their images."""
+        if line not in self._printed:
+            self._printed.add(line)
+            self._console.print(visible(line), style=style)
 
     def files_counted(self, count: FileCount) -> None:
         if count.finished:
