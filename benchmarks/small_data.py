@@ -3,8 +3,8 @@
 python -m benchmarks.small_data embed DATA WORK    stores the default backbones' features in WORK
 python -m benchmarks.small_data draws WORK         cross-validation beside one split
 
-Each draw is a sweep of the default backbones' probes and ensembles, whose steps run in this process and look
-their features up. The images that a draw leaves out give the truth.
+Each draw is a sweep of the default backbones' probes and ensembles, whose steps run in this process
+and look their features up. The images that a draw leaves out give the truth.
 """
 
 import os

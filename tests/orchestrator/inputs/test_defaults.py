@@ -12,8 +12,10 @@ from adaptation.images.pixels import read_image
 from orchestrator.inputs.audit import audit
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.inputs.splits import read_splits
+from orchestrator.spec import defaults
 from orchestrator.spec.data import Data
 from orchestrator.spec.reader import read_sweep
+from tests.orchestrator.worker.test_anchoring import write_clip
 from tests.support import (
     cli,
     cli_json,
@@ -174,3 +176,11 @@ def test_the_range_travels_with_the_model(own_data, tmp_path):
     stored = table(out, "predictions")
     found = load_model(tmp_path / "model").predict(stored.path)
     assert list(found.confidence) == pytest.approx(list(stored.confidence))
+
+
+def test_a_default_backbone_that_cannot_be_had_is_left_out(data, tmp_path, monkeypatch):
+    names = {"absent": "hf-hub:nobody/nothing", "clip": f"local-dir:{write_clip(tmp_path)[1]}"}
+    monkeypatch.setattr(defaults, "BACKBONES", names)
+    ingest = Ingest(read_sweep({"data": {"train": str(data / "train")}, "image_size": 32}))
+    assert [entry.title for entry in ingest.sweep.backbones] == ["clip"]
+    assert 'going on without the backbone "absent"' in ingest.warnings()[0]
