@@ -82,10 +82,8 @@ def embed(data, work, source):
         pixels = torch.from_numpy(np.concatenate(list(train.pixels()))).permute(0, 3, 1, 2)
         features[pretrained.backbone.architecture] = encoder.frozen().extract(pixels).numpy()
         if tower := pretrained.text_tower:
-            tensors, prompts = (
-                load_file(pretrained.folder / TEXT_FILE),
-                prompts_for(train.classes, {}),
-            )
+            tensors = load_file(pretrained.folder / TEXT_FILE)
+            prompts = prompts_for(train.classes, {})
             save_file(zero_shot_head(tower, tensors, prompts), work / f"{source}.safetensors")
     listed = train.listing.table
     found = listed[["image", "digest", "unit"]].rename(columns={"image": "path"})
@@ -145,10 +143,8 @@ def swept(work, source, sweep, rest, folder):
     estimate = expected_accuracy(analysis.comparison, winner)  # Even from very few groups.
     plain = [end[winner] for end in analysis.stats[estimate.metric].intervals()[:3]]
     run = schedule.graph.runs[winner]
-    model, temperature = (
-        run.refit or run.model,
-        schedule.records[run.evaluation.key].result["temperature"],
-    )
+    model = run.refit or run.model
+    temperature = schedule.records[run.evaluation.key].result["temperature"]
     own = (features[each.weights.backbone.architecture] for each in model.network.members)
     logits = model.restore(workspace).head(torch.from_numpy(np.hstack(list(own))[rest.index]))
     labels = pd.Index(model.train.classes).get_indexer(rest.label)
@@ -174,10 +170,8 @@ def one_draw(work, number, case):
         recalls = (new.label == new.prediction).groupby(new.label).mean()
         # New images like the training ones have its mix of classes.
         if name == "folds":
-            balanced, mix = (
-                estimate.metric == "balanced_accuracy",
-                held_out.label.value_counts(True),
-            )
+            balanced = estimate.metric == "balanced_accuracy"
+            mix = held_out.label.value_counts(normalize=True)
         row[f"{name}_truth"] = recalls.mean() if balanced else (recalls * mix).sum()
         given = (estimate.value, estimate.low, estimate.high) if name == "folds" else plain
         row |= zip((f"{name}_{end}" for end in ("value", "low", "high")), given, strict=True)

@@ -14,7 +14,6 @@ from typing import Any
 from adaptation.errors import InputError, first_few, prefix_errors
 from adaptation.models.hub import downloading
 from adaptation.progress import reporting_to
-from orchestrator.early_probe import Turn, turns_of
 from orchestrator.execution.ray.connection import cluster_address, connected
 from orchestrator.execution.resources import (
     MemoryEstimate,
@@ -24,6 +23,7 @@ from orchestrator.execution.resources import (
 )
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.execution.worker_pool import WorkerPool
+from orchestrator.first_probe import Phase, phases_of
 from orchestrator.init.given import sweep_from
 from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest, splits_for_storing
@@ -79,15 +79,18 @@ def run_sweep(
     location = output_location(sweep, out, remote=address is not None)
     later_files = list(HUB_FILES.items())[1:] if sweep.has_default_backbones else []
 
-    def turns(download: Popen[bytes] | None) -> Iterator[Turn]:
+    def phases(download: Popen[bytes] | None) -> Iterator[Phase]:
         with prefix_errors(given if isinstance(given, Path) else None):
-            yield from turns_of(sweep, splits_for_storing(sweep), location, budget, download)
+            yield from phases_of(sweep, splits_for_storing(sweep), location, budget, download)
 
     with reporting_to(observer.files_counted), downloading(later_files) as download:
-        for turn in turns(download):
-            driver = Driver(turn.ingest, location, observer, budget, retrain if turn.whole else ())
+        for phase in phases(download):
+            keys = retrain if phase.whole else ()
+            driver = Driver(phase.ingest, location, observer, budget, keys)
             summary = driver.run(address)
-    untried = describe_untried(driver.schedule, driver.seconds_left) if turn.whole else _ONLY_PROBED
+    untried = _ONLY_PROBED
+    if phase.whole:
+        untried = describe_untried(driver.schedule, driver.seconds_left)
     return SweepOutcome(location, summary, driver.failed, untried)
 
 

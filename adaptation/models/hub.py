@@ -1,4 +1,4 @@
-"""Fetching a file from the Hugging Face hub, with its size stated before the download starts."""
+"""Fetching files from the Hugging Face hub, now or in the background, each with its size stated."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from subprocess import Popen
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+import huggingface_hub as hub  # It imports each of its names on first use, which takes a while.
 
 _WORTH_STATING = 10**6
 
@@ -18,10 +18,10 @@ def hub_file(repository: str, name: str) -> Path:
     """Return the path of a repository's file in the hub's cache."""
     where: dict[str, Any] = dict(zip(("repo_id", "revision"), repository.split("@"), strict=False))
     with suppress(OSError):  # Fetching the file reports that, unless the cache has it.
-        file = hf_hub_download(filename=name, dry_run=True, **where)
+        file = hub.hf_hub_download(filename=name, dry_run=True, **where)
         if file.will_download and file.file_size >= _WORTH_STATING:
             print(f"Downloading {repository} ({file.file_size / 1e6:,.0f} MB)", file=sys.stderr)
-    return Path(hf_hub_download(filename=name, **where))
+    return Path(hub.hf_hub_download(filename=name, **where))
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def downloading(files: Sequence[tuple[str, str]]) -> Iterator[Popen[bytes] | Non
 
     It is stopped when the block ends, and leaves its errors for `hub_file` to report.
     """
-    if not (missing := [file for file in files if not try_to_load_from_cache(*file)]):
+    if not (missing := [file for file in files if not hub.try_to_load_from_cache(*file)]):
         yield None
         return
     quiet = os.environ | {"HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_VERBOSITY": "critical"}

@@ -71,7 +71,7 @@ class _Display(Observer):
         self._print_once(f"Warning: {message}", style="yellow")
 
     def _print_once(self, line: str, style: str | None = None) -> None:
-        """A first probe and the sweep after it have the same to say of their images."""
+        """Print a new line. A sweep repeats the notes and warnings of its first probe."""
         if line not in self._printed:
             self._printed.add(line)
             self._console.print(visible(line), style=style)

@@ -122,9 +122,8 @@ def choose_request(
     if asked.memory:
         return request
     smallest = min(size.memory for size in sizes if request.trials_on(size))
-    request = replace(
-        request, memory=int(min(estimate.on_gpu if gpu else estimate.on_cpu, smallest))
-    )
+    needed = estimate.on_gpu if gpu else estimate.on_cpu
+    request = replace(request, memory=int(min(needed, smallest)))
     if gpu or asked.cpu:
         return request
     return replace(request, cpu=min(int(s.cpus / n) for s in sizes if (n := request.trials_on(s))))

@@ -34,7 +34,8 @@ class Ingest:
 
     Constructing one downloads, lists and checks everything, and stores nothing. `sweep` has the
     defaults filled in that depend on the data and the backbones. `pretrained` and `inputs` have an
-    entry for each backbone, and `splits` are sized for the largest. They are read, unless given.
+    entry for each backbone, and `splits` are sized for the largest. They are read here, unless the
+    caller has them already.
     """
 
     def __init__(self, sweep: Sweep, splits: Splits | None = None) -> None:

@@ -33,8 +33,9 @@ from orchestrator.inputs.cells import has_subgroups
 from orchestrator.inputs.shards import Sharding, StoredShards, shard_size
 from orchestrator.inputs.splits import Split, Splits
 from orchestrator.planning.decisions import Records
+from orchestrator.planning.generated_sets import Corrupted, CorruptedShard, Noise, Sampled
 from orchestrator.planning.inputs import BackboneInputs
-from orchestrator.planning.steps import Corrupted, CorruptedShard, Noise, Sampled, Suite
+from orchestrator.planning.steps import Suite
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 

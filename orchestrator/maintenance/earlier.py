@@ -27,11 +27,24 @@ def earlier_outputs(location: Location) -> list[Output]:
     return [open_output(location.child(f"earlier/{number}").address) for number in numbers]
 
 
+def _has_results(output: Output) -> bool:
+    return output.table("results").id_accuracy.notna().any()
+
+
+def evaluated_images(location: Location) -> set[str]:
+    """Return the digests of the images in the output, if a run there has been evaluated."""
+    try:
+        output = open_output(location.address)
+        return set(output.table("splits").digest) if _has_results(output) else set()
+    except InputError:  # No sweep has got that far here.
+        return set()
+
+
 def require_same_task(location: Location, plan: Plan, splits: pd.DataFrame) -> None:
     """Raise InputError if the output has finished runs on other images than those of `splits`."""
     output = open_output(location.address)
     try:
-        finished = output.table("results").id_accuracy.notna().any()
+        finished = _has_results(output)
         before, classes = output.table("splits"), output.manifest["classes"]
         data = output.manifest["sweep"]["data"]
     except InputError:  # No sweep has got that far here.

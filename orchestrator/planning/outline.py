@@ -16,14 +16,13 @@ def describe(sweep: Sweep) -> dict[str, Any]:
     """Return what `plan --json` prints: the sweep's runs, searches, downloads and notes."""
     protocols = sweep.grid.expand()
     first, bases = sweep.backbones[0], searched_bases(protocols)
+    with_additions = {stage.method for each in protocols for stage in each.stages if stage.addition}
 
     def searches(entry: BackboneEntry) -> dict[str, Any]:
         search_spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
-        for stage in (
-            stage for protocol in protocols for stage in protocol.stages if stage.addition
-        ):
-            if (own := sweep.method(stage.method, entry)).for_additions() is not own:
-                search_spaces[stage.method] |= own.for_additions().search_space(None)
+        for name in with_additions:
+            if (own := sweep.method(name, entry)).for_additions() is not own:
+                search_spaces[name] |= own.for_additions().search_space(None)
         return {base: search_space for base, search_space in search_spaces.items() if search_space}
 
     return {

@@ -1,4 +1,4 @@
-"""The steps that evaluate models, and those that generate the sets to evaluate them on."""
+"""The steps that measure models: their predictions, metrics and costs, and the hardware used."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -13,15 +13,12 @@ from adaptation.steps import (
     TRAINING_COST,
     Features,
     Folds,
-    Images,
     ImageSet,
     LabelledSet,
     Network,
-    Shard,
     Subgroups,
     Weights,
 )
-from evaluation.corruptions import SEVERITIES
 
 # Candidates are compared on "id". Under cross-validation, "test" is a set that is only reported.
 Suite = Literal["validation", "id", "test", "ood", "corruption", "anomaly"]
@@ -57,79 +54,6 @@ class TotalLatency(Step):
     kind = "latency"
 
     members: tuple[Latency, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Noise(ImageSet):
-    """The step that synthesises and stores a set of anomalies."""
-
-    kind = "noise"
-    on_driver = True
-
-    name: str
-    count: int
-    side: int
-
-
-@dataclass(frozen=True, eq=False)
-class Corrupted(ImageSet):
-    """The step that stores one corruption of a set, at each severity in turn."""
-
-    kind = "corrupted"
-
-    clean: Images
-    name: str
-
-    @property
-    def count(self) -> int:
-        return self.clean.count * len(SEVERITIES)
-
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4
-
-
-@dataclass(frozen=True, eq=False)
-class Sampled(ImageSet):
-    """The step that stores `count` corrupted images, spread over all corruptions and severities."""
-
-    kind = "sampled"
-
-    clean: Images
-    count: int
-    seed: int
-
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4
-
-
-@dataclass(frozen=True, eq=False)
-class CorruptedShard(ImageSet):
-    """The step that stores `count` corrupted samples of a shard, about `rate` for each image."""
-
-    kind = "sampled"
-
-    clean: Shard
-    rate: float
-    seed: int
-    count: int
-
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4
 
 
 @dataclass(frozen=True, eq=False)

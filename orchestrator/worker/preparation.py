@@ -10,7 +10,8 @@ from adaptation.machine import usable_cpus
 from adaptation.steps import Features
 from evaluation.corruptions import SEVERITIES, corrupt
 from evaluation.corruptions.sampling import assign_corruptions, corrupt_samples, corruptions_by_id
-from orchestrator.planning.steps import Corrupted, CorruptedShard, Hardware, Sampled
+from orchestrator.planning.generated_sets import Corrupted, CorruptedShard, Sampled
+from orchestrator.planning.steps import Hardware
 from orchestrator.worker.context import CHUNK, Result, StepContext
 
 

@@ -10,7 +10,7 @@ from adaptation.methods.convex_probe import ProbePath, ZeroShot
 from adaptation.methods.model_step import ModelStep, TrainedModel
 from adaptation.steps import Features
 from adaptation.training.loop import Diverged
-from orchestrator.planning import steps
+from orchestrator.planning import generated_sets, steps
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.records import Record
 from orchestrator.worker import extras, latency, preparation, probe_path, scoring, training
@@ -21,9 +21,9 @@ _WORK: dict[type[Step], Callable[[Any, StepContext], Result]] = {
     steps.Hardware: preparation.describe_hardware,
     steps.Latency: latency.measure_latency,
     steps.TotalLatency: latency.add_latencies,
-    steps.Corrupted: preparation.corrupt_images,
-    steps.Sampled: preparation.sample_corruptions,
-    steps.CorruptedShard: preparation.corrupt_shard,
+    generated_sets.Corrupted: preparation.corrupt_images,
+    generated_sets.Sampled: preparation.sample_corruptions,
+    generated_sets.CorruptedShard: preparation.corrupt_shard,
     Features: preparation.extract_features,
     ZeroShot: probe_path.embed_texts,
     ProbePath: probe_path.score_path,

@@ -26,6 +26,7 @@ from evaluation.metrics.scoring import (
     score,
     score_folds,
 )
+from orchestrator.planning.generated_sets import Noise
 from orchestrator.planning.steps import (
     FOLDED_SUITES,
     REFERENCE_IMAGES,
@@ -33,7 +34,6 @@ from orchestrator.planning.steps import (
     Evaluate,
     EvaluationSet,
     ForwardPass,
-    Noise,
     Predict,
     Reference,
     Validate,

@@ -6,10 +6,10 @@ from adaptation.models.backbones import Backbone
 from adaptation.steps import Images, Weights
 from evaluation.metrics.definitions import METRICS
 from orchestrator.planning.decisions import usable
+from orchestrator.planning.generated_sets import Corrupted
 from orchestrator.planning.graph import planner
 from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.steps import Corrupted
 from orchestrator.spec.reader import read_sweep
 from orchestrator.store.records import Record
 from tests.support import SWEEPS

@@ -8,10 +8,11 @@ from adaptation.steps import Images
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.selection import SelectionRule
 from evaluation.metrics.definitions import METRICS, PAPER_OBJECTIVES
+from orchestrator.planning.generated_sets import Corrupted
 from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.race import Race
 from orchestrator.planning.run_order import CandidateGrid
-from orchestrator.planning.steps import Corrupted, Evaluate
+from orchestrator.planning.steps import Evaluate
 from tests.evaluation.analysis.simulation import PAPERS_GRID
 from tests.orchestrator.planning.dry_run import INPUTS, drain, record
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from adaptation import InputError
-from orchestrator.planning.steps import Hardware, Noise
+from orchestrator.planning.generated_sets import Noise
+from orchestrator.planning.steps import Hardware
 from orchestrator.store.attempt import Attempt, Checkpoint
 from orchestrator.store.location import Location
 from orchestrator.store.store import Damaged, Store

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from orchestrator import early_probe
+from orchestrator import first_probe
 from orchestrator.inputs.ingest import splits_for_storing
 from orchestrator.observer import Observer
 from orchestrator.planning.budget import Budget
@@ -39,19 +39,19 @@ def download():
 @pytest.fixture
 def slow(monkeypatch):
     """With these guesses, 100 s are short for 60 images."""
-    monkeypatch.setattr(early_probe, "_FEWEST", 10)
-    monkeypatch.setattr(early_probe, "_GUESSED_RATE", 0.25)
+    monkeypatch.setattr(first_probe, "_FEWEST", 10)
+    monkeypatch.setattr(first_probe, "_GUESSED_RATE", 0.25)
 
 
 def run_in_turn(given, out, budget, download=None, after_each=lambda: None):
     """Return each sweep that was run, as (whole, training images, images that were embedded)."""
     sweep, ran = read_sweep(given), []
     splits, location = splits_for_storing(sweep), Location(str(out))
-    for turn in early_probe.turns_of(sweep, splits, location, budget, download):
-        driver = LocalDriver(turn.ingest, out, False, lambda schedule: False, Observer())
+    for phase in first_probe.phases_of(sweep, splits, location, budget, download):
+        driver = LocalDriver(phase.ingest, out, False, lambda schedule: False, Observer())
         driver.run(None)
         embedded = sum(step.images.count for step in driver.steps_run if step.kind == "features")
-        ran.append((turn.whole, len(turn.ingest.splits.train.listing), embedded))
+        ran.append((phase.whole, len(phase.ingest.splits.train.listing), embedded))
         after_each()
     return ran
 

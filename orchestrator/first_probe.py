@@ -1,9 +1,10 @@
 """Running one probe before a sweep whose first answer would otherwise be late.
 
-That is so while the default backbones download, and if the budget is short for so many images. The
-sweep reuses the pixels and the features that such a probe has stored.
+It would be late while the default backbones download, or if the budget is too short for all the
+images. The sweep reuses the pixels and the features that the probe has stored.
 """
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,10 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adaptation.errors import InputError
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.inputs.splits import Split, Splits
-from orchestrator.maintenance.migrations import open_output
+from orchestrator.maintenance.earlier import evaluated_images
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.run_order import PROBE
 from orchestrator.spec.sweep import Sweep
@@ -23,60 +23,50 @@ from orchestrator.store.location import Location
 
 _GUESSED_RATE = 25  # The images that two slow cores store and embed in a second.
 _SHARE = 0.6  # Of the time left, which the new images of a probe are expected to take at most.
-_FEWEST = 500
+_FEWEST = 500  # A first probe gets this many new images, however short the budget is.
 
 
-class Turn(NamedTuple):
+class Phase(NamedTuple):
     """A sweep to run: the `whole` one, or else its first probe."""
 
     ingest: Ingest
     whole: bool = False
 
 
-def turns_of(
+def phases_of(
     sweep: Sweep, splits: Splits, location: Location, budget: Budget, download: Popen[bytes] | None
-) -> Iterator[Turn]:
+) -> Iterator[Phase]:
     """Yield the sweeps to run, each once the one before has ended.
 
     The last is the whole sweep, unless the budget ends before that could give an answer.
     """
     probed = False
-    if PROBE in sweep.grid.expand():
-        probe, seen = _first_probe(sweep), _images_with_results(location)
+    if (download or budget.left < math.inf) and PROBE in sweep.grid.expand():
+        probe, seen = _only_first_probe(sweep), evaluated_images(location)
         count = max(_SHARE * _GUESSED_RATE * budget.left, _FEWEST)
         while count < (unseen := len(_digests(splits) - seen)):
             if probed and count < len(seen):  # So few are not worth starting the workers again.
                 return
             began, probed, part = time.monotonic(), True, _part(splits, seen, count / unseen)
-            yield Turn(Ingest(probe, part))
+            yield Phase(Ingest(probe, part))
             rate = len(_digests(part) - seen) / (time.monotonic() - began)
             count, seen = _SHARE * rate * budget.left, _digests(part)
         if download and not seen:
             ingest = Ingest(probe, splits)  # The download may end while this converts the weights.
             if probed := download.poll() is None:
-                yield Turn(ingest)
+                yield Phase(ingest)
     if download:
         try:
             download.wait(budget.left if probed else None)
         except TimeoutExpired:
             return
-    yield Turn(Ingest(sweep, splits), whole=True)
+    yield Phase(Ingest(sweep, splits), whole=True)
 
 
-def _first_probe(sweep: Sweep) -> Sweep:
+def _only_first_probe(sweep: Sweep) -> Sweep:
     only = {"protocols": (str(PROBE),), "augmentations": (), "include": ()}
     grid = sweep.grid.model_copy(update=only | {"seeds": sweep.grid.seeds[:1]})
     return sweep.model_copy(update={"grid": grid}).with_backbones(sweep.backbones[:1])
-
-
-def _images_with_results(location: Location) -> set[str]:
-    """Return the digests of the images in the output, if a run there has been evaluated."""
-    try:
-        output = open_output(location.address)
-        finished = output.table("results").id_accuracy.notna().any()
-        return set(output.table("splits").digest) if finished else set()
-    except InputError:  # No sweep has got that far here.
-        return set()
 
 
 def _digests(splits: Splits) -> set[str]:
