@@ -2,6 +2,6 @@
 
 from adaptation.lazy import exports
 
-_MODULES = {"InputError": ".errors", "load_model": ".inference.exported"}
+_MODULES = {"InputError": ".errors", "load_model": ".inference.adapted_model"}
 __all__ = list(_MODULES)
 __getattr__ = exports(__name__, _MODULES)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adaptation.errors import InputError
 from adaptation.settings import Precision
 
 
@@ -34,6 +35,18 @@ def why_no_cuda() -> str | None:
 
 def best_device() -> torch.device:
     return torch.device("cpu" if why_no_cuda() else "cuda")
+
+
+def chosen_device(name: str | torch.device | None) -> torch.device:
+    """Return the device of that name, or the best for None. Raises InputError if there is none."""
+    if name is None:
+        return best_device()
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(name).startswith("cuda") and why_no_cuda()
+        cause = cause or str(error).partition("\n")[0][:200].rstrip(".")
+        raise InputError(f'no device "{name}": {cause}. Give one such as cpu or cuda:0.') from None
 
 
 def fastest_precision(device: torch.device) -> Precision:

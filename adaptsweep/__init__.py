@@ -17,7 +17,7 @@ from adaptation.lazy import exports
 
 if TYPE_CHECKING:  # For editors, which cannot follow `__getattr__`.
     from adaptation.errors import InputError
-    from adaptation.inference.exported import load_model
+    from adaptation.inference.adapted_model import load_model
     from adaptsweep._results import Results, load
     from adaptsweep._run import run
     from evaluation.analysis.intervals import aggregate, augmentation_effects

@@ -87,6 +87,9 @@ class Results:
         seed: int | None = None,
         backbone: str | None = None,
         onnx: bool = False,
+        max_error: float | None = None,
+        normal: str | None = None,
+        max_missed: float | None = None,
     ) -> Path:
         """Save a run's model for `load_model`, and return its folder.
 
@@ -97,11 +100,19 @@ class Results:
             seed: Default: the lowest complete one.
             backbone: Its label, if the protocol was run on several.
             onnx: Whether to write model.onnx too. It needs the extra "onnx".
+            max_error: The most errors to allow among the images that are not sent for review.
+            normal: The class that passes, for `max_missed`.
+            max_missed: The most of the other classes' images that may pass as `normal`.
         """
+        from orchestrator.cli.progress import progress_display
         from orchestrator.deploy.export import export_run
 
         name = None if protocol is None else str(protocol)
-        export_run(self._output, name, backbone, seed, folder := Path(to).expanduser(), onnx)
+        promise: dict[str, Any] = {"max_error": max_error, "normal": normal, "max_missed": max_missed}
+        folder = Path(to).expanduser()
+        done = export_run(self._output, name, backbone, seed, folder, onnx, **promise)
+        if done.cost:
+            progress_display().note(done.cost)
         return folder
 
     def _analyse(self, **preferences: Any) -> Analysis:

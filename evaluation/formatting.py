@@ -38,6 +38,13 @@ def format_chance(value: float) -> str:
     return f"{value:.0%}"
 
 
+def format_rate(value: float, digits: int = 4) -> str:
+    """Return a fraction in percent, with at most `digits` decimals unless that would show 0 or 100."""
+    while value not in (0, 1) and round(100 * value, digits) in (0, 100):
+        digits += 1
+    return f"{round(100 * value, digits):g}%"
+
+
 def format_duration(seconds: float) -> str:
     if seconds < 300:
         return f"{max(seconds, 1):.0f} s"

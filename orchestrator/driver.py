@@ -33,6 +33,7 @@ from orchestrator.planning.activities import activity
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.decisions import Records
 from orchestrator.planning.progress import Progress, ProgressMeter
+from orchestrator.results.ending import Ending, ending
 from orchestrator.results.manifest import manifest
 from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
@@ -60,7 +61,7 @@ class SweepOutcome:
     """How a sweep ended: whether any run `failed`, and a line on what the budget left `untried`."""
 
     location: Location
-    summary: str
+    ending: Ending
     failed: bool
     untried: str
 
@@ -120,7 +121,7 @@ class Driver:
         self._earlier_kept = self._answer_tabled = False
         self.seconds_left: float | None = None
 
-    def run(self, address: str | None) -> str:
+    def run(self, address: str | None) -> Ending:
         """Run the steps that are left, write the tables and the report, and return the summary."""
         require_same_task(self.location, Plan(self.sweep, self.ingest.inputs), self.splits)
         for note in self.ingest.splits.notes:
@@ -278,7 +279,7 @@ class Driver:
         self.files.replace(self.tables.files())
         self.predictions.write(self.splits, self.files)
 
-    def _publish(self) -> str:
+    def _publish(self) -> Ending:
         """Write the tables and the report unless they are up to date, and return the summary."""
         records, digest = self.schedule.records, hashlib.sha256(self._manifest())
         for key in self.schedule.graph.steps:
@@ -290,20 +291,17 @@ class Driver:
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             published = json.loads(self.location.read(_PUBLISHED))
             if published["state"] == digest.hexdigest() and self._outputs_intact():
-                return published["summary"]
+                return Ending(*published["ending"])
         from orchestrator.maintenance.before_after import before_and_after
         from orchestrator.results.analysis import analyse_output
         from orchestrator.results.report import write_report
-        from orchestrator.results.summary import sweep_summary
 
         self._write_results()
         analysis = analyse_output(output := Output(self.location.address))
         write_report(output, analysis, self.observer.warn)
-        standings = sweep_summary(analysis, output.table("steps"), output.manifest)
-        if change := before_and_after(output, analysis.comparison.balanced):
-            standings = replace(standings, advice=[*standings.advice, change])
-        summary = standings.text()
-        published = {"state": digest.hexdigest(), "summary": summary}
+        change = before_and_after(output, analysis.comparison.balanced)
+        summary = ending(analysis, output.table("steps"), [change])
+        published = {"state": digest.hexdigest(), "ending": summary}
         self.location.write(_PUBLISHED, json.dumps(published).encode())
         return summary
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -28,6 +28,10 @@ _PADDING = (128, 128, 128)
 Picture = str | os.PathLike[str] | np.ndarray | Image.Image
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def is_path(given: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(given, str | os.PathLike)
 
 
 def as_pictures(given: Picture | Iterable[Picture]) -> list[Picture]:
@@ -87,17 +91,20 @@ def square(
 def fitted(image: Image.Image, side: int, fit: Fit) -> np.ndarray:
     """Return the image as pixels (side, side, 3): cropped, padded or squashed, as `fit` says."""
     bilinear = Image.Resampling.BILINEAR
-    if fit == "squash":
-        return np.asarray(image.resize((side, side), bilinear))
     if fit == "pad":
         width, height = (max(round(side * length / max(image.size)), 1) for length in image.size)
         padded = Image.new("RGB", (side, side), _PADDING)
         corner = (side - width) // 2, (side - height) // 2
         padded.paste(image.resize((width, height), bilinear), corner)
         return np.asarray(padded)
-    short = min(image.size)
-    left, top = (image.width - short) // 2, (image.height - short) // 2
-    return np.asarray(image.resize((side, side), bilinear, (left, top, left + short, top + short)))
+    return np.asarray(image.resize((side, side), bilinear, square_box(image.size, fit)))
+
+
+def square_box(size: tuple[int, int], fit: Fit) -> tuple[int, int, int, int]:
+    """Return the box (left, top, right, bottom) that the square shows of an image of this size."""
+    width, height = size if fit == "squash" else [min(size) if fit == "crop" else max(size)] * 2
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    return left, top, left + width, top + height
 
 
 def own_contrast(image: Image.Image | DeepImage) -> Image.Image:

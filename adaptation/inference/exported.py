@@ -158,18 +158,3 @@ def read_model(folder: Path, device: torch.device, exact: bool = False) -> Predi
             f"{folder} is not a whole exported model ({error}). Write one with `adaptsweep export`."
         ) from None
     return Predictor(Classifier(encoder.frozen(), head).to(device), metadata, distances)
-
-
-def load_model(folder: str | os.PathLike[str], device: str = "cpu") -> AdaptedModel:
-    """Open a model that `adaptsweep export` wrote.
-
-    It runs in the precision of its training where the device has that, and else in float32.
-
-    Args:
-        folder: The exported folder.
-        device: A torch device, such as "cuda".
-
-    Raises:
-        InputError: The folder holds no complete exported model.
-    """
-    return AdaptedModel(read_model(Path(folder), torch.device(device)))

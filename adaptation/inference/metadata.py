@@ -1,8 +1,10 @@
 """The metadata of an exported model, which its config.json holds."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import BaseModel
 
 from adaptation.models.backbones import Backbone
@@ -37,6 +39,27 @@ class ExpectedAccuracy:
         return self.low is not None and self.baseline is not None and self.low <= self.baseline
 
 
+@dataclass(frozen=True)
+class OperatingPoint:
+    """Which images go to a person for review, and the rates that this promises for the others.
+
+    An image is reviewed if the log-odds of its confidence are at most `threshold`, or at most
+    `normal_threshold` if it is labelled `normal`. A threshold of None sends no image.
+    """
+
+    max_error: float | None = None
+    normal: str | None = None
+    max_missed: float | None = None
+    threshold: float | None = None
+    normal_threshold: float | None = None
+
+    def thresholds(self, classes: Sequence[str]) -> np.ndarray:
+        """Return the threshold that applies to each predicted class."""
+        both = self.threshold, self.normal_threshold
+        anyone, own = (-math.inf if each is None else each for each in both)
+        return np.array([max(anyone, own) if name == self.normal else anyone for name in classes])
+
+
 class ModelMetadata(BaseModel):
     """All that an exported model needs besides its weights, and the metrics of its run.
 
@@ -64,6 +87,7 @@ class ModelMetadata(BaseModel):
     anomaly_score: AnomalyScore = "msp"
     estimate: ExpectedAccuracy | None = None
     estimates: dict[str, Estimate] = {}
+    operating_point: OperatingPoint | None = None
     refitted: bool = False
     licence: str | None = None
     plain_head: bool = True

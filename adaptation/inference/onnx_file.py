@@ -12,12 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from adaptation.errors import InputError
+from adaptation.inference.confidence import log_odds
 from adaptation.inference.predictor import Predictor
 from adaptation.process import logger_silenced
 from adaptation.settings import DISTANCES
 
 TOLERANCE = 0.001
-_INPUT, _OUTPUTS = "images", ["probabilities", "anomaly_score"]
+_INPUT, _OUTPUTS = "images", ["probabilities", "anomaly_score", "review"]
 
 
 class _Pipeline(nn.Module):
@@ -25,22 +26,30 @@ class _Pipeline(nn.Module):
         super().__init__()
         self.model, self.distances = predictor.model, predictor.distances
         self.temperature = predictor.metadata.temperature
-        self.score = predictor.metadata.anomaly_score
+        self.score, self.thresholds = predictor.metadata.anomaly_score, None
+        if point := predictor.metadata.operating_point:
+            self.thresholds = torch.tensor(point.thresholds(predictor.metadata.classes)).float()
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         features = self.model.encoder(images.permute(0, 3, 1, 2))
         logits = self.model.head(features)
-        return (logits / self.temperature).softmax(dim=1), self._anomaly_score(features, logits)
+        scaled = logits / self.temperature
+        outputs = scaled.softmax(dim=1), self._anomaly_score(features, logits)
+        if self.thresholds is None:
+            return outputs
+        return *outputs, _log_odds(scaled) <= self.thresholds[scaled.argmax(dim=1)]
 
     def _anomaly_score(self, features: Tensor, logits: Tensor) -> Tensor:
         if self.distances:
             return self.distances(features)[:, DISTANCES.index(self.score)]
         if self.score == "energy":
             return -logits.logsumexp(dim=1)
-        ranked = logits.sort(dim=1, descending=True).values
-        if self.score == "max_logit":
-            return -ranked[:, 0]
-        return ranked[:, 1:].logsumexp(dim=1) - ranked[:, 0]
+        return -logits.amax(dim=1) if self.score == "max_logit" else -_log_odds(logits)
+
+
+def _log_odds(logits: Tensor) -> Tensor:
+    ranked = logits.sort(dim=1, descending=True).values
+    return ranked[:, 0] - ranked[:, 1:].logsumexp(dim=1)
 
 
 def require_onnx() -> None:
@@ -69,7 +78,7 @@ def _convert(predictor: Predictor, path: Path) -> None:
                 _Pipeline(predictor).eval(),
                 (example,),
                 input_names=[_INPUT],
-                output_names=_OUTPUTS,
+                output_names=_OUTPUTS[: 3 if metadata.operating_point else 2],
                 dynamic_shapes=[{0: "N"}],
                 verbose=False,
             )
@@ -95,7 +104,7 @@ def _check(predictor: Predictor, path: Path, pixels: np.ndarray) -> float:
         parts = [session.run(None, {_INPUT: part}) for part in (pixels[:1], pixels)]
     except Exception as error:  # onnxruntime's errors have no common base class.
         raise _refusal(predictor, f"onnxruntime cannot run it ({str(error)[:300]})") from None
-    probabilities, scores = map(np.concatenate, zip(*parts, strict=True))
+    probabilities, scores, *reviews = map(np.concatenate, zip(*parts, strict=True))
     logits, expected_scores = predictor.outputs(np.concatenate([pixels[:1], pixels]))
     expected = predictor.probabilities(logits)
     gap = float(np.abs(probabilities - expected).max())
@@ -106,6 +115,11 @@ def _check(predictor: Predictor, path: Path, pixels: np.ndarray) -> float:
         raise _refusal(predictor, "its labels differ from torch's")
     if not np.allclose(scores, expected_scores, rtol=TOLERANCE, atol=TOLERANCE):
         raise _refusal(predictor, "its anomaly scores differ from torch's")
+    if point := predictor.metadata.operating_point:
+        odds = log_odds(logits / predictor.metadata.temperature)
+        margins = odds - point.thresholds(predictor.metadata.classes)[probabilities.argmax(axis=1)]
+        if (reviews[0] != (margins <= 0))[np.abs(margins) > 10 * TOLERANCE].any():
+            raise _refusal(predictor, "it sends other images for review than torch does")
     return gap
 
 

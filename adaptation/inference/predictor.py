@@ -46,48 +46,26 @@ class Predictor:
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits.astype(float) / self.metadata.temperature, axis=1)
 
-    def table(self, pixels: np.ndarray, top: int = 1) -> pd.DataFrame:
-        """Return each image's `label`, `confidence` and `anomaly` flag.
+    def table(self, pixels: np.ndarray, top: int = 1, all_classes: bool = False) -> pd.DataFrame:
+        """Return each image's `label`, `confidence` and `anomaly` flag, and any `review`.
 
-        If `top` is over 1, `label_2`, `confidence_2` and so on follow.
+        If `top` is over 1, `label_2`, `confidence_2` and so on follow. For `all_classes`, each has
+        a column like `probability_cat`.
         """
         (logits, scores), metadata = self.outputs(pixels), self.metadata
         ranked = np.argsort(-logits, axis=1, kind="stable")[:, :top]
         labels = np.array(metadata.classes)[ranked]
-        probabilities = np.take_along_axis(self.probabilities(logits), ranked, axis=1)
+        probabilities, odds = self.probabilities(logits), log_odds(logits / metadata.temperature)
         columns = {
             "label": labels[:, 0],
-            "confidence": expit(log_odds(logits / metadata.temperature), dtype=float),
+            "confidence": expit(odds, dtype=float),
             "anomaly": scores > metadata.flag_above,
         }
+        if point := metadata.operating_point:
+            columns["review"] = odds <= point.thresholds(metadata.classes)[ranked[:, 0]]
         for rank in range(1, ranked.shape[1]):
             columns[f"label_{rank + 1}"] = labels[:, rank]
-            columns[f"confidence_{rank + 1}"] = probabilities[:, rank]
+            columns[f"confidence_{rank + 1}"] = probabilities[np.arange(len(ranked)), ranked[:, rank]]
+        for index, name in enumerate(metadata.classes if all_classes else ()):
+            columns[f"probability_{name}"] = probabilities[:, index]
         return pd.DataFrame(columns)
-
-
-class AdaptedModel:
-    """An exported model, as `load_model` returns it.
-
-    `classes` and `metrics` are those of its run.
-    """
-
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-        self.classes, self.metrics = predictor.metadata.classes, predictor.metadata.metrics
-
-    def predict(self, images: Picture | Iterable[Picture]) -> pd.DataFrame:
-        """Return a `label`, a calibrated `confidence` and an `anomaly` flag for each image.
-
-        An image is a path, a PIL image, or a uint8 or uint16 array (height, width, 3). Give one,
-        or several.
-        """
-        predictor = self._predictor
-        metadata = self._predictor.metadata
-        how = metadata.stored_size, metadata.fit, metadata.value_range
-        pictures = as_pictures(images)
-        tables = [predictor.table(np.empty(0))]
-        for batch in predictor.batches(len(pictures)):
-            chunks = in_parallel(lambda picture: square(picture, *how), pictures[batch])
-            tables.append(predictor.table(np.concatenate(list(chunks))))
-        return pd.concat(tables, ignore_index=True)

@@ -27,6 +27,7 @@ class Reweighting(Method):
     """
 
     name = "DFR"
+    model_in_words = "{}, with a head refitted on balanced images"
     follows = ("LP", "FT", "Last", "LoRA")
     searched: ClassVar = {"c": float}
     judged_by = "worst_group_accuracy"

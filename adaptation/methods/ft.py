@@ -57,6 +57,7 @@ class FineTuning(Tuning):
     """The method FT, which trains every weight."""
 
     name = "FT"
+    model_in_words = "{}, fine-tuned"
     searched: ClassVar = {"lr": float, "batchnorm": str}
 
     lr: Rates = (1e-4, 1e-3, 1e-2)

@@ -24,6 +24,7 @@ class LastBlocks(FineTuning):
     """The method Last, which trains the head and the last `blocks`: by default, a third of them."""
 
     name = "Last"
+    model_in_words = "{}, with its last blocks fine-tuned"
 
     blocks: PositiveInt | None = None
     optimizer: Literal["sgd", "adamw"] = "adamw"

@@ -23,6 +23,7 @@ class LowRankAdaptation(Tuning):
     """The method LoRA. Each update is scaled by `alpha / rank`, and `alpha` defaults to `rank`."""
 
     name = "LoRA"
+    model_in_words = "{}, fine-tuned with LoRA"
     searched: ClassVar = {"lr": float}
 
     rank: PositiveInt = 8

@@ -55,6 +55,7 @@ class LinearProbing(Method, Optimisation):
     """
 
     name = "LP"
+    model_in_words = "a linear probe on {}"
     follows = (None,)
     insertion = "lp"
     modifiers = ("vat",)

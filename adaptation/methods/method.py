@@ -46,6 +46,7 @@ class Method(Settings):
     """
 
     name: ClassVar[str]
+    model_in_words: ClassVar[str] = "{}, adapted"  # Takes the backbone's label.
     follows: ClassVar[tuple[str | None, ...]]
     insertion: ClassVar[Literal["lp", "ft"] | None] = None
     modifiers: ClassVar[tuple[str, ...]] = ()

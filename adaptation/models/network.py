@@ -49,6 +49,13 @@ class Encoder(nn.Module):
         with self._autocast():
             return self.body(pixels).float()
 
+    def last_layer(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the last output that still has positions, and the features."""
+        pixels = self._prepared(images)
+        with self._autocast():
+            last = self.body.forward_features(pixels)
+            return last, self.body.forward_head(last).float()
+
     def layers(self, images: Tensor) -> list[Tensor]:
         """Return the input and each block's output, averaged over positions, and the features."""
         pixels = self._prepared(images)

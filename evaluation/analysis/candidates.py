@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from adaptation.errors import InputError
+from adaptation.methods import METHODS
 from adaptation.methods.protocols import Protocol
+from evaluation.formatting import joined
 
 
 def candidate_name(protocol: Any, backbone: str, several: bool) -> Any:
@@ -31,6 +33,16 @@ class Candidates:
         self.names = pd.Index(self.names_in(own), name="candidate")
         self.table, self.backbones = own.set_axis(self.names), _backbones(own)
         self.protocols = list(map(parsed, own.protocol))
+
+    def in_words(self, row: int) -> str:
+        """Return a phrase such as "a linear probe on dinov2 (LP on dinov2)"."""
+        name, protocol, backbone = self.names[row], self.protocols[row], self.backbones[row]
+        if not (protocol and backbone):
+            return str(name)
+        phrase = METHODS[protocol.methods[-1]].model_in_words.format(backbone)
+        if "+" in backbone and self.several:
+            phrase = f"the average of linear probes on {joined(backbone.split('+'))}"
+        return f"{phrase} ({name})"
 
     def names_in(self, table: pd.DataFrame, column: str = "protocol") -> list[str]:
         """Return each row's candidate name. `column` may name another column of protocols."""

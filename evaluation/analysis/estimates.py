@@ -53,6 +53,11 @@ def estimate_metrics(
     return found
 
 
+def estimate_rate(predictions: pd.DataFrame, flags: pd.Series) -> Estimate:
+    """Return the mean of flags for some of the predictions, whose index they share."""
+    return _mean_like("ood_false_alarms", [(predictions.loc[flags.index], flags.to_numpy())])
+
+
 def _mean_like(metric: str, sets: Sequence[tuple[pd.DataFrame, np.ndarray]]) -> Estimate:
     """Return the mean of a value for each image, with the kind of interval that `metric` has."""
     totals = RunMetrics()

@@ -85,17 +85,22 @@ class Analysis:
         return Verdicts(self.comparison, not (self.estimate and self.estimate.may_be_guessing))
 
     @cached_property
-    def headline(self) -> str:
-        """The first sentences of the recommendation's text: the choice, and what to expect."""
+    def sentences(self) -> list[str]:
+        """The opening of the recommendation's text: the choice, and what to expect."""
         if self.winner is None or self.withheld:
-            return ""
+            return []
+        best = self.stats.candidates.in_words(self.comparison.winner)
         if self.estimate is None:
-            return f"Use {self.winner}."
+            return [f"Best model: {best}."]
         expect = expectation_in_words(self.estimate)
         if not self.estimate.may_be_guessing:
-            return f"Use {self.winner}. {expect}"
+            return [f"Best model: {best}.", expect]
         advice = what_would_help(self.estimate, len(self.stats[self.estimate.metric].units))
-        return f"No model is shown to beat guessing. The best is {self.winner}. {expect} {advice}"
+        return [f"No model is shown to beat guessing. The best is {best}.", expect, advice]
+
+    @property
+    def headline(self) -> str:
+        return " ".join(self.sentences)
 
     @cached_property
     def reasons(self) -> str:
@@ -128,12 +133,16 @@ class Analysis:
         )
 
     @property
-    def caveats(self) -> list[str]:
+    def data_caveats(self) -> list[str]:
+        """The warnings on classes too small to judge, and on shifted images that are flagged."""
         if self.withheld:
-            return caveats(self.stats)
+            return []
         scarce = self._recalls.scarce() if self._recalls else []
-        alarms = false_alarms(self.stats, self._flagged, self.winner)
-        return [*caveats(self.stats), *scarce, *alarms]
+        return [*scarce, *false_alarms(self.stats, self._flagged, self.winner)]
+
+    @property
+    def caveats(self) -> list[str]:
+        return [*caveats(self.stats), *self.data_caveats]
 
 
 def recommend(

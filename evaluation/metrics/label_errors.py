@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
+from scipy.stats import median_abs_deviation
 from sklearn.preprocessing import normalize
 
 from evaluation.metrics.calibration import fit_temperature
@@ -12,6 +13,7 @@ from evaluation.metrics.calibration import fit_temperature
 FOLDS = 5
 _PENALTIES = np.logspace(-2, 2, 9)
 _CHUNK = 2048
+_DEVIATIONS = 2.5  # How far below its class's median a score must be for the label to be suspect.
 
 
 def out_of_fold_predictions(
@@ -19,18 +21,24 @@ def out_of_fold_predictions(
 ) -> pd.DataFrame:
     """Return each image's `suggested` class, its `probability`, and the `label_probability`.
 
-    The table is indexed by the images' rows, with the most suspect label first. A class with fewer
-    units than folds is left out. The probes are ridge regressions, which are quick and which a
+    A label is `suspect` if the probe prefers another class, and the image's score for its own is an
+    outlier in that class. So a class that is hard to learn must be missed by more, as in confident
+    learning (Northcutt et al. 2021). A class is left out if a typical wrong label would be no
+    outlier in it, or if it has fewer units than folds.
+
+    The table is indexed by the images' rows, with the most suspect label first. The probes are ridge regressions, which are quick and which a
     wrong label moves little.
     """
     table = pd.DataFrame({"label": labels, "unit": units})
     checked = table.groupby("label").unit.transform("nunique").to_numpy() >= FOLDS
     if not checked.any():
-        return pd.DataFrame(columns=["suggested", "probability", "label_probability"], dtype=int)
+        columns = ["suggested", "probability", "label_probability", "suspect"]
+        return pd.DataFrame(columns=columns, dtype=int).astype({"suspect": bool})
     classes, numbers = np.unique(labels, return_inverse=True)
     inputs = normalize(features - features.mean(axis=0))
     scores = held_out_scores(inputs, numbers, _folds(table), _PENALTIES)
-    scores, numbers = scores[checked], numbers[checked]
+    bounds, learnt = _outlier_bounds(scores, numbers)
+    outlier = scores[np.arange(len(scores)), numbers] < bounds[numbers]
     sample = slice(None, None, len(scores) // _CHUNK + 1)
     # Ridge scores are no logits, so there is no reason to expect a temperature near 1.
     scores /= fit_temperature(numbers[sample], scores[sample], groups=np.inf)
@@ -42,11 +50,22 @@ def out_of_fold_predictions(
             "suggested": classes[probabilities.argmax(axis=1)],
             "probability": probabilities.max(axis=1),
             "label_probability": probabilities[np.arange(len(probabilities)), numbers],
-        },
-        np.flatnonzero(checked),
-    )
+            "suspect": outlier & (probabilities.argmax(axis=1) != numbers),
+        }
+    )[checked & learnt[numbers]]
     odds = predictions.label_probability / predictions.probability
     return predictions.loc[odds.sort_values(kind="stable").index]
+
+
+def _outlier_bounds(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each class's least usual score, and whether most other classes' images are under it."""
+    bounds, learnt = np.empty(scores.shape[1]), np.empty(scores.shape[1], bool)
+    for number, column in enumerate(scores.T):
+        own, others = column[labels == number], column[labels != number]
+        spread = median_abs_deviation(own, scale="normal")
+        bounds[number] = np.median(own) - _DEVIATIONS * spread
+        learnt[number] = bounds[number] > np.median(others)
+    return bounds, learnt
 
 
 def _folds(table: pd.DataFrame) -> np.ndarray:

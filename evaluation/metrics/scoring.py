@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from adaptation.inference.confidence import log_odds
 from evaluation.metrics import calibration
@@ -36,6 +37,17 @@ def predictions_of(labels: np.ndarray, logits: np.ndarray, temperature: float) -
             "log_odds": log_odds(logits),
             "scaled_log_odds": log_odds(logits / temperature),
             "nll": np.where(labels < 0, np.nan, losses).astype(np.float32),
+        }
+    )
+
+
+def with_class_names(predictions: pd.DataFrame, classes: np.ndarray) -> pd.DataFrame:
+    """Return each `label` and `prediction` by name, with the temperature-scaled `confidence`."""
+    return pd.DataFrame(
+        {
+            "label": np.where(predictions.label < 0, "", classes[predictions.label]),
+            "prediction": classes[predictions.prediction],
+            "confidence": expit(predictions.scaled_log_odds.to_numpy(float)),
         }
     )
 

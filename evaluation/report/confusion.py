@@ -24,7 +24,7 @@ def count_confusions(predictions: pd.DataFrame, seeds: float) -> pd.DataFrame:
     return table.assign(label_groups=table.label.map(predictions.groupby("label").unit.nunique()))
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     name = " ".join(name.split())
     return name if len(name) <= _LONGEST_NAME else f"{name[:10]}…{name[11 - _LONGEST_NAME :]}"
 
@@ -52,7 +52,7 @@ def plot_confusions(confusions: pd.DataFrame) -> Figure | None:
         counts, columns = np.column_stack([counts, rest]), [*classes, "(any other)"]
     shares = counts / counts.sum(axis=1, keepdims=True)
 
-    cell, margin = max(2 / len(columns), 0.36), 0.7 + 0.07 * max(len(_short(n)) for n in columns)
+    cell, margin = max(2 / len(columns), 0.36), 0.7 + 0.07 * max(len(short_name(n)) for n in columns)
     size = cell * len(columns) + margin, cell * len(counts) + margin
     axes = (figure := Figure(size, layout="constrained")).subplots()
     axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, edgecolors="white")
@@ -61,8 +61,8 @@ def plot_confusions(confusions: pd.DataFrame) -> Figure | None:
             label = f"{count:.0f}" if count >= 100 else f"{round(count, 1):g}"
             ink = "white" if shares[row, column] > 0.4 else "black"
             axes.text(column + 0.5, row + 0.5, label, color=ink, ha="center", va="center", size=8)
-    axes.set_xticks(np.arange(len(columns)) + 0.5, map(_short, columns))
-    axes.set_yticks(np.arange(len(counts)) + 0.5, map(_short, matrix.index))
+    axes.set_xticks(np.arange(len(columns)) + 0.5, map(short_name, columns))
+    axes.set_yticks(np.arange(len(counts)) + 0.5, map(short_name, matrix.index))
     wide = margin - 0.7 > cell
     axes.tick_params("x", rotation=90 if wide else 0)
     axes.tick_params(length=0)
@@ -92,7 +92,7 @@ def plot_recalls(confusions: pd.DataFrame) -> Figure | None:
         for row, ends in enumerate(map(wilson, part.recall, part["groups"])):
             each.hlines(row, *ends, color=GREY, linewidth=1)
         each.plot(part.recall, range(len(part)), "o", color="#0072B2", ms=4.5, clip_on=False)
-        names = [f"{_short(str(name))} ({images:,})" for name, images in part.images.items()]
+        names = [f"{short_name(str(name))} ({images:,})" for name, images in part.images.items()]
         each.set_yticks(range(len(part)), names)
         each.set(xlabel="recall", xlim=(0, 1), ylim=(rows - 0.5, -0.5))
     return figure

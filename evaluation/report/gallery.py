@@ -1,6 +1,7 @@
 """The page of mistakes: which images it shows, and their captions.
 
 Each table here has a row for each image of a set, indexed by the image's position in that set.
+Of the images that share a `unit`, only the first is shown.
 """
 
 import base64
@@ -15,20 +16,27 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from adaptation.errors import plural
-from evaluation.formatting import format_chance, visible
+from adaptation.errors import first_few, plural
+from adaptation.inference.heat_maps import overlaid
+from evaluation.formatting import format_chance
+from evaluation.report.templates import rendered
 
 _OF_A_SET, _OF_A_PAIR, _ALARMS, _SUSPECTS = 48, 8, 16, 64
-_SIDE = 128
+_LARGEST_SIDE = 224
 Pixels = Callable[[int], np.ndarray]  # Gives the image at a position in its set.
+HeatMaps = Callable[[pd.DataFrame], np.ndarray]  # Gives the map of each of these rows' predictions.
 
 
 class Tile(NamedTuple):
-    """One image on the page, as base64 JPEG, with its path and the lines of its caption."""
+    """One image on the page, as base64 JPEG, with its path and the lines of its caption.
+
+    `heat` is the same with its heat map, or "".
+    """
 
     jpeg: str
     path: str
     lines: list[str]
+    heat: str = ""
 
     @property
     def name(self) -> str:
@@ -62,21 +70,34 @@ class Gallery:
     suspects: SetSection
 
     def html(self) -> str:
-        template = files(__package__).joinpath("gallery.html").read_text(encoding="utf-8")
-        return visible(
-            jinja2.Template(template, autoescape=True, trim_blocks=True).render(vars(self))
-        )
+        return rendered("mistakes.html", **vars(self))
+
+
+def _one_of_each_group(rows: pd.DataFrame, *alike: str) -> pd.DataFrame:
+    """Return the first row of each unit, with the count of its `others` that are `alike`."""
+    groups = rows.groupby(["unit", *alike]).path
+    return rows.assign(others=groups.transform("size") - 1)[groups.cumcount() == 0]
+
+
+def _jpeg(image: Image.Image) -> str:
+    image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    image.save(buffer := io.BytesIO(), "JPEG", quality=85)
+    return base64.b64encode(buffer.getvalue()).decode()
 
 
 def _tiles(
-    rows: pd.DataFrame, pixels: Pixels, lines: Callable[[pd.Series], list[str]]
+    rows: pd.DataFrame,
+    pixels: Pixels,
+    lines: Callable[[pd.Series], list[str]],
+    heat_maps: HeatMaps | None = None,
 ) -> list[Tile]:
-    def jpeg(index: int) -> str:
-        image = Image.fromarray(pixels(index)).resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
-        image.save(buffer := io.BytesIO(), "JPEG", quality=85)
-        return base64.b64encode(buffer.getvalue()).decode()
-
-    return [Tile(jpeg(index), rows.path[index], lines(rows.loc[index])) for index in rows.index]
+    tiles, maps = [], heat_maps(rows) if heat_maps else [None] * len(rows)
+    for (index, row), heat in zip(rows.iterrows(), maps, strict=True):
+        image = Image.fromarray(pixels(index))
+        caption = lines(row) + [f"and {row.others:,} more of its group"] * bool(row.others)
+        shaded = "" if heat is None else _jpeg(overlaid(image, heat))
+        tiles.append(Tile(_jpeg(image), row.path, caption, shaded))
+    return tiles
 
 
 def _summary(count: int, total: int, noun: str, state: str, shown: int, which: str) -> str:
@@ -85,17 +106,17 @@ def _summary(count: int, total: int, noun: str, state: str, shown: int, which: s
     return f"{found}{f' ({count / total:.1%})' if count else ''}.{rest}"
 
 
-def errors(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
+def errors(name: str, table: pd.DataFrame, pixels: Pixels, heat_maps: HeatMaps | None) -> SetSection:
     """Return the most confident errors, grouped by label and prediction, the commonest first."""
     wrong = table[table.label != table.prediction].sort_values("confidence", ascending=False)
     pair = ["label", "prediction"]
     counts = wrong.groupby(pair).size()
-    shown = wrong.groupby(pair).head(_OF_A_PAIR).head(_OF_A_SET)
+    shown = _one_of_each_group(wrong, *pair).groupby(pair).head(_OF_A_PAIR).head(_OF_A_SET)
     pairs = sorted(shown.groupby(pair, sort=False), key=lambda group: -counts[group[0]])
     groups = [
         Group(
             f"{label} → {prediction} ({counts[label, prediction]:,})",
-            _tiles(rows, pixels, lambda row: [f"{format_chance(row.confidence)} sure"]),
+            _tiles(rows, pixels, lambda row: [f"{format_chance(row.confidence)} sure"], heat_maps),
         )
         for (label, prediction), rows in pairs
     ]
@@ -106,7 +127,7 @@ def errors(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
 def false_alarms(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
     """Return the normal images that are flagged as anomalies, the highest score first."""
     flagged = table[table.flagged]
-    shown = flagged.nlargest(_ALARMS, "score")
+    shown = _one_of_each_group(flagged.sort_values("score", ascending=False)).head(_ALARMS)
     tiles = _tiles(shown, pixels, lambda row: [row.label, f"score {row.score:.3g}"])
     summary = _summary(len(flagged), len(table), "image", "flagged", len(shown), "highest scores")
     return SetSection(name, summary, [Group("", tiles)])
@@ -115,23 +136,28 @@ def false_alarms(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
 def missed(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
     """Return the anomalies that are not flagged, the lowest score first."""
     passed = table[~table.flagged]
-    shown = passed.nsmallest(_ALARMS, "score")
+    shown = _one_of_each_group(passed.sort_values("score")).head(_ALARMS)
     tiles = _tiles(shown, pixels, lambda row: [f"→ {row.prediction}", f"score {row.score:.3g}"])
     summary = _summary(len(passed), len(table), "image", "missed", len(shown), "lowest scores")
     return SetSection(name, summary, [Group("", tiles)])
 
 
-def suspects(table: pd.DataFrame, checked: int, total: int, pixels: Pixels) -> SetSection:
-    """Return the images in `table`, whose labels are suspect. `checked` of `total` were checked."""
+def suspects(table: pd.DataFrame, checked: int, unchecked: Sequence[str], pixels: Pixels) -> SetSection:
+    """Return the images in `table`, whose labels are suspect, of all that were `checked`.
+
+    `unchecked` names the classes whose images were not.
+    """
 
     def lines(row: pd.Series) -> list[str]:
         own, other = format_chance(row.label_probability), format_chance(row.probability)
         return [f"{row.label} {own}", f"→ {row.suggested} {other}"]
 
-    shown = table.head(_SUSPECTS)
+    shown = _one_of_each_group(table, "label").head(_SUSPECTS)
     summary = _summary(len(table), checked, "image", "suspect", len(shown), "most suspect")
-    if not checked:
-        summary = "No class has enough independent images to be checked."
-    elif checked < total:
-        summary += f" Classes too small to be checked hold {total - checked:,} more."
+    if unchecked:
+        names = first_few([f'"{name}"' for name in unchecked], 10)
+        summary = (
+            f"{summary if checked else ''} The labels of {names} are not judged: such a class is "
+            "too small, or the probe tells it from the others too poorly."
+        ).strip()
     return SetSection("train", summary, [Group("", _tiles(shown, pixels, lines))])

@@ -25,6 +25,9 @@ from evaluation.analysis.recommendation import Analysis
 from evaluation.formatting import joined, to_csv, visible
 from evaluation.metrics.definitions import METRICS, OBJECTIVES, without_replaced
 from evaluation.report import breakdowns, confusion, diagnostics, figures, tables
+from evaluation.report.overview import overview
+from evaluation.report.review import plot_review
+from evaluation.report.templates import rendered
 from evaluation.report.style import PLAIN, colours_in_words, to_svg
 
 
@@ -32,7 +35,7 @@ from evaluation.report.style import PLAIN, colours_in_words, to_svg
 class ReportData:
     """All that the report shows: a sweep's analysis, its other tables, and its sweep.json.
 
-    `confusions` are those of the recommended candidate on the test set.
+    `confusions` and the predictions in `held_out` are those of the recommended candidate.
     """
 
     analysis: Analysis
@@ -42,6 +45,7 @@ class ReportData:
     history: pd.DataFrame
     manifest: dict[str, Any]
     confusions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    held_out: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 class Section(NamedTuple):
@@ -86,10 +90,11 @@ def build_report(
             made |= {f"report/{name}.{kind}": s.encode() for kind, s in content.files().items()}
             shown.append(section | {"table": content})
 
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+    page = rendered(
+        "page.html",
+        overview=overview(analysis, data.held_out, data.manifest),
         advice=advice,
-        headline=analysis.headline,
+        sentences=analysis.sentences,
         reasons=analysis.reasons,
         objectives=joined([METRICS[name].title for name in analysis.comparison.objectives]),
         margins=margins_in_words(analysis.comparison),
@@ -106,7 +111,7 @@ def build_report(
         manifest=data.manifest,
         settings=json.dumps(data.manifest["sweep"], indent=2, ensure_ascii=False),
     )
-    return made | {"report.html": visible(page).encode()}
+    return made | {"report.html": page.encode()}
 
 
 def _at_most(shown: int, classes: int, which: str) -> str:
@@ -218,6 +223,13 @@ def _sections(
         "brackets is their count, and the line is the 95% interval, in which a group counts as one."
         + _at_most(confusion.RECALL_CLASSES, classes, "worst"),
         confusion.plot_recalls(data.confusions),
+    )
+    yield Section(
+        "review",
+        "Errors against review",
+        f"What {best} gains on the held-out images if a person takes over those that it is least "
+        "sure of. These options of adaptsweep export choose a point, with an allowance for noise.",
+        plot_review(data.held_out, data.manifest["classes"]),
     )
     yield Section(
         "cells",

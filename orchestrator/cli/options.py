@@ -26,6 +26,9 @@ Backbone = Annotated[
 ]
 Seed = Annotated[int | None, Option(help="Default: the lowest complete seed.")]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `export` wrote.")]
+Device = Annotated[
+    str | None, Option(help="A torch device, such as cpu or cuda:1. Default: a GPU, if any.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Objectives = Annotated[
     str | None,

@@ -58,11 +58,12 @@ def run(
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))
         tell(f"\nStopped. Finished steps are kept. To resume, run: {command}")
         raise typer.Exit(130) from None
-    location = finished.location
-    show(finished.summary)
-    if finished.untried:
-        show(f"{paragraph(finished.untried)}\n")
-    place = shlex.quote(str(location))
-    show(f"Next:\n  adaptsweep mistakes {place}\n  adaptsweep export {place} --to model")
-    show(f"Tables: {location.show('*.parquet')}\nReport: {location.show('report.html')}")
+    place, (answer, details) = shlex.quote(str(finished.location)), finished.ending
+    more = (
+        f"Report: {finished.location.show('report.html')}\n"
+        f"Every candidate, and why this one: adaptsweep pareto {place}\n"
+        f"Its errors, as pictures: adaptsweep mistakes {place}"
+    )
+    lead = f"\n{answer}\nNext: adaptsweep export {place} --to model"
+    show("\n\n".join(filter(None, [lead, details, paragraph(finished.untried), more])))
     raise typer.Exit(1 if finished.failed else 0)

@@ -20,6 +20,7 @@ from evaluation.analysis.estimates import estimate_metrics, with_interval
 from evaluation.metrics.anomaly_scoring import AnomalyDetector
 from evaluation.metrics.scoring import predictions_of
 from evaluation.synthetic_anomalies import SYNTHETIC
+from orchestrator.deploy.findings import Evaluation, review_rates
 from orchestrator.inputs.data_warnings import reading_warnings
 from orchestrator.inputs.sources import SourceReader
 from orchestrator.inputs.splits import Split
@@ -27,63 +28,6 @@ from orchestrator.results.text import aligned, paragraph
 from orchestrator.spec.data import Source
 
 _KEYS = "To give a source keys, write it as in a sweep: '{path: new, class_map: {puppy: dog}}'."
-# For each JSON key, the metric's name in the model's metadata, and its title.
-_METRICS = {
-    "accuracy": ("id_accuracy", "accuracy"),
-    "balanced_accuracy": ("balanced_accuracy", "balanced accuracy"),
-    "rms": ("rms_clean", "RMS calibration error"),
-    "rms_scaled": ("rms_scaled", "  after temperature scaling"),
-    "flagged": ("flagged", "fraction flagged"),
-    "anomaly_auroc": ("anomaly_auroc", "anomaly AUROC"),
-    "anomalies_flagged": ("anomalies_flagged", "fraction of anomalies flagged"),
-}
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """A model's metrics on new images. `found` has them under the names that its metadata uses."""
-
-    metadata: ModelMetadata
-    images: int
-    anomalies: int
-    found: dict[str, Estimate]
-    notes: list[str]
-    warnings: list[str]
-
-    def _pairs(self) -> dict[str, tuple[Estimate, Estimate | None]]:
-        """Return each metric on the new images and on the run's held-out ones, by its JSON key."""
-        in_run = {name: Estimate(value) for name, value in self.metadata.metrics.items()}
-        in_run |= self.metadata.estimates
-        names = {key: name for key, (name, _) in _METRICS.items() if name in self.found}
-        return {key: (self.found[name], in_run.get(name)) for key, name in names.items()}
-
-    def text(self) -> str:
-        rows = [(_METRICS[k][1], *map(with_interval, pair)) for k, pair in self._pairs().items()]
-        metadata = self.metadata
-        anomalies = f" and {self.anomalies:,} anomalous" * bool(self.anomalies)
-        lines = [
-            f"{metadata.protocol} on {metadata.backbone_label or metadata.backbone.architecture}, "
-            f"seed {metadata.seed}, with {self.images:,} labelled{anomalies} images. In brackets "
-            "are 95% intervals.",
-            *(f"Note: {note}" for note in self.notes),
-            *(f"Warning: {warning}" for warning in self.warnings),
-        ]
-        table = pd.DataFrame(rows, columns=["", "these images", "the run's held-out images"])
-        return "\n".join([aligned(table), "", *map(paragraph, lines)])
-
-    def json(self) -> str:
-        here, run = (
-            {key: estimate for key, pair in self._pairs().items() if (estimate := pair[side])}
-            for side in (0, 1)
-        )
-        counts = {"images": self.images, "anomalies": self.anomalies}
-        remarks = {"notes": self.notes, "warnings": self.warnings}
-        return json.dumps(_plain(here) | counts | {"run": _plain(run)} | remarks, indent=2)
-
-
-def _plain(estimates: dict[str, Estimate]) -> dict[str, object]:
-    intervals = {key: [e.low, e.high] for key, e in estimates.items() if e.low is not None}
-    return {key: each.value for key, each in estimates.items()} | {"intervals": intervals}
 
 
 def evaluate_model(
@@ -108,7 +52,7 @@ def evaluate_model(
     sets[0] = replace(sets[0], listing=grouped([new], copies=True)[0])
     labelled, *anomalous = (_predictions(predictor, split) for split in sets)
     detector = AnomalyDetector.of(metadata.anomaly_score, metadata.anomaly_threshold)
-    metrics = estimate_metrics(labelled, anomalous, detector)
+    metrics = estimate_metrics(labelled, anomalous, detector) | review_rates(metadata, labelled)
     notes = (
         reader.notes
         + note
@@ -119,7 +63,7 @@ def evaluate_model(
         ]
     )
     warnings = reader.warnings + [text for split in sets for text in _warnings(split)]
-    return Evaluation(metadata, len(labelled), sum(map(len, anomalous)), metrics, notes, warnings)
+    return Evaluation(metadata, sets[0], labelled, sum(map(len, anomalous)), metrics, notes, warnings)
 
 
 def _new_images(listing: Listing, folder: Path) -> tuple[Listing, list[str]]:

@@ -13,7 +13,7 @@ import torch
 
 from adaptation.errors import InputError
 from adaptation.inference.exported import FILES, SEEN_IMAGES, read_model, save_model
-from adaptation.inference.metadata import Estimate, ModelMetadata
+from adaptation.inference.metadata import Estimate, ModelMetadata, OperatingPoint
 from adaptation.inference.onnx_file import require_onnx, write_onnx
 from adaptation.methods.cross_validation import FoldModel, stored_model
 from adaptation.methods.model_step import ModelStep
@@ -21,7 +21,9 @@ from adaptation.models.checkpoints import stated_licence
 from evaluation.analysis.classes import too_little_to_measure
 from evaluation.analysis.estimates import estimate_metrics, estimates
 from evaluation.analysis.false_alarms import alarm_warnings
+from evaluation.analysis.operating_point import calibrated, cost_in_words, promised
 from evaluation.metrics.definitions import METRICS
+from orchestrator.deploy.findings import review_rates
 from orchestrator.deploy.model_card import ONNX_FILE, model_card
 from orchestrator.planning.run import Run
 from orchestrator.results.reader import Output
@@ -35,11 +37,15 @@ _CPU = torch.device("cpu")
 
 
 class Exported(NamedTuple):
-    """What an export did: the run's `name`, the `files` written, and how ONNX was `checked`."""
+    """What an export did: the run's `name`, the `files` written, and how ONNX was `checked`.
+
+    `cost` says what its operating point costs, if it has one.
+    """
 
     name: str
     files: list[str]
     checked: str
+    cost: str
 
 
 def export_run(
@@ -50,6 +56,10 @@ def export_run(
     folder: Path,
     onnx: bool = False,
     warn: Warn = warnings.warn,
+    *,
+    max_error: float | None = None,
+    normal: str | None = None,
+    max_missed: float | None = None,
 ) -> Exported:
     """Export a run's model to `folder`: by default the recommended one.
 
@@ -62,6 +72,11 @@ def export_run(
     taken = (*FILES, _CARD_FILE, ONNX_FILE)
     if folder.is_file() or any(chain(*map(folder.glob, taken))):
         raise InputError(f"{folder} already holds a model or is a file. Choose another folder.")
+    classes, cost = list(run.model.train.classes), ""
+    if point := promised(classes, max_error, normal, max_missed):
+        held_out = sweep.held_out_predictions(run)
+        point = calibrated(point, held_out, classes)
+        cost = cost_in_words(point, held_out, classes)
     final = sweep.final_model(run)
     sweep.require_kept(stored := stored_model(final), f"the model of {sweep.name(run)}")
     with sweep.workspace(_CPU) as workspace:
@@ -70,7 +85,9 @@ def export_run(
             distances = workspace.distances(reference)[
                 final.fold if isinstance(final, FoldModel) else 0
             ]
-        metadata, cautions = _metadata(sweep, run, final), _alarm_warnings(sweep, run)
+        metadata, cautions = _metadata(sweep, run, final, point), _alarm_warnings(sweep, run)
+        if point:
+            metadata.estimates.update(review_rates(metadata, held_out))
         if metadata.estimate and metadata.estimate.may_be_guessing:
             cautions.append("This model is not shown to beat always answering the largest class.")
         if withheld := _too_little(sweep, run):
@@ -92,7 +109,7 @@ def export_run(
         with suppress(InputError):  # The sweep was killed before it had listed them.
             seen = output.table("splits").query("split in ['train', 'validation']").digest
             (draft / SEEN_IMAGES).write_text("".join(f"{each}\n" for each in sorted(set(seen))))
-        text = model_card(metadata, sweep, run, final, cautions, checked)
+        text = model_card(metadata, sweep, run, final, cautions, checked, cost)
         (draft / _CARD_FILE).write_text(text, encoding="utf-8")
         files = sorted(file.name for file in draft.iterdir())
         folder.mkdir(parents=True, exist_ok=True)
@@ -100,10 +117,10 @@ def export_run(
             shutil.move(draft / name, folder / name)
     for warning in cautions:
         warn(warning)
-    return Exported(sweep.name(run), files, checked)
+    return Exported(sweep.name(run), files, checked, cost)
 
 
-def _metadata(sweep: StoredSweep, run: Run, final: ModelStep) -> ModelMetadata:
+def _metadata(sweep: StoredSweep, run: Run, final: ModelStep, point: OperatingPoint | None) -> ModelMetadata:
     network, train = run.model.network, run.model.train
     calibration, metrics = sweep.evaluation(run).result, run.metrics(sweep.records)
     analysis = Tables(sweep.plan, sweep.schedule, sweep.store).analysis()
@@ -124,6 +141,7 @@ def _metadata(sweep: StoredSweep, run: Run, final: ModelStep) -> ModelMetadata:
         anomaly_score=run.evaluation.anomaly.score,
         estimate=analysis.estimate_of(sweep.candidate(run)),
         estimates=_estimates(sweep, run),
+        operating_point=point,
         refitted=final is run.refit,
         licence=_licence(sweep, run),
     )

@@ -12,19 +12,12 @@ from adaptation.settings import ValueRange
 from evaluation.analysis.estimates import TITLES, with_interval
 from evaluation.analysis.expectation import expectation_in_words
 from evaluation.formatting import joined, to_markdown
+from orchestrator.deploy.card_steps import steps_as_code, steps_in_words
 from orchestrator.planning.run import Run
 from orchestrator.results.stored_sweep import StoredSweep
 
 ONNX_FILE = "model.onnx"
-_SQUARING = {
-    "crop": "Crop the largest square from its centre, and resize that to {} px",
-    "pad": "Resize its longer side to {} px, and centre it on a grey (128) square",
-    "squash": "Resize both of its sides to {} px",
-}
-_DEPTHS = {
-    "bit_depth": "If it has more, scale it from the fewest of 10, 12, 14 and 16 bits that hold it.",
-    "each_image": "Stretch deeper grey over its own range, and take the top 8 bits of colour.",
-}
+_PROMISE = "That holds on average, for new images like the training ones."
 _SHOWN = [name for name in TITLES if not name.startswith("cka")]
 
 
@@ -35,19 +28,24 @@ def model_card(
     final: ModelStep,
     warnings: Sequence[str],
     checked: str,
+    cost: str,
 ) -> str:
     """Return the card of a run's `final` model, as Markdown.
 
-    `checked` describes the ONNX file's check, if there is one.
+    `checked` describes the ONNX file's check, and `cost` the operating point, if there are such.
     """
     parts = [
         f"# {to_markdown(sweep.plan.sweep.name)}",
         *([f"**{expectation_in_words(metadata.estimate)}**"] if metadata.estimate else ()),
+        *([f"{to_markdown(cost)} {_PROMISE}"] if cost else ()),
         _origin(metadata, sweep, run, final),
         "## Classes",
         "\n".join(["| Output | Class |", "|---:|---|", *_rows(list(enumerate(metadata.classes)))]),
         "## Preprocessing",
-        _preprocessing(metadata),
+        steps_in_words(metadata),
+        "This does steps 1 to 4 for the files that Pillow reads whole. Those do not include DICOM, "
+        "colour of 16 bits, and TIFF with further bands or pixels without data.",
+        steps_as_code(metadata),
         "## Metrics",
         *(_metrics(metadata, sweep, run) if metadata.estimates else ()),
         *(f"**Warning:** {to_markdown(warning)}" for warning in warnings),
@@ -90,48 +88,6 @@ def _training(run: Run, final: ModelStep) -> str:
     )
 
 
-def _preprocessing(metadata: ModelMetadata) -> str:
-    side, members = metadata.stored_size, metadata.backbone.members
-    scaling = _scaling(metadata.backbone, side)
-    if members:
-        places = member_folders(Path(), metadata.backbone)
-        each = zip(places, members, strict=True)
-        scaling = "Give it to each member, and add up their logits." + "".join(
-            f"\n   - `{place}`: {_scaling(member, side)}" for place, member in each
-        )
-    return (
-        f"1. Turn the image upright, and into 8-bit RGB. {_depth(metadata.value_range)}\n"
-        f"2. {_SQUARING[metadata.fit].format(side)}, with Pillow's bilinear filter.\n"
-        f"3. {scaling}\n"
-        f"4. Divide the logits by the temperature, {metadata.temperature:.4g}, before the "
-        f"softmax.\n5. {_flagging(metadata)}"
-    )
-
-
-def _scaling(backbone: Backbone, side: int) -> str:
-    mean, std = (", ".join(f"{v:g}" for v in each) for each in (backbone.mean, backbone.std))
-    size = backbone.image_size
-    resize = f" Resize it to {size} px ({backbone.interpolation})." if size != side else ""
-    return f"Scale it to 0 to 1, subtract ({mean}) and divide by ({std}).{resize}"
-
-
-def _depth(value_range: ValueRange) -> str:
-    if isinstance(value_range, str):
-        return _DEPTHS[value_range]
-    low, high = value_range
-    return f"If it has more than 8 bits, scale {low:g} to 0 and {high:g} to 255, and clip."
-
-
-def _flagging(metadata: ModelMetadata) -> str:
-    if metadata.anomaly_threshold is None:
-        return "Flag no image as an anomaly: there were too few validation images for a threshold."
-    meaning = " That is minus the log-odds of its top class, before scaling."
-    return (
-        f"Flag the image as an anomaly if its {metadata.anomaly_score} score is above "
-        f"{metadata.flag_above:.6g}.{meaning if metadata.anomaly_score == 'msp' else ''}"
-    )
-
-
 def _metrics(metadata: ModelMetadata, sweep: StoredSweep, run: Run) -> list[str]:
     # The estimate takes the place of the score that chose the model.
     chosen_by = metadata.estimate and metadata.estimate.metric
@@ -160,14 +116,15 @@ def _use(metadata: ModelMetadata, checked: str) -> list[str]:
     folder = "FOLDER/member-N" if metadata.backbone.members else "FOLDER"
     lines = [
         "`adaptsweep predict FOLDER IMAGES` and `adaptsweep.load_model` do every step. "
-        f'After step 3, `timm.create_model("local-dir:{folder}", pretrained=True)` gives the '
+        f'After step 5, `timm.create_model("local-dir:{folder}", pretrained=True)` gives the '
         f"{gives}."
     ]
     if checked:
         side = metadata.stored_size
+        review = " A third output, `review` (N), is step 8." if metadata.operating_point else ""
         lines.append(
-            f"`{ONNX_FILE}` does steps 3 and 4, in float32. It takes uint8 `images` (N, {side}, "
+            f"`{ONNX_FILE}` does steps 5 and 6, in float32. It takes uint8 `images` (N, {side}, "
             f"{side}, 3), and gives `probabilities` (N, {len(metadata.classes)}) and "
-            f"`anomaly_score` (N). {checked}"
+            f"`anomaly_score` (N).{review} {checked}"
         )
     return lines

@@ -1,24 +1,30 @@
 """Writing the page of one run's mistakes into the output. Its pictures come from the store."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from adaptation.devices import best_device
+from adaptation.inference.heat_maps import heat_maps
+from adaptation.methods.cross_validation import CrossValidated, heads_of
+from adaptation.models.network import Classifier
+from orchestrator.worker.forward import predicting_folds
 from adaptation.progress import counting
 from adaptation.steps import Features, ImageSet
 from evaluation.formatting import to_csv
 from evaluation.metrics.label_errors import out_of_fold_predictions
 from evaluation.report import gallery
-from evaluation.report.gallery import Gallery, Pixels, SetSection
+from evaluation.report.gallery import Gallery, HeatMaps, Pixels
 from orchestrator.planning.run import Run
 from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import unreadable
 from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.store.own_files import OwnFiles
 from orchestrator.worker.workspace import Workspace
+
+_COLUMNS = ["path", "label", "suggested", "label_probability", "probability"]
 
 
 def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
@@ -27,38 +33,34 @@ def write_mistakes(sweep: StoredSweep, run: Run) -> tuple[str, str]:
     detector = sweep.detector(run)
     splits = sweep.output.table("splits")
 
-    def sections(
-        section: Callable[[str, pd.DataFrame, Pixels], SetSection], *suites: Suite
-    ) -> list[SetSection]:
-        found = []
+    def sets(*suites: Suite) -> Iterator[tuple[str, pd.DataFrame, ImageSet]]:
         for each in predictions.sets(*suites):
-            stored, paths = (
-                predictions.stored(run, each),
-                predictions.images(run, each, splits).path,
-            )
+            stored = predictions.stored(run, each)
             table = predictions.named(stored).assign(
-                path=paths, score=detector.values(stored), flagged=detector.flags(stored)
+                path=predictions.images(run, each, splits).path,
+                unit=stored.unit,
+                score=detector.values(stored),
+                flagged=detector.flags(stored),
             )
-            images = run.evaluation.sets[each.position].images
-            found.append(section(each.title, table, _pixels(workspace, images)))
-        return found
+            yield each.title, table, run.evaluation.sets[each.position].images
 
     with sweep.workspace(best_device()) as workspace:
+        pixels, labelled = partial(_pixels, workspace), list(sets("id", "test", "ood"))
         features = sweep.training_features(run)
-        suspects, checked = _suspects(sweep, features, workspace, splits)
-        train = features.images
+        suspects, checked, unchecked = _suspects(sweep, features, workspace, splits)
+        maps_of = _heat_maps(sweep, run, workspace)
         page = Gallery(
             sweep=sweep.plan.sweep.name,
             run=sweep.name(run),
             score=detector.score,
             threshold=detector.thresholds[detector.score],
-            errors=sections(gallery.errors, "id", "test", "ood"),
-            false_alarms=sections(gallery.false_alarms, "id", "test", "ood"),
-            missed=sections(gallery.missed, "anomaly"),
-            suspects=gallery.suspects(suspects, checked, train.count, _pixels(workspace, train)),
+            errors=[gallery.errors(n, rows, pixels(s), maps_of(s)) for n, rows, s in labelled],
+            false_alarms=[gallery.false_alarms(n, rows, pixels(s)) for n, rows, s in labelled],
+            missed=[gallery.missed(n, rows, pixels(s)) for n, rows, s in sets("anomaly")],
+            suspects=gallery.suspects(suspects, checked, unchecked, pixels(features.images)),
         )
     files = OwnFiles(sweep.output.location, "mistakes", sweep.store.warn)
-    table = files.add("suspects.csv", to_csv(suspects.round(6)).encode())
+    table = files.add("suspects.csv", to_csv(suspects[_COLUMNS].round(6)).encode())
     return files.add("mistakes.html", page.html().encode()), table
 
 
@@ -67,23 +69,48 @@ def _pixels(workspace: Workspace, images: ImageSet) -> Pixels:
     return lambda index: stored().pixels(np.array([index]))[0]
 
 
+def _heat_maps(
+    sweep: StoredSweep, run: Run, workspace: Workspace
+) -> Callable[[ImageSet], HeatMaps | None]:
+    """Return a function that gives a set's heat maps, or None if `clean` removed the model."""
+    step, classes = run.model, pd.Index(sweep.predictions.classes)
+    if any(sweep.schedule.is_removed(each.key) for each in (step, *step.restored_from)):
+        return lambda images: None
+    trained = step.restore(workspace)
+    encoder = (trained.encoder or workspace.encoder(step.network)).frozen()
+    heads = heads_of(trained) if isinstance(step, CrossValidated) else [trained.head]
+
+    def maps(images: ImageSet, rows: pd.DataFrame) -> np.ndarray:
+        pixels, folds = workspace.images(images).pixels(rows.index.to_numpy()), np.zeros(len(rows))
+        if isinstance(step, CrossValidated):
+            folds = predicting_folds(step, images, workspace)[rows.index]
+        found, predicted = np.empty(pixels.shape[:3], np.float32), classes.get_indexer(rows.prediction)
+        for fold, head in enumerate(heads):
+            if (own := folds == fold).any():
+                found[own] = heat_maps(Classifier(encoder, head), pixels[own], predicted[own])
+        return found
+
+    return lambda images: partial(maps, images)
+
+
 def _suspects(
     sweep: StoredSweep, features: Features, workspace: Workspace, splits: pd.DataFrame
-) -> tuple[pd.DataFrame, int]:
-    """Return the training images whose label is suspect, and how many images were checked."""
+) -> tuple[pd.DataFrame, int, list[str]]:
+    """Return the images whose label is suspect, how many were checked, and the unchecked classes."""
     train, classes = features.images, sweep.predictions.classes
     paths = splits.path[splits.split == "train"].to_numpy(object)
     if len(paths) != train.count:
         raise unreadable(sweep.output.location, "splits.parquet")
     labels, units = workspace.array(train, "labels"), workspace.array(train, "units")
     checked = out_of_fold_predictions(_features(sweep, features, workspace), labels, units)
-    suspect = checked[checked.suggested != labels[checked.index]]
+    suspect = checked[checked.suspect]
     table = suspect.assign(
         path=paths[suspect.index],
+        unit=units[suspect.index],
         label=classes[labels[suspect.index]],
         suggested=classes[suspect.suggested],
     )
-    return table[["path", "label", "suggested", "label_probability", "probability"]], len(checked)
+    return table, len(checked), list(classes[np.setdiff1d(labels, labels[checked.index])])
 
 
 def _features(sweep: StoredSweep, step: Features, workspace: Workspace) -> np.ndarray:

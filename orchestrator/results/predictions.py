@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evaluation.metrics.scoring import with_class_names
 from orchestrator.planning.run import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Suite
@@ -66,16 +67,7 @@ class Predictions:
         return (rows[rows.fold == run.fold] if one_fold else rows).reset_index(drop=True)
 
     def named(self, stored: pd.DataFrame) -> pd.DataFrame:
-        """Return stored predictions with class names and temperature-scaled confidence."""
-        from scipy.special import expit
-
-        return pd.DataFrame(
-            {
-                "label": np.where(stored.label < 0, "", self.classes[stored.label]),
-                "prediction": self.classes[stored.prediction],
-                "confidence": expit(stored.scaled_log_odds.to_numpy(float)),
-            }
-        )
+        return with_class_names(stored, self.classes)
 
     def tables(self, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
         """Yield the rows of predictions.parquet, one run and one set at a time."""

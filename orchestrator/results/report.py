@@ -9,6 +9,7 @@ from evaluation.analysis.plain_tables import PAPER, PAPER_CAVEATS, read_results
 from evaluation.analysis.recommendation import Analysis
 from evaluation.report.confusion import count_confusions
 from evaluation.report.page import ReportData, build_report
+from orchestrator.planning.run import Run
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.store.own_files import OwnFiles
@@ -27,7 +28,10 @@ def write_report(
     tables = {name: output.table(name) for name in ("details", "reliability", "search", "history")}
     manifest = output.manifest
     try:
-        tables["confusions"] = _confusions(StoredSweep(output), analysis.winner)
+        sweep = StoredSweep(output)
+        if runs := sweep.scored_runs(analysis.winner):
+            held_out = sweep.held_out_predictions(runs[0])
+            tables |= {"confusions": _confusions(sweep, runs), "held_out": held_out}
     except (InputError, Damaged):  # The rest of the report needs only the tables.
         manifest = manifest | {"warnings": [*manifest["warnings"], _NO_CONFUSIONS]}
     made = build_report(ReportData(analysis, **tables, manifest=manifest), published, notes)
@@ -36,9 +40,7 @@ def write_report(
     files.replace(made)
 
 
-def _confusions(sweep: StoredSweep, candidate: str | None) -> pd.DataFrame:
-    if not (runs := sweep.scored_runs(candidate)):
-        return pd.DataFrame()
+def _confusions(sweep: StoredSweep, runs: list[Run]) -> pd.DataFrame:
     predictions, (test,) = sweep.predictions, sweep.predictions.sets("id")
     stored = pd.concat([predictions.stored(run, test) for run in runs], ignore_index=True)
     # Runs on different folds add up, where runs on the same images are averaged.

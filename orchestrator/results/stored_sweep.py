@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from adaptation.errors import InputError, suggest
 from adaptation.keys import Step
 from adaptation.methods.model_step import ModelStep
@@ -84,6 +86,14 @@ class StoredSweep:
     def scored_runs(self, candidate: str | None) -> list[Run]:
         runs = (run for run in self.schedule.graph.runs if self.candidate(run) == candidate)
         return list(filter(self.schedule.has_metrics, runs))
+
+    def held_out_predictions(self, run: Run) -> pd.DataFrame:
+        """Return the run's, with those of its candidate's other seeds on the folds that it lacks."""
+        by_fold = {each.fold: each for each in (*self.scored_runs(self.candidate(run)), run)}
+        (scored,) = self.predictions.sets("id")
+        with self.reading():
+            tables = [self.predictions.stored(each, scored) for each in by_fold.values()]
+        return pd.concat(tables, ignore_index=True)
 
     def find_run(
         self, protocol: str | None = None, backbone: str | None = None, seed: int | None = None

@@ -45,7 +45,7 @@ class Summary:
 
 
 def sweep_summary(analysis: Analysis, steps: pd.DataFrame, manifest: Mapping[str, Any]) -> Summary:
-    """Return the summary that ends a run. `manifest` is the content of sweep.json.
+    """Return the recommendation and the whole leaderboard. `manifest` is the content of sweep.json.
 
     Balanced accuracy is shown if it differs from accuracy, and worst-group accuracy if there are
     subgroups.

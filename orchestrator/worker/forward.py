@@ -55,12 +55,17 @@ def forward(
     if not isinstance(step, CrossValidated):
         logits = finite_logits(adapted.head, features, history)
         return Outputs(features, logits, np.zeros(len(features), int))
-    folds, heads = workspace.folds_of(images, step.folds), heads_of(adapted)
-    folds = np.where(folds < 0, (workspace.array(images, "units") % len(heads)).astype(int), folds)
+    folds, heads = predicting_folds(step, images, workspace), heads_of(adapted)
     logits = np.empty((len(features), adapted.head.out_features), np.float32)
     for fold, own in _members(folds).items():
         logits[own] = finite_logits(heads[fold], features[own], history)
     return Outputs(features, logits, folds)
+
+
+def predicting_folds(step: CrossValidated, images: ImageSet, workspace: Workspace) -> np.ndarray:
+    """Return the fold whose model predicts each image."""
+    folds, units = workspace.folds_of(images, step.folds), workspace.array(images, "units")
+    return np.where(folds < 0, (units % step.folds.count).astype(int), folds)
 
 
 def _members(heads: np.ndarray) -> dict[int, np.ndarray]:

@@ -111,6 +111,6 @@ def test_a_notebook_goes_from_a_dataframe_to_a_recommendation_and_a_plot(data, t
     assert "Warning: LP chose" in warning
     assert "<table" in shown.data["text/html"]
     assert "LP+FT" in shown.data["text/html"]
-    assert advice.text.startswith("Use ")
+    assert advice.text.startswith("Best model: ")
     assert plot.data["image/png"].startswith("iVBOR")
     assert (tmp_path / "runs/sweep/report.html").exists()

@@ -48,3 +48,28 @@ def test_the_probes_are_scikit_learns_at_its_best_penalty():
     assert 0 < best < 5
     found = held_out_scores(features, labels, folds, penalties)
     assert found == pytest.approx(each[best], abs=1e-4)
+
+
+def noisy_classes(signal, flipped, sizes=(400, 200)):
+    """Return the checked images of Gaussian classes, and whether each label was flipped."""
+    rng, truth = np.random.default_rng(0), np.repeat(range(len(sizes)), sizes)
+    features = rng.normal(size=(len(truth), 20)) + signal * np.eye(20)[truth]
+    wrong = rng.random(len(truth)) < flipped
+    labels = np.where(wrong, (truth + 1) % len(sizes), truth)
+    return out_of_fold_predictions(features, labels, np.arange(len(truth))), wrong
+
+
+@pytest.mark.parametrize("signal", [0, 0.5, 1, 1.5, 2, 3])
+def test_few_right_labels_are_doubted_however_hard_the_task(signal):
+    checked, wrong = noisy_classes(signal, flipped=0)
+    assert checked.suspect.sum() < 0.02 * len(wrong)
+
+
+def test_classes_that_can_hardly_be_learnt_are_not_judged():
+    assert noisy_classes(0.7, flipped=0.05)[0].empty
+
+
+@pytest.mark.parametrize("flipped", [0.05, 0.15])
+def test_the_wrong_labels_of_an_easy_task_are_doubted(flipped):
+    checked, wrong = noisy_classes(6, flipped, sizes=(300, 300, 300))
+    assert checked.suspect[np.flatnonzero(wrong)].mean() > 0.9

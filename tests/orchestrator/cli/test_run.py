@@ -57,10 +57,18 @@ def test_the_tables_agree_with_each_other(swept):
     assert table(swept.out, "splits").split.value_counts()["validation"] == 9
 
 
-def test_the_user_sees_the_table_the_recommendation_and_the_files(swept):
-    assert re.search(r"\S+ \* +0\.\d{3}", swept.stdout)
-    assert adaptsweep.load(swept.out).recommend().text in " ".join(swept.stdout.split())
-    assert str(swept.out / "report.html") in swept.stdout
+def test_the_summary_leads_with_the_model_its_accuracy_and_the_next_command(swept):
+    lead, following = swept.stdout.strip().split("\nNext: ")
+    assert adaptsweep.load(swept.out).recommend().text.startswith(" ".join(lead.split()))
+    assert "On new images like these, expect" in lead
+    assert following.startswith(f"adaptsweep export {swept.out} --to model")
+    assert str(swept.out / "report.html") in following
+
+
+def test_the_summary_fits_on_a_screen(swept):
+    lines = swept.stdout.replace(str(swept.out), "runs/tiny").splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 100
 
 
 def test_the_user_sees_our_warnings_and_none_of_rays_noise(swept):

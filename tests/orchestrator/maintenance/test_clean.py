@@ -66,7 +66,7 @@ def test_with_one_model_left_every_answer_is_as_it_was(swept, out, tmp_path):
 
 @pytest.mark.slow
 def test_export_says_how_a_removed_model_is_made_again(swept, out, tmp_path):
-    protocol = next(p for p in ("LP+FT", "WiSE(LP+FT)") if f"Use {p}:" not in swept.stdout)
+    protocol = next(p for p in ("LP+FT", "WiSE(LP+FT)") if f"({p})." not in swept.stdout)
     cli("export", out, protocol, "--to", tmp_path / "before")
     cli("clean", out, "--keep", "recommended")
     said = refusal("export", out, protocol, "--to", tmp_path / "after")

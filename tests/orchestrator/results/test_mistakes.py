@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from evaluation.report import gallery
 from tests.support import cli, frame_of, run_here, table, write_sweep
 
 
@@ -21,8 +22,8 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         if tag == "section":
-            self._section = self.images[dict(attributes)["id"]] = {}
-        if tag == "img":
+            self._section = self.images[dict(attributes).get("id")] = {}
+        if tag == "img" and "title" in dict(attributes):
             content = base64.b64decode(dict(attributes)["src"].partition(",")[2])
             self._section[dict(attributes)["title"]] = Image.open(io.BytesIO(content))
 
@@ -45,6 +46,7 @@ def test_the_page_shows_the_runs_errors_and_alarms_under_their_paths(out):
     counts, odd = (flagged.value * flagged.n).round(), flagged.suite == "anomaly"
     assert len(page.images["false-alarms"]) == counts[~odd].clip(upper=16).sum()
     assert len(page.images["missed"]) == (flagged.n - counts)[odd].sum()
+    assert (out / "mistakes.html").read_text().count("Its heat map") == len(page.images["errors"])
     assert "image/jpeg" not in (out / "report.html").read_text()
 
 
@@ -70,3 +72,14 @@ def test_names_stay_text_and_neither_the_files_nor_a_probe_are_needed(own_data, 
     assert "script" not in page.tags
     assert hostile in page.text
     assert next(iter(page.images["suspects"])) == str(odd)
+
+
+def test_a_group_is_shown_as_one_picture():
+    rows = {"label": "a", "prediction": "b", "confidence": [0.7, 0.9, 0.8], "unit": [1, 1, 2]}
+    table = pd.DataFrame(rows | {"path": list("xyz")})
+    section = gallery.errors("", table, lambda index: np.zeros((8, 8, 3), np.uint8), None)
+    tiles = section.groups[0].tiles
+    assert [(tile.path, tile.lines[1:]) for tile in tiles] == [
+        ("y", ["and 1 more of its group"]),
+        ("z", []),
+    ]
