@@ -27,6 +27,9 @@ for source, share, draw in product(SOURCES, (0, 0.05), range(3)):
         checked = out_of_fold_predictions(own[table.index], labels, table.unit.to_numpy())
         doubted = checked.suspect.reindex(range(len(truth)), fill_value=False)
         row = {"source": source, "flipped": share, "backbone": backbone}
-        rates = {"right doubted": doubted[~flipped].mean(), "wrong doubted": doubted[flipped].mean()}
+        rates = {
+            "right doubted": doubted[~flipped].mean(),
+            "wrong doubted": doubted[flipped].mean(),
+        }
         results.append(row | rates | {"judged": len(checked) / len(truth)})
 print(pd.DataFrame(results).groupby(["source", "flipped", "backbone"]).mean().round(3).to_string())

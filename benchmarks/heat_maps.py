@@ -2,8 +2,8 @@
 
 python -m benchmarks.heat_maps DATA
 
-Each default backbone's probe learns four classes of PACS photographs, pasted at a sixth of the area.
-Further images have two objects, and a map is drawn for the class of each.
+Each default backbone's probe learns four classes of PACS photographs, which cover a sixth of the
+image. Further images have two objects, and a map is drawn for the class of each.
 """
 
 import sys
@@ -50,7 +50,11 @@ def hits(model, pixels, classes, masks):
 
 labels = np.arange(TRAINING) % len(names)
 pairs = np.array([rng.permutation(len(names))[:2] for _ in range(NEW // 2)])
-train, (single, mask), (double, masks) = scenes(labels[:, None])[0], scenes(labels[:NEW, None]), scenes(pairs)
+train, (single, mask), (double, masks) = (
+    scenes(labels[:, None])[0],
+    scenes(labels[:NEW, None]),
+    scenes(pairs),
+)
 models = {}
 for label, name in BACKBONES.items():
     pretrained = fetch_backbone(BackboneSource(name=name), SIDE, exact=False)
@@ -59,7 +63,9 @@ for label, name in BACKBONES.items():
     encoder = encoder.frozen()
     features = encoder.extract(torch.from_numpy(train).permute(0, 3, 1, 2))
     head = new_head(features.shape[1], len(names), 0)
-    head.weight.data = LogisticRegression(features, torch.tensor(labels), len(names), None).fit(3)[0]
+    head.weight.data = LogisticRegression(features, torch.tensor(labels), len(names), None).fit(3)[
+        0
+    ]
     models[label] = Classifier(encoder, head)
 head = new_head(1, len(names), 0)
 head.weight.data = torch.cat([model.head.weight for model in models.values()], dim=1)

@@ -32,7 +32,9 @@ def least_review(new, weights, point, classes):
     new = new.assign(weight=weights).sort_values("scaled_log_odds", ascending=False)
     if point.normal is None:
         errors = (new.weight * (new.label != new.prediction)).cumsum()
-        return 1 - new.weight.cumsum()[errors / new.weight.cumsum() <= point.max_error].to_numpy().max(initial=0)
+        return 1 - new.weight.cumsum()[
+            errors / new.weight.cumsum() <= point.max_error
+        ].to_numpy().max(initial=0)
     normal = classes.index(point.normal)
     others, called = new.weight * (new.label != normal), new.prediction == normal
     return new.weight[called][others[called].cumsum() > point.max_missed * others.sum()].sum()

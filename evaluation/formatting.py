@@ -39,7 +39,7 @@ def format_chance(value: float) -> str:
 
 
 def format_rate(value: float, digits: int = 4) -> str:
-    """Return a fraction in percent, with at most `digits` decimals unless that would show 0 or 100."""
+    """Return a fraction in percent, rounded to `digits` decimals unless that gives 0 or 100."""
     while value not in (0, 1) and round(100 * value, digits) in (0, 100):
         digits += 1
     return f"{round(100 * value, digits):g}%"

@@ -66,7 +66,9 @@ class AdaptedModel:
         try:
             table = pd.concat(labeller.tables(pictures, maps), ignore_index=True)
         except UnreadableImages as error:
-            raise InputError(f"{error}\nTo go on without them, give skip_unreadable=True.") from None
+            raise InputError(
+                f"{error}\nTo go on without them, give skip_unreadable=True."
+            ) from None
         return table if any(map(is_path, pictures)) else table.drop(columns="path")
 
 

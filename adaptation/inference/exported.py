@@ -1,7 +1,6 @@
 """Writing and reading an exported model: a folder that both `load_model` and plain timm open."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from adaptation.devices import fastest_precision
 from adaptation.errors import InputError
 from adaptation.inference.anomaly_scores import Distances
 from adaptation.inference.metadata import ModelMetadata
-from adaptation.inference.predictor import AdaptedModel, Predictor
+from adaptation.inference.predictor import Predictor
 from adaptation.models.backbones import Backbone
 from adaptation.models.network import Classifier, Encoder, EnsembleEncoder, serialise
 from adaptation.settings import DISTANCES, Precision

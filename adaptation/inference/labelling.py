@@ -1,4 +1,4 @@
-"""Labelling new images with an exported model, a batch at a time: for the command and for Python."""
+"""Labelling new images with an exported model, a batch at a time."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -68,7 +68,8 @@ class Labeller:
         self, pictures: Sequence[Picture], maps: HeatMapFiles | None = None
     ) -> Iterator[pd.DataFrame]:
         """Yield tables with a row for each picture, in order, and write any heat `maps`."""
-        predictor, warnings, skipped = self.predictor, {}, 0
+        predictor, skipped = self.predictor, 0
+        warnings: dict[str, str] = {}
         with counting("Labelling", len(pictures)) as add:
             for batch in predictor.batches(len(pictures)) or [slice(0, 0)]:
                 found = chain(*in_parallel(partial(_read, predictor.metadata), pictures[batch]))

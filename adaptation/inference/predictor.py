@@ -1,6 +1,5 @@
 """Predicting new images with an exported model."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import pandas as pd
 import torch
 from scipy.special import expit, softmax
 
-from adaptation.images.pixels import Picture, as_pictures, in_parallel, square
 from adaptation.inference.anomaly_scores import Distances, anomaly_scores
 from adaptation.inference.confidence import log_odds
 from adaptation.inference.metadata import ModelMetadata
@@ -65,7 +63,9 @@ class Predictor:
             columns["review"] = odds <= point.thresholds(metadata.classes)[ranked[:, 0]]
         for rank in range(1, ranked.shape[1]):
             columns[f"label_{rank + 1}"] = labels[:, rank]
-            columns[f"confidence_{rank + 1}"] = probabilities[np.arange(len(ranked)), ranked[:, rank]]
+            columns[f"confidence_{rank + 1}"] = probabilities[
+                np.arange(len(ranked)), ranked[:, rank]
+            ]
         for index, name in enumerate(metadata.classes if all_classes else ()):
             columns[f"probability_{name}"] = probabilities[:, index]
         return pd.DataFrame(columns)

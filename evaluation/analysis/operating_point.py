@@ -32,7 +32,9 @@ def promised(
     return OperatingPoint(max_error, normal, max_missed) if asked else None
 
 
-def calibrated(point: OperatingPoint, table: pd.DataFrame, classes: Sequence[str]) -> OperatingPoint:
+def calibrated(
+    point: OperatingPoint, table: pd.DataFrame, classes: Sequence[str]
+) -> OperatingPoint:
     """Return the point with thresholds that keep its promise. Raises InputError if none would."""
     if point.normal is not None and point.max_missed:
         own = _normal_threshold(table, classes.index(point.normal), point.normal, point.max_missed)
@@ -53,10 +55,11 @@ def _normal_threshold(table: pd.DataFrame, normal: int, name: str, rate: float) 
     others = table[table.label != normal]
     groups, needed = others.unit.nunique(), fewest_for_threshold(rate)
     if groups < needed:
+        least = _rounded_up(1 / (groups + 1))
         raise InputError(
             f"to promise at most {format_rate(rate)} missed takes {needed:,} independent held-out "
             f'images that are not "{name}", and there are {groups:,}. Add at least '
-            f"{needed - groups:,}, or give a --max-missed of {_rounded_up(1 / (groups + 1))} or more."
+            f"{needed - groups:,}, or give a --max-missed of {least} or more."
         )
     scores = others.scaled_log_odds.where(others.prediction == normal, -math.inf)
     found = threshold(scores.to_numpy(float), rate, groups)
@@ -104,7 +107,9 @@ def outcomes(
     review = pd.Series(reviewed(point, table, classes), table.index)
     found = {"reviewed": review, "error_unreviewed": (table.label != table.prediction)[~review]}
     if point.normal is not None:
-        is_normal, called = (table[c] == classes.index(point.normal) for c in ("label", "prediction"))
+        is_normal, called = (
+            table[c] == classes.index(point.normal) for c in ("label", "prediction")
+        )
         found["missed"] = (called & ~review)[~is_normal]
         found["normal_reviewed"] = review[is_normal]
         found["normal_rejected"] = (~called & ~review)[is_normal]

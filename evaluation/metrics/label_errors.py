@@ -26,8 +26,8 @@ def out_of_fold_predictions(
     learning (Northcutt et al. 2021). A class is left out if a typical wrong label would be no
     outlier in it, or if it has fewer units than folds.
 
-    The table is indexed by the images' rows, with the most suspect label first. The probes are ridge regressions, which are quick and which a
-    wrong label moves little.
+    The table is indexed by the images' rows, with the most suspect label first. The probes are
+    ridge regressions, which are quick and which a wrong label moves little.
     """
     table = pd.DataFrame({"label": labels, "unit": units})
     checked = table.groupby("label").unit.transform("nunique").to_numpy() >= FOLDS
@@ -58,7 +58,7 @@ def out_of_fold_predictions(
 
 
 def _outlier_bounds(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each class's least usual score, and whether most other classes' images are under it."""
+    """Return each class's least usual score, and whether most other images are under it."""
     bounds, learnt = np.empty(scores.shape[1]), np.empty(scores.shape[1], bool)
     for number, column in enumerate(scores.T):
         own, others = column[labels == number], column[labels != number]

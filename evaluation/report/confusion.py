@@ -52,7 +52,10 @@ def plot_confusions(confusions: pd.DataFrame) -> Figure | None:
         counts, columns = np.column_stack([counts, rest]), [*classes, "(any other)"]
     shares = counts / counts.sum(axis=1, keepdims=True)
 
-    cell, margin = max(2 / len(columns), 0.36), 0.7 + 0.07 * max(len(short_name(n)) for n in columns)
+    cell, margin = (
+        max(2 / len(columns), 0.36),
+        0.7 + 0.07 * max(len(short_name(n)) for n in columns),
+    )
     size = cell * len(columns) + margin, cell * len(counts) + margin
     axes = (figure := Figure(size, layout="constrained")).subplots()
     axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, edgecolors="white")

@@ -8,10 +8,8 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -106,7 +104,9 @@ def _summary(count: int, total: int, noun: str, state: str, shown: int, which: s
     return f"{found}{f' ({count / total:.1%})' if count else ''}.{rest}"
 
 
-def errors(name: str, table: pd.DataFrame, pixels: Pixels, heat_maps: HeatMaps | None) -> SetSection:
+def errors(
+    name: str, table: pd.DataFrame, pixels: Pixels, heat_maps: HeatMaps | None
+) -> SetSection:
     """Return the most confident errors, grouped by label and prediction, the commonest first."""
     wrong = table[table.label != table.prediction].sort_values("confidence", ascending=False)
     pair = ["label", "prediction"]
@@ -142,7 +142,9 @@ def missed(name: str, table: pd.DataFrame, pixels: Pixels) -> SetSection:
     return SetSection(name, summary, [Group("", tiles)])
 
 
-def suspects(table: pd.DataFrame, checked: int, unchecked: Sequence[str], pixels: Pixels) -> SetSection:
+def suspects(
+    table: pd.DataFrame, checked: int, unchecked: Sequence[str], pixels: Pixels
+) -> SetSection:
     """Return the images in `table`, whose labels are suspect, of all that were `checked`.
 
     `unchecked` names the classes whose images were not.

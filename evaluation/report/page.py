@@ -4,10 +4,8 @@ import base64
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from typing import Any, NamedTuple
 
-import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -22,13 +20,13 @@ from evaluation.analysis.advice import (
 from evaluation.analysis.candidates import candidate_name
 from evaluation.analysis.intervals import effect_table, interval_table
 from evaluation.analysis.recommendation import Analysis
-from evaluation.formatting import joined, to_csv, visible
+from evaluation.formatting import joined, to_csv
 from evaluation.metrics.definitions import METRICS, OBJECTIVES, without_replaced
 from evaluation.report import breakdowns, confusion, diagnostics, figures, tables
 from evaluation.report.overview import overview
 from evaluation.report.review import plot_review
-from evaluation.report.templates import rendered
 from evaluation.report.style import PLAIN, colours_in_words, to_svg
+from evaluation.report.templates import rendered
 
 
 @dataclass(frozen=True)

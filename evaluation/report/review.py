@@ -16,7 +16,7 @@ _FEWEST = 20  # An error rate among fewer images is mostly noise.
 
 @styled()
 def plot_review(table: pd.DataFrame, classes: Sequence[str]) -> Figure | None:
-    """Plot what `--max-error` trades, and what `--max-missed` does if the largest class is normal."""
+    """Plot the trade of `--max-error`, and of `--max-missed` with the largest class as normal."""
     if len(table) < _FEWEST or table.label.nunique() < 2:
         return None
     figure, (left, right) = panels(2, 2, 3.2)

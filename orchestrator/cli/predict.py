@@ -66,7 +66,9 @@ def predict(
             except UnreadableImages as error:
                 written = f"Only the first {plural(rows, 'row')} were written. "
                 advice = "To go on without them, add --skip-unreadable."
-                raise InputError(f"{error}\n{written * bool(rows and not output)}{advice}") from None
+                raise InputError(
+                    f"{error}\n{written * bool(rows and not output)}{advice}"
+                ) from None
 
 
 @contextmanager

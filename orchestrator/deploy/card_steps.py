@@ -14,7 +14,8 @@ _SQUARING = {
         "Crop the largest square from its centre, and resize that to {side} px",
         """short = min(image.size)
     left, top = (image.width - short) // 2, (image.height - short) // 2
-    image = image.resize(({side}, {side}), Image.BILINEAR, (left, top, left + short, top + short))""",
+    box = left, top, left + short, top + short
+    image = image.resize(({side}, {side}), Image.BILINEAR, box)""",
     ),
     "pad": (
         "Resize its longer side to {side} px, and centre it on a grey (128) square",

@@ -1,8 +1,7 @@
 """Evaluating an exported model on new labelled images, beside the metrics of its run."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +9,12 @@ import pandas as pd
 
 from adaptation.errors import InputError, first_few, plural
 from adaptation.inference.exported import SEEN_IMAGES
-from adaptation.inference.metadata import Estimate, ModelMetadata
 from adaptation.inference.predictor import Predictor
 from adaptation.progress import counting
 from adaptation.sources.groups import grouped
 from adaptation.sources.listing import Listing
 from adaptation.sources.splits import Splitter
-from evaluation.analysis.estimates import estimate_metrics, with_interval
+from evaluation.analysis.estimates import estimate_metrics
 from evaluation.metrics.anomaly_scoring import AnomalyDetector
 from evaluation.metrics.scoring import predictions_of
 from evaluation.synthetic_anomalies import SYNTHETIC
@@ -24,7 +22,6 @@ from orchestrator.deploy.findings import Evaluation, review_rates
 from orchestrator.inputs.data_warnings import reading_warnings
 from orchestrator.inputs.sources import SourceReader
 from orchestrator.inputs.splits import Split
-from orchestrator.results.text import aligned, paragraph
 from orchestrator.spec.data import Source
 
 _KEYS = "To give a source keys, write it as in a sweep: '{path: new, class_map: {puppy: dog}}'."
@@ -63,7 +60,9 @@ def evaluate_model(
         ]
     )
     warnings = reader.warnings + [text for split in sets for text in _warnings(split)]
-    return Evaluation(metadata, sets[0], labelled, sum(map(len, anomalous)), metrics, notes, warnings)
+    return Evaluation(
+        metadata, sets[0], labelled, sum(map(len, anomalous)), metrics, notes, warnings
+    )
 
 
 def _new_images(listing: Listing, folder: Path) -> tuple[Listing, list[str]]:

@@ -18,7 +18,9 @@ from orchestrator.deploy.findings import Evaluation
 def evaluation_page(evaluation: Evaluation, predictor: Predictor) -> str:
     split, classes = evaluation.split, pd.Index(predictor.metadata.classes)
     table = with_class_names(evaluation.predictions, classes.to_numpy(object))
-    table = table.assign(path=split.listing.table.image.to_numpy(), unit=evaluation.predictions.unit)
+    table = table.assign(
+        path=split.listing.table.image.to_numpy(), unit=evaluation.predictions.unit
+    )
 
     def pixels(index: int) -> np.ndarray:
         return next(replace(split, listing=split.listing[index : index + 1]).pixels())[0]

@@ -120,7 +120,9 @@ def export_run(
     return Exported(sweep.name(run), files, checked, cost)
 
 
-def _metadata(sweep: StoredSweep, run: Run, final: ModelStep, point: OperatingPoint | None) -> ModelMetadata:
+def _metadata(
+    sweep: StoredSweep, run: Run, final: ModelStep, point: OperatingPoint | None
+) -> ModelMetadata:
     network, train = run.model.network, run.model.train
     calibration, metrics = sweep.evaluation(run).result, run.metrics(sweep.records)
     analysis = Tables(sweep.plan, sweep.schedule, sweep.store).analysis()

@@ -79,7 +79,9 @@ class Evaluation:
         metric = own.metric if own else "id_accuracy"
         here, expected = self.found[metric], own or self.metadata.estimates.get(metric)
         title = "accuracy" if metric == "id_accuracy" else "balanced accuracy"
-        fact = f"On these {plural(len(self.predictions), 'image')}, its {title} is {here.value:.3f}."
+        fact = (
+            f"On these {plural(len(self.predictions), 'image')}, its {title} is {here.value:.3f}."
+        )
         if expected is None or expected.low is None or expected.high is None:
             return fact
         interval = f"the {expected.low:.3f} to {expected.high:.3f} that its run expected"

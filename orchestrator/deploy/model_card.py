@@ -1,14 +1,10 @@
 """The model card: a page for people that goes with an exported model."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from adaptation.errors import plural
-from adaptation.inference.exported import member_folders
 from adaptation.inference.metadata import ModelMetadata
 from adaptation.methods.model_step import ModelStep
-from adaptation.models.backbones import Backbone
-from adaptation.settings import ValueRange
 from evaluation.analysis.estimates import TITLES, with_interval
 from evaluation.analysis.expectation import expectation_in_words
 from evaluation.formatting import joined, to_markdown

@@ -46,7 +46,9 @@ def _leaders(analysis: Analysis) -> str:
     table = pd.DataFrame({stats.candidates.noun: shown.candidate})
     for metric in metrics:
         means = stats[metric].means[shown.index]
-        table[metric] = [format_cost(metric, m) if metric in COSTS else plus_minus(m) for m in means]
+        table[metric] = [
+            format_cost(metric, m) if metric in COSTS else plus_minus(m) for m in means
+        ]
     table["verdict"] = shown.verdict + shown.note
     rest = len(ranked) - len(shown)
     return aligned(table) + f"\nand {plural(rest, f'other {stats.candidates.noun}')}" * bool(rest)

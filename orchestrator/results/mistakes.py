@@ -10,7 +10,6 @@ from adaptation.devices import best_device
 from adaptation.inference.heat_maps import heat_maps
 from adaptation.methods.cross_validation import CrossValidated, heads_of
 from adaptation.models.network import Classifier
-from orchestrator.worker.forward import predicting_folds
 from adaptation.progress import counting
 from adaptation.steps import Features, ImageSet
 from evaluation.formatting import to_csv
@@ -22,6 +21,7 @@ from orchestrator.planning.steps import Suite
 from orchestrator.results.reader import unreadable
 from orchestrator.results.stored_sweep import StoredSweep
 from orchestrator.store.own_files import OwnFiles
+from orchestrator.worker.forward import predicting_folds
 from orchestrator.worker.workspace import Workspace
 
 _COLUMNS = ["path", "label", "suggested", "label_probability", "probability"]
@@ -84,7 +84,10 @@ def _heat_maps(
         pixels, folds = workspace.images(images).pixels(rows.index.to_numpy()), np.zeros(len(rows))
         if isinstance(step, CrossValidated):
             folds = predicting_folds(step, images, workspace)[rows.index]
-        found, predicted = np.empty(pixels.shape[:3], np.float32), classes.get_indexer(rows.prediction)
+        found, predicted = (
+            np.empty(pixels.shape[:3], np.float32),
+            classes.get_indexer(rows.prediction),
+        )
         for fold, head in enumerate(heads):
             if (own := folds == fold).any():
                 found[own] = heat_maps(Classifier(encoder, head), pixels[own], predicted[own])
@@ -96,7 +99,7 @@ def _heat_maps(
 def _suspects(
     sweep: StoredSweep, features: Features, workspace: Workspace, splits: pd.DataFrame
 ) -> tuple[pd.DataFrame, int, list[str]]:
-    """Return the images whose label is suspect, how many were checked, and the unchecked classes."""
+    """Return the suspect images, how many images were checked, and the unchecked classes."""
     train, classes = features.images, sweep.predictions.classes
     paths = splits.path[splits.split == "train"].to_numpy(object)
     if len(paths) != train.count:

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from adaptation.errors import first_few, plural
-from evaluation.analysis.candidates import candidate_name
+from adaptation.errors import plural
 from evaluation.formatting import format_duration
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.failures import failures

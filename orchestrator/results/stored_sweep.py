@@ -88,7 +88,7 @@ class StoredSweep:
         return list(filter(self.schedule.has_metrics, runs))
 
     def held_out_predictions(self, run: Run) -> pd.DataFrame:
-        """Return the run's, with those of its candidate's other seeds on the folds that it lacks."""
+        """Return a run's held-out predictions, with its other seeds' on any folds that it lacks."""
         by_fold = {each.fold: each for each in (*self.scored_runs(self.candidate(run)), run)}
         (scored,) = self.predictions.sets("id")
         with self.reading():

@@ -53,11 +53,16 @@ def card_function(text):
 
 def test_evaluate_counts_what_predict_sends_for_review(folder):
     rows = predicted(folder / "model", folder / "new")
-    truth, found = rows.path.str.split("/").str[-2], cli_json("evaluate", folder / "model", folder / "new")
+    truth, found = (
+        rows.path.str.split("/").str[-2],
+        cli_json("evaluate", folder / "model", folder / "new"),
+    )
     assert 0 < rows.review.sum() < len(rows)
     assert found["reviewed"] == pytest.approx(rows.review.mean())
     assert found["error_unreviewed"] == pytest.approx((rows.label != truth)[~rows.review].mean())
-    assert found["missed"] == pytest.approx(((rows.label == "a") & ~rows.review)[truth != "a"].mean())
+    assert found["missed"] == pytest.approx(
+        ((rows.label == "a") & ~rows.review)[truth != "a"].mean()
+    )
     assert found["recall"] == pytest.approx((rows.label == truth).groupby(truth).mean().to_dict())
 
 
@@ -122,7 +127,9 @@ def test_output_never_replaces_an_input(folder, tmp_path):
 
 @pytest.mark.parametrize("command", ["predict", "evaluate"])
 def test_a_device_that_is_not_there_is_refused(folder, command):
-    assert 'no device "gpu"' in refusal(command, folder / "model", folder / "new", "--device", "gpu")
+    assert 'no device "gpu"' in refusal(
+        command, folder / "model", folder / "new", "--device", "gpu"
+    )
 
 
 def test_heat_maps_mirror_the_folders_and_cover_each_whole_image(folder, tmp_path):
