@@ -1,9 +1,9 @@
 """How often a heat map's peak lies on an object that is pasted into one corner of a texture.
 
-python -m benchmarks.heat_maps DATA
+python -m benchmarks.heat_maps DATA [SIDE [BACKBONE ...]]
 
-Each default backbone's probe learns four classes of PACS photographs, which cover a sixth of the
-image. Further images have two objects, and a map is drawn for the class of each.
+Each backbone's probe learns four classes of PACS photographs, which cover a sixth of the image.
+The maps are of the predicted class. Further images have two objects, and get a map for each.
 """
 
 import sys
@@ -21,26 +21,40 @@ from adaptation.models.pretrained import fetch_backbone
 from adaptation.training.logistic import LogisticRegression
 from orchestrator.spec.defaults import BACKBONES
 
-SIDE, OBJECT, TRAINING, NEW = 96, 40, 120, 48
-data, rng = Path(sys.argv[1]), np.random.default_rng(0)
-textures = sorted(data.glob("textures/*"))
-names = "dog", "elephant", "guitar", "house"
-objects = [iter(rng.permutation(sorted(data.glob(f"pacs/photo/{name}/*")))) for name in names]
+CLASSES, TRAINING, NEW = ("dog", "elephant", "guitar", "house"), 120, 48
+data, side = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 224
+rng, textures = np.random.default_rng(0), sorted(data.glob("textures/*"))
+objects = [iter(rng.permutation(sorted(data.glob(f"pacs/photo/{name}/*")))) for name in CLASSES]
 
 
-def scene(*labels):
+def scene(labels):
     """Return a texture with an object of each class, and a mask of each object."""
-    image, masks = Image.open(rng.choice(textures)).convert("RGB").resize((SIDE, SIDE)), []
-    for label, corner in zip(labels, rng.permutation(4), strict=False):
-        top, left = ((SIDE - OBJECT) * each for each in divmod(int(corner), 2))
-        image.paste(Image.open(next(objects[label])).resize((OBJECT, OBJECT)), (left, top))
-        masks.append(mask := np.zeros((SIDE, SIDE), bool))
-        mask[top : top + OBJECT, left : left + OBJECT] = True
+    image = Image.open(rng.choice(textures)).convert("RGB").resize((side, side))
+    size, masks = round(side / 6**0.5), np.zeros((len(labels), side, side), bool)
+    for label, corner, mask in zip(labels, rng.permutation(4), masks, strict=False):
+        top, left = ((side - size) * each for each in divmod(int(corner), 2))
+        image.paste(Image.open(next(objects[label])).resize((size, size)), (left, top))
+        mask[top : top + size, left : left + size] = True
     return np.asarray(image), masks
 
 
 def scenes(labels):
-    return tuple(map(np.array, zip(*(scene(*row) for row in labels), strict=True)))
+    return map(np.array, zip(*map(scene, labels), strict=True))
+
+
+def classifier(encoder, weight, bias):
+    head = new_head(weight.shape[1], len(CLASSES), seed=0)
+    head.weight.data, head.bias.data = weight, bias
+    return Classifier(encoder, head)
+
+
+def probe(name, images, labels):
+    pretrained = fetch_backbone(BackboneSource(name=name), side, exact=False)
+    encoder = Encoder(pretrained.backbone, "fp32")
+    encoder.body.load_state_dict(load_file(pretrained.weights))
+    features = (encoder := encoder.frozen()).extract(torch.from_numpy(images).permute(0, 3, 1, 2))
+    regression = LogisticRegression(features, torch.tensor(labels), len(CLASSES), None)
+    return classifier(encoder, *regression.fit(penalty=3)[:2])
 
 
 def hits(model, pixels, classes, masks):
@@ -48,31 +62,22 @@ def hits(model, pixels, classes, masks):
     return masks.reshape(len(pixels), -1)[range(len(pixels)), peaks]
 
 
-labels = np.arange(TRAINING) % len(names)
-pairs = np.array([rng.permutation(len(names))[:2] for _ in range(NEW // 2)])
-train, (single, mask), (double, masks) = (
-    scenes(labels[:, None])[0],
-    scenes(labels[:NEW, None]),
-    scenes(pairs),
+labels = np.arange(TRAINING) % len(CLASSES)
+pairs = np.array([rng.permutation(len(CLASSES))[:2] for _ in range(NEW // 2)])
+train, _ = scenes(labels[:, None])
+(single, mask), (double, masks) = scenes(labels[:NEW, None]), scenes(pairs)
+models = {name: probe(name, train, labels) for name in sys.argv[3:] or BACKBONES.values()}
+models["their ensemble"] = classifier(
+    EnsembleEncoder([model.encoder for model in models.values()]),
+    torch.cat([model.head.weight for model in models.values()], dim=1),
+    sum(model.head.bias for model in models.values()),
 )
-models = {}
-for label, name in BACKBONES.items():
-    pretrained = fetch_backbone(BackboneSource(name=name), SIDE, exact=False)
-    encoder = Encoder(pretrained.backbone, "fp32")
-    encoder.body.load_state_dict(load_file(pretrained.weights))
-    encoder = encoder.frozen()
-    features = encoder.extract(torch.from_numpy(train).permute(0, 3, 1, 2))
-    head = new_head(features.shape[1], len(names), 0)
-    head.weight.data = LogisticRegression(features, torch.tensor(labels), len(names), None).fit(3)[
-        0
-    ]
-    models[label] = Classifier(encoder, head)
-head = new_head(1, len(names), 0)
-head.weight.data = torch.cat([model.head.weight for model in models.values()], dim=1)
-models["all three"] = Classifier(EnsembleEncoder([m.encoder for m in models.values()]), head)
-
-if __name__ == "__main__":
-    for label, model in models.items():
-        one = hits(model, single, labels[:NEW], mask[:, 0]).mean()
-        two = np.mean([hits(model, double, pairs[:, n], masks[:, n]) for n in range(2)])
-        print(f"{label}: on the object {one:.0%}; on the class's own of two {two:.0%}", flush=True)
+for name, model in models.items():
+    features = model.encoder.extract(torch.from_numpy(single).permute(0, 3, 1, 2))
+    predicted = model.head(features).argmax(dim=1).numpy()
+    one = hits(model, single, predicted, mask[:, 0]).mean()
+    two = np.mean([hits(model, double, pairs[:, n], masks[:, n]) for n in range(2)])
+    print(
+        f"{name}: right on {(predicted == labels[:NEW]).mean():.0%}; on the object {one:.0%}; "
+        f"on the class's own of two {two:.0%}"
+    )

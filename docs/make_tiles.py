@@ -28,11 +28,8 @@ def tile(kind: str, rng: np.random.Generator) -> Image.Image:
 
 
 if __name__ == "__main__":
-    folder, count, rng = (
-        Path(sys.argv[1]),
-        int(sys.argv[2]),
-        np.random.default_rng(int(sys.argv[3])),
-    )
+    folder, count, seed = Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3])
+    rng = np.random.default_rng(seed)
     for number in range(count):
         kind = ("good", "cracked", "good", "stained")[number % 4]
         (folder / kind).mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Heat maps of where in an image a model finds its evidence for a class.
 
-The evidence at a position is its activations times the gradient of the class's lead, as in HiResCAM
-(Draelos and Carin 2020). It is in units of the logit, so an ensemble's is the sum of its members'.
+The evidence at a position is the gradient of the class's lead, times how far the activations there
+are from their mean over the image. That is HiResCAM (Draelos and Carin 2020), centred.
 """
 
 import math
@@ -19,58 +19,69 @@ from adaptation.models.network import Classifier, Encoder
 from adaptation.settings import Fit
 
 _BATCH = 8
-_ATTENTION_LAYERS = 4
 _COLOURS = np.array([(200, 0, 0), (255, 110, 0), (255, 235, 0)])  # From the weakest evidence up.
 
 
 def heat_maps(model: Classifier, pixels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return a map from 0 to 1 for each image (N, side, side, 3), of its class among `classes`."""
+    """Return a map from 0 to 1 for each image (N, side, side, 3), of its class among `classes`.
+
+    An ensemble's is the mean of its members' maps.
+    """
     encoders, weight = model.encoder.members, model.head.weight.detach()
     # What would raise every logit is evidence for none.
     leads = (weight - weight.mean(dim=0))[torch.tensor(classes, dtype=torch.long)]
     images, maps = torch.tensor(pixels).permute(0, 3, 1, 2), torch.zeros(pixels.shape[:3])
-    widths = [encoder.backbone.features for encoder in encoders]
+    side, widths = pixels.shape[1], [encoder.backbone.features for encoder in encoders]
     for encoder, own in zip(encoders, leads.split(widths, dim=1), strict=True):
         for start in range(0, len(images), _BATCH):
             rows = slice(start, start + _BATCH)
-            maps[rows] += _evidence(encoder, images[rows].to(encoder.device), own[rows]).cpu()
+            found = _evidence(encoder, images[rows].to(encoder.device), own[rows]).cpu()
+            maps[rows] += _from_0_to_1(functional.interpolate(found, side, mode="bilinear")[:, 0])
+    return _from_0_to_1(maps).numpy()
+
+
+def _from_0_to_1(maps: Tensor) -> Tensor:
+    """Return each map with its median, and all below that, at 0, and its peak at 1."""
     maps = (maps - maps.flatten(1).median(dim=1).values[:, None, None]).clamp(min=0)
-    return (maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)).numpy()
+    return maps / maps.amax(dim=(1, 2), keepdim=True).clamp(min=1e-12)
 
 
 @torch.enable_grad()
 def _evidence(encoder: Encoder, images: Tensor, leads: Tensor) -> Tensor:
-    """Return the evidence for each pixel of the images. `leads` weigh each one's features."""
-    layers: list[Tensor] = []
-    with ExitStack() as stack:
-        for module in _attention_inputs(encoder.body):
-            stack.enter_context(module.register_forward_hook(lambda *call: layers.append(call[2])))
-        last, features = encoder.last_layer(images.float().requires_grad_())
-    layers = [each for each in layers if each.dim() == 3 and each.shape == last.shape] or [last]
-    gradients = torch.autograd.grad((features * leads).sum(), layers)
-    products = sum(a.detach().float() * b.float() for a, b in zip(layers, gradients, strict=True))
-    grid = _on_grid(torch.as_tensor(products), encoder)[:, None]
-    grid = grid * grid[0].numel()  # So that a coarse grid counts no more than a fine one.
-    return functional.interpolate(grid, images.shape[-1], mode="bilinear")[:, 0]
+    """Return the evidence (N, 1, rows, columns). `leads` weigh each image's features.
 
-
-def _attention_inputs(body: nn.Module) -> list[nn.Module]:
-    """Return the norms before a transformer's last attention layers.
-
-    Its class token takes what it knows of the patches from those, and nothing from the final ones.
+    A class token takes nothing from the final patches, so its evidence is at the input of the last
+    attention. Any other network's is at the input of its last convolution, if that has the final
+    positions, and else at its last layer.
     """
-    norms = [module for name, module in body.named_modules() if name.endswith(".norm1")]
-    return norms[-_ATTENTION_LAYERS:]
+    body = encoder.body
+    by_token = getattr(body, "global_pool", None) == "token"
+    seen: list[Tensor] = []
+    with ExitStack() as stack:
+        for name, module in body.named_modules():
+            if by_token and name.endswith(".norm1"):
+                stack.enter_context(module.register_forward_hook(lambda *a: seen.append(a[2])))
+            elif isinstance(module, nn.Conv2d):
+                stack.enter_context(module.register_forward_hook(lambda *a: seen.append(a[1][0])))
+        last, features = encoder.last_layer(images.float().requires_grad_())
+    layer = next((each for each in reversed(seen) if each.shape[2:] == last.shape[2:]), last)
+    (gradient,) = torch.autograd.grad((features * leads).sum(), layer)
+    values, gradient = (_on_grid(each.detach().float(), encoder) for each in (layer, gradient))
+    products = (values - values.mean(dim=(2, 3), keepdim=True)) * gradient
+    # Channels that speak against the class count less, or a weak probe's would cancel on the object
+    # itself. That is worst where the positions are averaged.
+    return functional.leaky_relu(products, 0.5 if by_token else 0).sum(dim=1, keepdim=True)
 
 
 def _on_grid(values: Tensor, encoder: Encoder) -> Tensor:
-    """Return a layer's values (N, rows, columns), summed over its channels."""
+    """Return a layer's values as (N, channels, rows, columns)."""
     if values.dim() == 4:
-        return values.sum(dim=3 if getattr(encoder.body, "output_fmt", "") == "NHWC" else 1)
+        channels_last = getattr(encoder.body, "output_fmt", "") == "NHWC"
+        return values.permute(0, 3, 1, 2) if channels_last else values
     if values.dim() != 3:
         raise InputError(f"{encoder.backbone.architecture} has no positions to draw a heat map on.")
     side = math.isqrt(values.shape[1])  # Any class and register tokens come first.
-    return values[:, -side * side :].sum(dim=2).view(-1, side, side)
+    return values[:, -side * side :].mT.unflatten(2, (side, side))
 
 
 def over_whole_image(heat: np.ndarray, size: tuple[int, int], fit: Fit) -> np.ndarray:

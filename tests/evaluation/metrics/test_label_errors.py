@@ -24,8 +24,8 @@ def test_flipped_labels_come_first_with_their_true_class(sizes):
 
 
 def test_the_copies_of_an_image_do_not_vouch_for_its_label():
-    features, labels = clusters(np.random.default_rng(0), [15, 15])
-    labels[0], rows = 1, np.repeat(np.arange(30), [20] + [1] * 29)
+    features, labels = clusters(np.random.default_rng(0), [100, 100])
+    labels[0], rows = 1, np.repeat(np.arange(200), [20] + [1] * 199)
     found = out_of_fold_predictions(features[rows], labels[rows], rows)
     assert (found.suggested[range(20)] == 0).all()
     apart = out_of_fold_predictions(features[rows], labels[rows], np.arange(len(rows)))

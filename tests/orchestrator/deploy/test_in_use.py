@@ -28,16 +28,23 @@ from tests.support import (
     write_classes,
 )
 
+CLASSES = "abd"  # The first and the last look alike.
 PROMISE = "--max-error", 0.2, "--normal", "a", "--max-missed", 0.05
 
 
 @pytest.fixture(scope="module")
 def folder(data, tmp_path_factory):
     def fill(folder):
-        sweep = tiny_sweep(data, data=FOLDS, grid={"protocols": ["LP"]}, precision="fp32")
+        train = write_classes(folder / "train", CLASSES, 20)
+        sweep = tiny_sweep(
+            data,
+            data=FOLDS | {"train": str(train), "test": None},
+            grid={"protocols": ["LP"]},
+            precision="fp32",
+        )
         run_here(sweep | {"lp": {}}, folder / "out", report=True)
         cli("export", folder / "out", "--to", folder / "model", *PROMISE)
-        write_classes(folder / "new", "abc", 25, seed=9)
+        write_classes(folder / "new", CLASSES, 25, seed=9)
 
     return shared_folder(tmp_path_factory, "in_use", fill)
 
@@ -74,7 +81,7 @@ def test_without_an_operating_point_nothing_speaks_of_review(folder, tmp_path):
 
 def test_a_promise_that_the_images_cannot_support_writes_nothing(folder, tmp_path):
     options = "--to", tmp_path / "model", "--normal", "a", "--max-missed", 0.01
-    assert "Add at least 59" in refusal("export", folder / "out", *options)
+    assert "takes 99 independent" in refusal("export", folder / "out", *options)
     assert not (tmp_path / "model").exists()
 
 
@@ -84,7 +91,7 @@ def test_python_exports_the_same_operating_point(folder, tmp_path):
 
 
 def test_wrong_labels_are_said_to_be_outside_the_interval_and_to_break_the_promise(folder):
-    source = f"{{path: {folder / 'new'}, class_map: {{a: b, b: c, c: a}}}}"
+    source = f"{{path: {folder / 'new'}, class_map: {{a: b, b: d, d: a}}}}"
     expectation, error, _ = cli_json("evaluate", folder / "model", source)["findings"]
     assert "That is below the" in expectation
     assert "differ from the training ones" in expectation
@@ -186,5 +193,5 @@ def test_onnx_with_the_cards_code_gives_predicts_labels_and_reviews(folder, tmp_
     pixels = np.stack(list(map(card_function((model / "model-card.md").read_text()), rows.path)))
     session = onnxruntime.InferenceSession(model / "model.onnx")
     probabilities, review = session.run(["probabilities", "review"], {"images": pixels})
-    assert ["abc"[index] for index in probabilities.argmax(axis=1)] == list(rows.label)
+    assert [CLASSES[index] for index in probabilities.argmax(axis=1)] == list(rows.label)
     assert list(review) == list(rows.review)
