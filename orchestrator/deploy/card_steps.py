@@ -31,8 +31,9 @@ _SQUARING = {
 }
 _DEPTHS = {
     "bit_depth": (
-        "scale 0 to 0, and to 255 the first of 1, 255, 1023, 4095, 16383 and 65535 that holds all "
-        "but its brightest 0.1%. If it has negative values or larger ones, scale its own range",
+        "divide it by the first of 1, 255, 1023, 4095, 16383 and 65535 that is at least all but "
+        "its brightest 0.1%, and multiply by 255. If it has negative values or larger ones, "
+        "stretch its own range over 0 to 255",
         """ranked = np.sort(values, axis=None)
         odd = min(max(values.size // 1000, 4), values.size // 20)
         low, high = ranked[odd], ranked[-1 - odd]

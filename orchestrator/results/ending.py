@@ -9,11 +9,11 @@ from adaptation.errors import plural
 from evaluation.analysis.caveats import lost_runs
 from evaluation.analysis.recommendation import Analysis
 from evaluation.formatting import format_cost, plus_minus
-from evaluation.metrics.definitions import COSTS
+from evaluation.metrics.definitions import COSTS, METRICS
 from orchestrator.results.failures import failures
 from orchestrator.results.text import aligned, paragraph
 
-_CANDIDATES, _METRICS = 5, 3
+_CANDIDATES, _METRICS = 5, 2
 
 
 class Ending(NamedTuple):
@@ -46,7 +46,7 @@ def _leaders(analysis: Analysis) -> str:
     table = pd.DataFrame({stats.candidates.noun: shown.candidate})
     for metric in metrics:
         means = stats[metric].means[shown.index]
-        table[metric] = [
+        table[METRICS[metric].title] = [
             format_cost(metric, m) if metric in COSTS else plus_minus(m) for m in means
         ]
     table["verdict"] = shown.verdict + shown.note
