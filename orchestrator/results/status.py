@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from adaptation.errors import plural
+from adaptation.errors import first_few, plural
+from evaluation.analysis.candidates import candidate_name
 from evaluation.formatting import format_duration
 from orchestrator.planning.schedule import Schedule
 from orchestrator.results.failures import failures
@@ -18,10 +19,12 @@ def describe_untried(schedule: Schedule, seconds_left: float | None) -> str:
     runs = schedule.graph.runs
     if not (left := [run for run in runs if schedule.run_status(run) == "pending"]):
         return ""
+    several = len({run.backbone for run in runs}) > 1
+    names = dict.fromkeys(candidate_name(str(run.protocol), run.backbone, several) for run in left)
     needed = f" They need about {format_duration(seconds_left)}." if seconds_left else ""
     return (
-        f"The budget ran out with {len(left)} of {plural(len(runs), 'run')} unfinished.{needed} "
-        "The same command goes on from here."
+        f"The budget ran out with {len(left)} of {plural(len(runs), 'run')} not tried or not "
+        f"finished: {first_few(list(names), 3)}.{needed} The same command goes on from here."
     )
 
 

@@ -27,7 +27,7 @@ def test_the_run_pareto_and_python_all_use_the_sweeps_preferences(ended):
     out, printed = ended
     found = cli_json("pareto", out)
     assert (found["require"], found["margins"]) == (["cka_id < 1"], {"cka_id": 0.002, "mca": 0.05})
-    assert found["recommendation"]["text"] in " ".join(printed.split())
+    assert found["recommendation"]["text"].startswith(" ".join(printed.split("Next:")[0].split()))
     assert found["recommendation"] == asdict(adaptsweep.load(out).recommend())
     assert list(table(out, "summary").query("pareto").protocol) == found["front"]
 

@@ -162,7 +162,7 @@ def compared(swept, tmp_path_factory):
 def test_the_report_is_self_contained(compared):
     page = (compared / "report.html").read_text()
     assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert page.count("data:image/svg+xml") == len(list(compared.glob("report/*.svg"))) == 11
+    assert page.count("data:image/svg+xml") == len(list(compared.glob("report/*.svg"))) == 12
 
 
 def test_the_report_gives_the_papers_values_with_their_caveats(compared):

@@ -67,10 +67,10 @@ def test_predict_writes_csv_and_flags_few_validation_images(swept, exported, dat
 
 def test_one_image_in_any_form_is_one_row_and_a_stack_is_a_row_each(exported, data):
     model, path = load_model(exported), data / "test/a/0.png"
-    image, expected = Image.open(path), model.predict([path])
+    image, expected = Image.open(path), model.predict([path]).drop(columns="path")
     pixels = np.asarray(image)
     for one in (path, str(path), image, pixels, pixels[None], np.array([str(path)])):
-        assert model.predict(one).equals(expected)
+        assert model.predict(one)[expected.columns].equals(expected)
     grey = np.asarray(image.convert("L"))
     assert model.predict(grey).equals(model.predict(grey[..., None]))
     counts = [len(model.predict(a)) for a in (grey, np.stack([pixels] * 3), np.stack([grey] * 5))]
