@@ -24,7 +24,8 @@ def out_of_fold_predictions(
     A label is `suspect` if the probe prefers another class, and the image's score for its own is an
     outlier in that class. So a class that is hard to learn must be missed by more, as in confident
     learning (Northcutt et al. 2021). A class is left out if a typical wrong label would be no
-    outlier in it, or if it has fewer units than folds.
+    outlier in it, or if it has fewer units than folds. Such a class is suggested only for an image
+    that scores higher for it than most of its own do.
 
     The table is indexed by the images' rows, with the most suspect label first. The probes are
     ridge regressions, which are quick and which a wrong label moves little.
@@ -37,8 +38,7 @@ def out_of_fold_predictions(
     classes, numbers = np.unique(labels, return_inverse=True)
     inputs = normalize(features - features.mean(axis=0))
     scores = held_out_scores(inputs, numbers, _folds(table), _PENALTIES)
-    bounds, learnt = _outlier_bounds(scores, numbers)
-    outlier = scores[np.arange(len(scores)), numbers] < bounds[numbers]
+    suspect, learnt = _suspect(scores, numbers)
     sample = slice(None, None, len(scores) // _CHUNK + 1)
     # Ridge scores are no logits, so there is no reason to expect a temperature near 1.
     scores /= fit_temperature(numbers[sample], scores[sample], groups=np.inf)
@@ -50,22 +50,24 @@ def out_of_fold_predictions(
             "suggested": classes[probabilities.argmax(axis=1)],
             "probability": probabilities.max(axis=1),
             "label_probability": probabilities[np.arange(len(probabilities)), numbers],
-            "suspect": outlier & (probabilities.argmax(axis=1) != numbers),
+            "suspect": suspect,
         }
     )[checked & learnt[numbers]]
     odds = predictions.label_probability / predictions.probability
     return predictions.loc[odds.sort_values(kind="stable").index]
 
 
-def _outlier_bounds(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each class's least usual score, and whether most other images are under it."""
-    bounds, learnt = np.empty(scores.shape[1]), np.empty(scores.shape[1], bool)
+def _suspect(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return whether each label is suspect, and whether each class is learnt well enough to say."""
+    medians, bounds, elsewhere = np.empty((3, scores.shape[1]))
     for number, column in enumerate(scores.T):
-        own, others = column[labels == number], column[labels != number]
-        spread = median_abs_deviation(own, scale="normal")
-        bounds[number] = np.median(own) - _DEVIATIONS * spread
-        learnt[number] = bounds[number] > np.median(others)
-    return bounds, learnt
+        own = column[labels == number]
+        medians[number], elsewhere[number] = np.median(own), np.median(column[labels != number])
+        bounds[number] = medians[number] - _DEVIATIONS * median_abs_deviation(own, scale="normal")
+    learnt, preferred = bounds > elsewhere, scores.argmax(axis=1)
+    outlier = scores[np.arange(len(scores)), labels] < bounds[labels]
+    convincing = learnt[preferred] | (scores.max(axis=1) > medians[preferred])
+    return outlier & convincing & (preferred != labels), learnt
 
 
 def _folds(table: pd.DataFrame) -> np.ndarray:
