@@ -79,7 +79,9 @@ def _one_of_each_group(rows: pd.DataFrame, *alike: str) -> pd.DataFrame:
 
 def _jpeg(image: Image.Image) -> str:
     image.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-    image.save(buffer := io.BytesIO(), "JPEG", quality=85)
+    image.save(
+        buffer := io.BytesIO(), "JPEG", quality=90, subsampling=0
+    )  # Small pictures get enlarged.
     return base64.b64encode(buffer.getvalue()).decode()
 
 

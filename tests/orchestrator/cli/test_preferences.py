@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import adaptsweep
+from evaluation.metrics.definitions import METRICS
 from tests.support import cli, cli_json, refusal, run_here, table, write_classes, write_sweep
 
 OWN = "objectives=[cka_id, mca]", "require=['cka_id<1']", "margins={mca: 0.05, cka_id: 0.002}"
@@ -28,6 +29,7 @@ def test_the_run_pareto_and_python_all_use_the_sweeps_preferences(ended):
     found = cli_json("pareto", out)
     assert (found["require"], found["margins"]) == (["cka_id < 1"], {"cka_id": 0.002, "mca": 0.05})
     assert found["recommendation"]["text"].startswith(" ".join(printed.split("Next:")[0].split()))
+    assert all(METRICS[name].title in printed for name in ("cka_id", "mca"))
     assert found["recommendation"] == asdict(adaptsweep.load(out).recommend())
     assert list(table(out, "summary").query("pareto").protocol) == found["front"]
 

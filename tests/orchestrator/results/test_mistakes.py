@@ -40,7 +40,7 @@ def test_the_page_shows_the_runs_errors_and_alarms_under_their_paths(out):
     assert f"{(wrong.dataset == 'test').sum()} of 24 images" in page.text
     for path, shown in page.images["errors"].items():
         difference = np.subtract(shown, Image.open(path).resize(shown.size), dtype=float)
-        assert np.abs(difference).mean() < 6
+        assert np.abs(difference).mean() < 3
 
     flagged = table(out, "details").query("protocol == 'FT' and metric == 'flagged_msp'")
     counts, odd = (flagged.value * flagged.n).round(), flagged.suite == "anomaly"
