@@ -1,7 +1,8 @@
 """Heat maps of where in an image a model finds its evidence for a class.
 
-The evidence at a position is the gradient of the class's lead, times how far the activations there
-are from their mean over the image. That is HiResCAM (Draelos and Carin 2020), centred.
+A class's lead is its logit less the mean logit. The evidence at a position is the gradient of that
+lead, times how far the activations there are from their mean over the image. That is HiResCAM
+(Draelos and Carin 2020), centred.
 """
 
 import math

@@ -23,9 +23,9 @@ def out_of_fold_predictions(
 
     A label is `suspect` if the probe prefers another class, and the image's score for its own is an
     outlier in that class. So a class that is hard to learn must be missed by more, as in confident
-    learning (Northcutt et al. 2021). A class is left out if a typical wrong label would be no
-    outlier in it, or if it has fewer units than folds. Such a class is suggested only for an image
-    that scores higher for it than most of its own do.
+    learning (Northcutt et al. 2021). A class is badly learnt if a typical wrong label would be no
+    outlier in it. It is then suggested only for an image that scores higher for it than most of its
+    own do. Its images are left out, as are those of a class with fewer units than folds.
 
     The table is indexed by the images' rows, with the most suspect label first. The probes are
     ridge regressions, which are quick and which a wrong label moves little.
