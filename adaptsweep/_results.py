@@ -108,13 +108,18 @@ class Results:
         from orchestrator.deploy.export import export_run
 
         name = None if protocol is None else str(protocol)
-        promise: dict[str, Any] = {
-            "max_error": max_error,
-            "normal": normal,
-            "max_missed": max_missed,
-        }
         folder = Path(to).expanduser()
-        done = export_run(self._output, name, backbone, seed, folder, onnx, **promise)
+        done = export_run(
+            self._output,
+            name,
+            backbone,
+            seed,
+            folder,
+            onnx,
+            max_error=max_error,
+            normal=normal,
+            max_missed=max_missed,
+        )
         if done.cost:
             progress_display().note(done.cost)
         return folder

@@ -300,7 +300,7 @@ class Driver:
         analysis = analyse_output(output := Output(self.location.address))
         write_report(output, analysis, self.observer.warn)
         change = before_and_after(output, analysis.comparison.balanced)
-        summary = ending(analysis, output.table("steps"), [change])
+        summary = ending(analysis, output.table("steps"), change)
         published = {"state": digest.hexdigest(), "ending": summary}
         self.location.write(_PUBLISHED, json.dumps(published).encode())
         return summary

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -35,9 +35,19 @@ def export(
     from orchestrator.maintenance.migrations import open_output
     from orchestrator.results.text import paragraph
 
-    promise: dict[str, Any] = {"max_error": max_error, "normal": normal, "max_missed": max_missed}
-    warn = progress_display().warn
-    done = export_run(open_output(out), protocol, backbone, seed, to, onnx, warn, **promise)
+    output, warn = open_output(out), progress_display().warn
+    done = export_run(
+        output,
+        protocol,
+        backbone,
+        seed,
+        to,
+        onnx,
+        warn,
+        max_error=max_error,
+        normal=normal,
+        max_missed=max_missed,
+    )
     show(f"Wrote {done.name}, to {to}: {', '.join(done.files)}")
     for text in filter(None, (done.cost, done.checked)):
         show(paragraph(text))

@@ -18,8 +18,22 @@ class Noise(ImageSet):
     side: int
 
 
+class _CorruptedSet(ImageSet):
+    """A set that is made by corrupting the images of a `clean` one."""
+
+    clean: ImageSet
+
+    @property
+    def side(self) -> int:
+        return self.clean.side
+
+    @property
+    def cost(self) -> float:
+        return self.count / 4
+
+
 @dataclass(frozen=True, eq=False)
-class Corrupted(ImageSet):
+class Corrupted(_CorruptedSet):
     """The step that stores one corruption of a set, at each severity in turn."""
 
     kind = "corrupted"
@@ -31,17 +45,9 @@ class Corrupted(ImageSet):
     def count(self) -> int:
         return self.clean.count * len(SEVERITIES)
 
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4
-
 
 @dataclass(frozen=True, eq=False)
-class Sampled(ImageSet):
+class Sampled(_CorruptedSet):
     """The step that stores `count` corrupted images, spread over all corruptions and severities."""
 
     kind = "sampled"
@@ -50,17 +56,9 @@ class Sampled(ImageSet):
     count: int
     seed: int
 
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4
-
 
 @dataclass(frozen=True, eq=False)
-class CorruptedShard(ImageSet):
+class CorruptedShard(_CorruptedSet):
     """The step that stores `count` corrupted samples of a shard, about `rate` for each image."""
 
     kind = "sampled"
@@ -69,11 +67,3 @@ class CorruptedShard(ImageSet):
     rate: float
     seed: int
     count: int
-
-    @property
-    def side(self) -> int:
-        return self.clean.side
-
-    @property
-    def cost(self) -> float:
-        return self.count / 4

@@ -1,6 +1,5 @@
 """What `run` prints at its end. It fits on a screen, and `pareto` has the rest."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,7 +12,7 @@ from evaluation.metrics.definitions import COSTS, METRICS
 from orchestrator.results.failures import failures
 from orchestrator.results.text import aligned, paragraph
 
-_CANDIDATES, _METRICS = 5, 2
+_MOST_CANDIDATES, _MOST_METRICS = 5, 2
 
 
 class Ending(NamedTuple):
@@ -23,10 +22,11 @@ class Ending(NamedTuple):
     details: str
 
 
-def ending(analysis: Analysis, steps: pd.DataFrame, remarks: Sequence[str]) -> Ending:
+def ending(analysis: Analysis, steps: pd.DataFrame, change: str) -> Ending:
+    """Return the summary. `change` compares the results with the earlier ones, or is empty."""
     answer = "\n".join(map(paragraph, analysis.sentences or [analysis.reasons]))
     warnings = [analysis.neglect, *lost_runs(analysis.stats), *analysis.data_caveats]
-    lines = [*filter(None, remarks), *(f"Warning: {text}" for text in warnings if text)]
+    lines = filter(None, [change, *(f"Warning: {text}" for text in warnings if text)])
     parts = [_leaders(analysis), "\n".join(map(paragraph, lines)), "\n".join(failures(steps))]
     return Ending(answer, "\n\n".join(part.strip("\n") for part in parts if part))
 
@@ -37,10 +37,11 @@ def _leaders(analysis: Analysis) -> str:
     ranked = ranked[stats.n_seeds.to_numpy()[ranked.index] > 0]
     if ranked.empty or analysis.withheld:
         return ""
-    shown = ranked.head(_CANDIDATES)
+    shown = ranked.head(_MOST_CANDIDATES)
     reported = "balanced_test_accuracy" if analysis.comparison.balanced else "test_accuracy"
     first, others = analysis.comparison.metrics[:1], analysis.comparison.metrics[1:]
-    metrics = [name for name in (*first, reported, *others) if name in stats.metrics][:_METRICS]
+    measured = [name for name in (*first, reported, *others) if name in stats.metrics]
+    metrics = measured[:_MOST_METRICS]
     if stats.candidates.several and "latency_ms" in stats.metrics:
         metrics.append("latency_ms")
     table = pd.DataFrame({stats.candidates.noun: shown.candidate})

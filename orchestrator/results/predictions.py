@@ -9,7 +9,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evaluation.metrics.scoring import with_class_names
 from orchestrator.planning.run import Run
 from orchestrator.planning.schedule import Schedule
 from orchestrator.planning.steps import Suite
@@ -67,6 +66,9 @@ class Predictions:
         return (rows[rows.fold == run.fold] if one_fold else rows).reset_index(drop=True)
 
     def named(self, stored: pd.DataFrame) -> pd.DataFrame:
+        """Return stored predictions with class names and temperature-scaled confidence."""
+        from evaluation.metrics.scoring import with_class_names  # It is slow to import.
+
         return with_class_names(stored, self.classes)
 
     def tables(self, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
