@@ -1,6 +1,9 @@
 """Choosing a torch device and its precision, and copying data to it."""
 
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -30,7 +33,25 @@ def why_no_cuda() -> str | None:
         return f"torch {torch.__version__} is built without CUDA"
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} finds no NVIDIA GPU, or no driver that suits it"
+    major, minor = torch.cuda.get_device_capability()
+    oldest = min(map(int, re.findall(r"\d+", " ".join(torch.cuda.get_arch_list()))), default=0)
+    if torch.version.cuda and 10 * major + minor < oldest:
+        return (
+            f"torch {torch.__version__} needs compute capability {oldest / 10} or more, and the "
+            f"{torch.cuda.get_device_name()} has {major}.{minor}"
+        )
     return None
+
+
+@contextmanager
+def full_precision_convolutions() -> Iterator[None]:
+    """Keep float32 convolutions in float32. By default, cuDNN rounds their inputs to TF32."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def best_device() -> torch.device:

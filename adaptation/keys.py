@@ -18,6 +18,8 @@ from typing import Any, ClassVar
 
 from adaptation.settings import Settings
 
+_WORTH_A_GPU = 2000  # The cost from which work on stored features is too slow on a CPU.
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -73,6 +75,11 @@ class Step:
     def weights_used(self) -> "Step | None":
         """The weights of the backbone that this step runs images through, if any."""
         return None
+
+    @cached_property
+    def uses_gpu(self) -> bool:
+        """Whether it should have a GPU, if there is one."""
+        return self.weights_used is not None or self.cost >= _WORTH_A_GPU
 
     @property
     def training_batch_size(self) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from adaptation.errors import InputError
 from adaptsweep._results import Results, address_of, load
 from orchestrator.cli.progress import progress_display
-from orchestrator.driver import run_sweep
+from orchestrator.driver import Trackers, run_sweep
 from orchestrator.planning.budget import Budget
 from orchestrator.results.failures import failures
 
@@ -22,6 +22,8 @@ def run(
     *,
     address: str | None = None,
     budget: str | None = None,
+    callbacks: Sequence[Any] = (),
+    mlflow: str | None = None,
 ) -> Results:
     """Run a sweep, or what is left of it, showing its progress.
 
@@ -34,6 +36,8 @@ def run(
         address: A Ray cluster to join. Default: the Ray that this process has started or joined,
             which is left running; or else a private one for as long as the sweep takes.
         budget: A time such as "20m", after about which it returns with the best so far.
+        callbacks: Ray Tune callbacks, such as its loggers. They see the trials that train a model.
+        mlflow: The URI of an MLflow tracking server, which gets a run for each row of the results.
 
     Returns:
         The results. A run that failed has that `status` there, and raises nothing.
@@ -54,7 +58,8 @@ def run(
     given = sweep if isinstance(sweep, Mapping) else Path(sweep).expanduser()
     display, limit = progress_display(), Budget.parse(budget, time.monotonic())
     output = None if out is None else address_of(out)
-    finished = run_sweep(given, (), output, address, display, limit)
+    trackers = Trackers(tuple(callbacks), mlflow)
+    finished = run_sweep(given, (), output, address, display, limit, trackers=trackers)
     if finished.untried:
         display.warn(finished.untried)
     results = load(finished.location.address)

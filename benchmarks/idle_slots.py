@@ -5,7 +5,6 @@ python -m benchmarks.idle_slots [KEY=VALUE]...
 A step's start and end come from its record.
 """
 
-import pickle
 import sys
 import tempfile
 import time
@@ -30,7 +29,7 @@ MIXED = {
     "ft": {"epochs": 12, "lr": [0.001, 0.003]},
 }
 ready, keys_of = {}, defaultdict(list)
-offer, complete = Schedule._offer, tuner._PoolCallback.on_trial_complete
+offer, complete = Schedule._offer, tuner._PoolTrials.on_trial_complete
 
 
 def timed_offer(schedule, key):
@@ -41,18 +40,18 @@ def timed_offer(schedule, key):
 
 
 def noted_completion(callback, iteration, trials, trial, **info):
-    if "step" in trial.config:
-        keys_of[trial.last_result["pid"]].append(pickle.loads(trial.config["step"]).key)
+    if "key" in trial.config:
+        keys_of[trial.last_result["pid"]].append(trial.config["key"])
     complete(callback, iteration, trials, trial, **info)
 
 
 class Slots(Observer):
-    def started(self, request, slots):
-        print(f"{slots} slots of {request}")
+    def started(self, resources):
+        print(resources)
         self.began = time.time()
 
 
-Schedule._offer, tuner._PoolCallback.on_trial_complete = timed_offer, noted_completion
+Schedule._offer, tuner._PoolTrials.on_trial_complete = timed_offer, noted_completion
 with tempfile.TemporaryDirectory() as name:
     root = Path(name)
     for seed, part in enumerate(("train", "test")):

@@ -4,7 +4,7 @@ import hashlib
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,6 @@ from adaptation.progress import reporting_to
 from orchestrator.execution.ray.connection import cluster_address, connected
 from orchestrator.execution.resources import (
     MemoryEstimate,
-    NodeSize,
-    autoscaling_warning,
-    choose_request,
 )
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.execution.worker_pool import WorkerPool
@@ -29,12 +26,12 @@ from orchestrator.inputs.audit import splits_table
 from orchestrator.inputs.ingest import Ingest, splits_for_storing
 from orchestrator.maintenance.earlier import keep_earlier, require_same_task
 from orchestrator.observer import Observer
-from orchestrator.planning.activities import activity
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.decisions import Records
-from orchestrator.planning.progress import Progress, ProgressMeter
+from orchestrator.planning.progress import ProgressMeter
 from orchestrator.results.ending import Ending, ending
 from orchestrator.results.manifest import manifest
+from orchestrator.results.mlflow_runs import log_to_mlflow, require_mlflow
 from orchestrator.results.predictions import Predictions
 from orchestrator.results.reader import Output
 from orchestrator.results.schemas import table_files, to_parquet
@@ -42,7 +39,6 @@ from orchestrator.results.status import describe_untried
 from orchestrator.results.stored_plan import PLAN_FILE, Plan
 from orchestrator.results.tables import Tables
 from orchestrator.spec.defaults import HUB_FILES
-from orchestrator.store.attempt import Checkpoint
 from orchestrator.store.destination import output_location
 from orchestrator.store.lease import leased
 from orchestrator.store.location import Location
@@ -66,6 +62,17 @@ class SweepOutcome:
     untried: str
 
 
+@dataclass(frozen=True)
+class Trackers:
+    """Who else is told of a sweep: Tune's `callbacks`, and an `mlflow` server, by its URI."""
+
+    callbacks: tuple[Any, ...] = ()
+    mlflow: str | None = None
+
+
+NO_TRACKERS = Trackers()
+
+
 def run_sweep(
     given: Path | Mapping[str, Any],
     overrides: Sequence[str],
@@ -74,8 +81,11 @@ def run_sweep(
     observer: Observer,
     budget: Budget,
     retrain: Sequence[str] = (),
+    trackers: Trackers = NO_TRACKERS,
 ) -> SweepOutcome:
     """Run what is left of a sweep, and retrain the removed models whose keys are in `retrain`."""
+    if trackers.mlflow:
+        require_mlflow()
     sweep, address = sweep_from(given, overrides, observer.note), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
     later_files = list(HUB_FILES.items())[1:] if sweep.has_default_backbones else []
@@ -87,12 +97,19 @@ def run_sweep(
     with reporting_to(observer.files_counted), downloading(later_files) as download:
         for phase in phases(download):
             keys = retrain if phase.whole else ()
-            driver = Driver(phase.ingest, location, observer, budget, keys)
+            driver = Driver(phase.ingest, location, observer, budget, keys, trackers)
             summary = driver.run(address)
+    if trackers.mlflow:
+        log_to_mlflow(trackers.mlflow, Output(location.address), observer.note, observer.warn)
     untried = _ONLY_PROBED
     if phase.whole:
         untried = describe_untried(driver.schedule, driver.seconds_left)
     return SweepOutcome(location, summary, driver.failed, untried)
+
+
+def _next_time(began: float, interval: float) -> float:
+    """Return when to repeat work that has just ended, so that it takes at most 2% of the time."""
+    return time.monotonic() + max(interval, 50 * (time.monotonic() - began))
 
 
 class Driver:
@@ -105,9 +122,10 @@ class Driver:
         observer: Observer,
         budget: Budget,
         retrain: Sequence[str] = (),
+        trackers: Trackers = NO_TRACKERS,
     ) -> None:
         self.sweep, self.ingest, self.location = ingest.sweep, ingest, location
-        self.observer, self.budget = observer, budget
+        self.observer, self.budget, self.trackers = observer, budget, trackers
         self.store = Store.create(
             location, [*table_files(), "report.html", "report"], observer.warn
         )
@@ -115,7 +133,6 @@ class Driver:
         self.warnings, self.retrain = ingest.warnings(), retrain
         self.splits = splits_table(ingest.splits)
         self._running: set[str] = set()
-        self._activities: dict[str, str] = {}
         self._progress_due = self._tables_due = 0.0
         self._tabled: object = None
         self._earlier_kept = self._answer_tabled = False
@@ -177,13 +194,16 @@ class Driver:
     def _work(self, address: str | None) -> None:
         with ExitStack() as stack:
             connection = stack.enter_context(connected(address))
-            from orchestrator.execution.ray import nodes, tuner
+            from orchestrator.execution.ray.callbacks import UserCallbacks
+            from orchestrator.execution.ray.cluster import Cluster
+            from orchestrator.execution.ray.trial import WorkerSettings
+            from orchestrator.execution.ray.tuner import run_trials
 
-            pool = self._worker_pool(nodes.node_sizes, connection.private)
-            if not connection.private:
-                nodes.check_nodes(self.location)
-                stack.callback(nodes.clear_scratch, connection.run)
-            self.observer.started(pool.request, pool.slots)
+            callbacks = UserCallbacks(self.trackers.callbacks, self.location)
+            pool = self._worker_pool(connection.private)
+            cluster = Cluster(pool, connection, self.location, self.observer)
+            cluster.open()
+            stack.callback(cluster.close)
             stack.callback(self.observer.stopped)
             self._store_inputs()
             self._write_plan_and_splits()
@@ -198,45 +218,41 @@ class Driver:
                 if self.held_lease.lost:
                     raise self.held_lease.loss()
                 if time.monotonic() >= self._progress_due:
-                    waiting = nodes.describe_wait(pool.request) if pool.stalled else None
-                    self._show(meter.read(pool.slots, waiting))
+                    self._show(meter, pool, cluster.waiting())
                 if time.monotonic() >= self._tables_due or self._answered() > self._answer_tabled:
                     self._write_tables()
 
             seconds = self.sweep.resources.checkpoint_seconds
+            settings = WorkerSettings(
+                self.location, connection.run, seconds, self.trackers != NO_TRACKERS
+            )
             try:
-                tuner.run_trials(pool, connection, self.location, seconds, self.observer.warn, tick)
+                run_trials(cluster, settings, callbacks, self.observer.warn, tick)
             except KeyboardInterrupt:
                 self._write_predictions()
                 raise
             self._running.clear()
-            self._show(meter.read(pool.slots, None))
+            self._show(meter, pool, None)
 
-    def _show(self, progress: Progress) -> None:
+    def _show(self, meter: ProgressMeter, pool: WorkerPool, waiting: str | None) -> None:
+        began, progress = time.monotonic(), meter.read(len(pool.requests), waiting)
         self.seconds_left = progress.seconds_left
+        doing: dict[str, None] = {}
+        for worker in pool.workers:
+            if worker.step and worker.step.key in self._running and len(doing) < _NAMED_STEPS:
+                what = pool.dispatcher.purposes.activity(worker.step)
+                doing[f"{what} ({worker.progress})" if worker.progress else what] = None
         leader, left = self.tables.leader, self.budget.left
-        named = sorted(self._running & self.schedule.graph.steps.keys())[:_NAMED_STEPS]
-        self._activities = {
-            key: self._activities.get(key)
-            or activity(self.schedule.graph.steps[key], self.schedule.graph)
-            for key in named
-        }
-        epochs = (Checkpoint(self.store, key, 0).reported() for key in named)
-        pairs = zip(self._activities.values(), epochs, strict=True)
-        doing = dict.fromkeys(f"{what} ({epoch})" if epoch else what for what, epoch in pairs)
         self.observer.progressed(
             replace(progress, activities=tuple(doing), leader=leader, budget_left=left)
         )
-        self._progress_due = time.monotonic() + _PROGRESS_SECONDS
+        self._progress_due = _next_time(began, _PROGRESS_SECONDS)
 
-    def _worker_pool(self, sizes: Callable[[], list[NodeSize]], private: bool) -> WorkerPool:
-        graph, asked = self.schedule.graph, self.sweep.resources
-        steps = (graph.steps | graph.provisional).values()
-        request = choose_request(asked, sizes(), MemoryEstimate.of(steps, self.ingest))
-        if warning := autoscaling_warning(request, asked):
-            self.observer.warn(warning)
+    def _worker_pool(self, private: bool) -> WorkerPool:
+        graph = self.schedule.graph
+        estimate = MemoryEstimate.of((graph.steps | graph.provisional).values(), self.ingest)
         dispatcher = Dispatcher(self.schedule, self.store, self.ingest, self.budget)
-        return WorkerPool(dispatcher, request, sizes, private, self.observer.warn)
+        return WorkerPool(dispatcher, self.sweep.resources, estimate, private, self.observer)
 
     def _store_inputs(self) -> None:
         self.location.remove(_PUBLISHED)
@@ -252,8 +268,7 @@ class Driver:
             if state != self._tabled and self.held_lease.held():
                 self.files.replace({"sweep.json": self._manifest(), **self.tables.files()})
                 self._tabled = state
-        # A large sweep writes less often, so that this takes at most 2% of the driver's time.
-        self._tables_due = time.monotonic() + max(_TABLE_SECONDS, 50 * (time.monotonic() - began))
+        self._tables_due = _next_time(began, _TABLE_SECONDS)
 
     def _write_predictions(self) -> None:
         """Write predictions.parquet, which is too large to rewrite with the other tables."""

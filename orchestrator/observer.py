@@ -1,7 +1,6 @@
 """The interface through which the driver reports messages and progress."""
 
 from adaptation.progress import FileCount
-from orchestrator.execution.resources import ResourceRequest
 from orchestrator.planning.progress import Progress
 
 
@@ -17,8 +16,8 @@ class Observer:
     def files_counted(self, count: FileCount) -> None:
         """Report progress in listing, checking, comparing or storing files."""
 
-    def started(self, request: ResourceRequest, slots: int) -> None:
-        """Report that trials are about to run, `slots` at a time. A finished sweep starts none."""
+    def started(self, resources: str) -> None:
+        """Report that trials are about to run, and with what. A finished sweep starts none."""
 
     def progressed(self, progress: Progress) -> None:
         """Report the sweep's progress, about once a second while trials run."""

@@ -1,9 +1,9 @@
-# pip wheel --no-deps --wheel-dir dist . && ray up sweeps/cluster-aws.yaml
-# ray submit sweeps/cluster-aws.yaml sweeps/submit.py -- sweeps/paper.yaml \
-#     --out s3://BUCKET/paper --set resources.autoscale=true --set resources.gpu=0.25
+# pip wheel --no-deps --wheel-dir dist . && ray up -y sweeps/cluster-aws.yaml
+# ray submit --tmux sweeps/cluster-aws.yaml sweeps/submit.py -- sweeps/quickstart.yaml \
+#     --out s3://BUCKET/run --set resources.autoscale=true --set resources.gpu=0.25
 #
 # A head that only drives, and up to eight spot GPU workers. Run it from the repository's root,
-# after filling in the three values in capitals.
+# after filling in the three values in capitals. `ray up` needs boto3 on your own machine.
 #
 # Both instance profiles need s3:ListBucket, GetObject, PutObject, DeleteObject and
 # AbortMultipartUpload on the bucket. A head with a profile does not get Ray's own role, so to start
@@ -23,7 +23,7 @@ available_node_types:
       InstanceType: m6i.2xlarge
       IamInstanceProfile: {Arn: PROFILE_FOR_THE_BUCKET_AND_EC2}
       <<: &machine
-        ImageId: AMI_WITH_NVIDIA_DRIVER  # Ubuntu 24.04, for its Python 3.12.
+        ImageId: AMI_WITH_NVIDIA_DRIVER  # Ubuntu 24.04, with driver 580 or later for torch's CUDA 13.
         BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 300}}]
   gpu:
     min_workers: 0
@@ -37,10 +37,10 @@ available_node_types:
 
 file_mounts: {~/dist: dist, ~/sweeps: sweeps}
 setup_commands:
-  - sudo apt-get update && sudo apt-get install -y python3-venv
+  - sudo apt-get update && sudo apt-get install -y python3-venv tmux
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
-  - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]' boto3
+  - ~/venv/bin/pip install -c ~/sweeps/constraints.txt ~/dist/adaptsweep-*.whl 'ray[default]' boto3
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 head_setup_commands: []
 worker_setup_commands: []

@@ -1,24 +1,28 @@
-# pip wheel --no-deps --wheel-dir dist . && ray up sweeps/cluster-local.yaml
-# ray submit sweeps/cluster-local.yaml sweeps/submit.py -- sweeps/paper.yaml --out /shared/paper
+# pip wheel --no-deps --wheel-dir dist . && ray up -y sweeps/cluster-local.yaml
+# ray submit --tmux sweeps/cluster-local.yaml sweeps/submit.py -- sweeps/quickstart.yaml --out /shared/run
 #
-# Your own machines, reached by ssh, with Python 3.11 or later and a folder that all of them mount.
-# Run it from the repository's root, after filling in the values in capitals.
+# Your own machines, reached by ssh. They need rsync, tmux, one version of Python from 3.11 on, and
+# a folder that all of them mount. Run it from the repository's root, after filling in the values in
+# capitals. Ray copies the key to the head, which needs it to start the workers.
 cluster_name: adaptsweep
 provider:
   type: local
   head_ip: HEAD_ADDRESS
   worker_ips: [WORKER_ADDRESS]
-auth: {ssh_user: USER}
+auth: {ssh_user: USER, ssh_private_key: KEY_FILE}
 
 file_mounts: {~/dist: dist, ~/sweeps: sweeps}
 setup_commands:
   - python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
-  - ~/venv/bin/pip install ~/dist/adaptsweep-*.whl 'ray[default]'
+  - ~/venv/bin/pip install -c ~/sweeps/constraints.txt ~/dist/adaptsweep-*.whl 'ray[default]'
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 
-# Ray's defaults begin with `ray stop`, which would kill any other Ray on these machines.
+# Ray's defaults begin with `ray stop`, which would kill any other Ray on these machines. These
+# leave a node alone if it is already running, so `ray up` can be repeated to send new files.
 head_start_ray_commands:
-  - ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ray health-check --address=localhost:6379 2>/dev/null ||
+    ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ray start --address=$RAY_HEAD_IP:6379
+  - setsid --fork flock -n /tmp/adaptsweep-ray.lock ray start --block --address=$RAY_HEAD_IP:6379
+    >> ~/ray-start.log 2>&1 && sleep 10

@@ -9,10 +9,21 @@
 #SBATCH --requeue --open-mode=append --signal=B:USR1@120
 set -euo pipefail
 
+# Runs `ray start` with what Slurm has granted on that node. Ray would take the whole machine.
+sized_start='
+import os, sys
+from adaptation.machine import granted_gpus, usable_cpus
+from orchestrator.execution.resources import memory_for_trials
+
+size = {"num-cpus": usable_cpus(), "num-gpus": granted_gpus(), "memory": memory_for_trials()}
+options = [f"--{name}={value}" for name, value in size.items() if value is not None]
+os.execvp("ray", ["ray", "start", *options, *sys.argv[1:]])
+'
+
 start_ray() { # NODE, then arguments of `ray start`.
     srun --overlap --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-        ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" --memory="$memory" \
-        --object-store-memory=134217728 --dashboard-agent-listen-port=0 "${@:2}" >/dev/null &
+        python -Pc "$sized_start" --block --object-store-memory=134217728 \
+        --dashboard-agent-listen-port=0 "${@:2}" >/dev/null &
     rays+=($!)
 }
 
@@ -42,7 +53,6 @@ if ((SLURM_JOB_NUM_NODES > 1)); then
     port=$((20000 + SLURM_JOB_ID % 10000))
     address=${nodes[0]}:$port
     folder=/tmp/ray-job-$SLURM_JOB_ID # TMPDIR may be too long for Ray's sockets.
-    memory=$(python -Pc 'from orchestrator.execution import resources as r; print(r.memory_for_trials())')
     RAY_AUTH_TOKEN=$(python -Pc 'import secrets; print(secrets.token_hex())')
     export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled:none

@@ -1,6 +1,6 @@
 """Run a sweep on the cluster that this file is sent to. It takes the arguments of `run`:
 
-ray submit sweeps/cluster-aws.yaml sweeps/submit.py -- sweeps/paper.yaml --out s3://BUCKET/paper
+ray submit --tmux CLUSTER.yaml sweeps/submit.py -- sweeps/quickstart.yaml --out s3://BUCKET/run
 """
 
 import sys

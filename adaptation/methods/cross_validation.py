@@ -54,7 +54,11 @@ class CrossValidated(ModelStep):
 
         fitted, histories = zip(*(model.fit(workspace, None) for model in self.models), strict=True)
         history = [
-            epochs[0] | {"loss": sum(epoch["loss"] for epoch in epochs) / len(epochs)}
+            epochs[0]
+            | {
+                name: sum(epoch[name] for epoch in epochs) / len(epochs)
+                for name in epochs[0].keys() - {"epoch", "lr"}
+            }
             for epochs in zip(*histories, strict=True)
         ]
         heads = nn.ModuleList(each.head for each in fitted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -25,7 +26,9 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from adaptation.models.network import Classifier
-    from adaptation.training.loop import Checkpoint, Examples, History
+    from adaptation.training.loop import Checkpoint, Examples, History, Validator
+
+_INTERVAL = 1000  # Training on fewer images is not worth loading a model and saving a checkpoint.
 
 
 class Tuning(Method, Optimisation):
@@ -122,7 +125,7 @@ class FineTune(ModelStep):
 
     @property
     def checkpoint_intervals(self) -> int:
-        return self.epochs
+        return self.epochs * math.ceil(self.train.count / _INTERVAL)
 
     @property
     def restored_from(self) -> tuple[Step, ...]:
@@ -150,6 +153,7 @@ class FineTune(ModelStep):
                 layer_decay=self.layer_decay,
                 trained=trained,
                 checkpoint=checkpoint,
+                validate=workspace.validator(self, TrainedModel(model.head, model.encoder)),
                 stop_after=self.stop_after,
                 cache=Path(folder) if self.freezes_first_blocks else None,
             )
@@ -183,6 +187,7 @@ def fine_tune(
     layer_decay: float = 1,
     trained: nn.Module | None = None,
     checkpoint: Checkpoint | None = None,
+    validate: Validator = dict,
     stop_after: int | None = None,
     cache: Path | None = None,
 ) -> History:
@@ -227,6 +232,7 @@ def fine_tune(
         seed=seed,
         stage="ft",
         checkpoint=checkpoint,
+        validate=validate,
         lr_scales=lr_scales,
         stop_after=stop_after,
     )

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from adaptation.augment.views import ViewCache
-    from adaptation.training.loop import Checkpoint, Examples, History
+    from adaptation.training.loop import Checkpoint, Examples, History, Validator
 
 Views = Annotated[
     Annotated[PositiveInt, Tag("<count>")] | Annotated[Literal["all"], Tag("<all>")],
@@ -153,9 +153,16 @@ class Probe(ModelStep):
             for tensor in head.parameters():
                 tensor.detach().zero_()
         examples = workspace.examples(self.features or self.train)
+        validate = workspace.validator(self, TrainedModel(head))
         if self.augmentation is None:
             history = probe(
-                head, examples, settings, seed=self.seed, vat=self.vat, checkpoint=checkpoint
+                head,
+                examples,
+                settings,
+                seed=self.seed,
+                vat=self.vat,
+                checkpoint=checkpoint,
+                validate=validate,
             )
             return TrainedModel(head), history
         with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
@@ -168,7 +175,7 @@ class Probe(ModelStep):
                 seed=self.seed,
                 folder=Path(folder),
             )
-            return TrainedModel(head), probe_views(head, cache, settings, checkpoint)
+            return TrainedModel(head), probe_views(head, cache, settings, checkpoint, validate)
 
 
 def probe(
@@ -179,6 +186,7 @@ def probe(
     seed: int,
     vat: Vat | None = None,
     checkpoint: Checkpoint | None = None,
+    validate: Validator = dict,
 ) -> History:
     """Train `head` in place on cached features."""
     from torch.nn.functional import cross_entropy
@@ -201,11 +209,24 @@ def probe(
             total = total + vat.weight * divergence(head, inputs, step)
         return total
 
-    return train(head, loss, len(features), settings, seed=seed, stage="lp", checkpoint=checkpoint)
+    return train(
+        head,
+        loss,
+        len(features),
+        settings,
+        seed=seed,
+        stage="lp",
+        checkpoint=checkpoint,
+        validate=validate,
+    )
 
 
 def probe_views(
-    head: nn.Linear, cache: ViewCache, settings: Training, checkpoint: Checkpoint | None = None
+    head: nn.Linear,
+    cache: ViewCache,
+    settings: Training,
+    checkpoint: Checkpoint | None = None,
+    validate: Validator = dict,
 ) -> History:
     """Train `head` in place on augmented views."""
     from torch.nn.functional import cross_entropy
@@ -218,5 +239,13 @@ def probe_views(
         inputs, targets = cache.batch(epoch, rows)
         return cross_entropy(head(inputs), targets, weights)
 
-    count = len(cache.images)
-    return train(head, loss, count, settings, seed=cache.seed, stage="lp", checkpoint=checkpoint)
+    return train(
+        head,
+        loss,
+        len(cache.images),
+        settings,
+        seed=cache.seed,
+        stage="lp",
+        checkpoint=checkpoint,
+        validate=validate,
+    )

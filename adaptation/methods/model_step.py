@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from adaptation.models.network import Classifier, Encoder
-    from adaptation.training.loop import Checkpoint, Examples, History
+    from adaptation.training.loop import Checkpoint, Examples, History, Validator
 
 
 class TrainedModel(NamedTuple):
@@ -58,6 +58,9 @@ class StepWorkspace(typing.Protocol):
 
     def load(self, step: ModelStep, into: nn.Module) -> None:
         """Load the tensors that a finished step stored into a module."""
+
+    def validator(self, step: ModelStep, adapted: TrainedModel) -> Validator:
+        """Return a function that scores a model in training on the step's validation images."""
 
 
 class ModelStep(Step, ABC):

@@ -1,6 +1,7 @@
 """The network: an encoder from stored pixels to features, and a linear head on those."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
 from typing import cast
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from adaptation.devices import to_device
+from adaptation.devices import full_precision_convolutions, to_device
 from adaptation.images.sharded import ShardedImages
 from adaptation.models.backbones import Backbone
 from adaptation.models.convolution import Convolution, adopt_convolutions
@@ -46,26 +47,29 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = self._prepared(images)
-        with self._autocast():
+        with self._in_precision():
             return self.body(pixels).float()
 
     def last_layer(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the last output that still has positions, and the features."""
         pixels = self._prepared(images)
-        with self._autocast():
+        with self._in_precision():
             last = self.body.forward_features(pixels)
             return last, self.body.forward_head(last).float()
 
     def layers(self, images: Tensor) -> list[Tensor]:
         """Return the input and each block's output, averaged over positions, and the features."""
         pixels = self._prepared(images)
-        with self._autocast():
+        with self._in_precision():
             last, maps = self.body.forward_intermediates(pixels)
             features = self.body.forward_head(last).float()
         return [*(each.float().mean(dim=(2, 3)) for each in (pixels, *maps)), features]
 
-    def _autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+    @contextmanager
+    def _in_precision(self) -> Iterator[None]:
+        cast_down = torch.autocast(self.device.type, torch.bfloat16, self.precision == "bf16")
+        with cast_down, full_precision_convolutions():
+            yield
 
     def _prepared(self, images: Tensor) -> Tensor:
         # Normalising commutes with resizing, and is cheaper before enlarging.
@@ -90,18 +94,25 @@ class Encoder(nn.Module):
     @property
     def batch_size(self) -> int:
         """The batch size for inference. On a CPU, a batch that outgrows the cache is slower."""
-        if self.device.type == "cuda":
-            return 256
-        return min(max(2**19 // self.backbone.image_size**2, 16), 512)
+        pixels = 256 * 224**2 if self.device.type == "cuda" else 2**19
+        return min(max(pixels // self.backbone.image_size**2, 16), 512)
 
     @torch.no_grad()
     def extract(self, images: Tensor | ShardedImages) -> Tensor:
-        """Return the features of images that are on any device, computed in batches."""
+        """Return the features of images that are on any device, computed in batches.
+
+        The batches are halved for as long as the GPU lacks the memory for one.
+        """
         size = self.batch_size
         features = torch.empty(len(images), self.backbone.features, device=self.device)
-        for batch, rows in zip(images.split(size), features.split(size), strict=True):
-            rows.copy_(self(to_device(batch, self.device)))
-        return features
+        while True:
+            try:
+                for batch, rows in zip(images.split(size), features.split(size), strict=True):
+                    rows.copy_(self(to_device(batch, self.device)))
+                return features
+            except torch.OutOfMemoryError:
+                if not (size := size // 2):
+                    raise
 
 
 class EnsembleEncoder(Encoder):

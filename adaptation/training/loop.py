@@ -1,11 +1,13 @@
 """The training loop that probing and fine-tuning share."""
 
 import io
+import json
 import math
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +23,8 @@ from adaptation.training.optimizers import LrScales, new_optimizer, restore
 # The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
 BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
 History = list[dict[str, float]]
+# Returns the validation metrics of the model in training, or none if nobody has asked for them.
+Validator = Callable[[], dict[str, float]]
 
 
 class Diverged(ArithmeticError):
@@ -34,10 +38,10 @@ class Diverged(ArithmeticError):
 
 
 class Checkpoint(typing.Protocol):
-    """Where a stage keeps its state between epochs."""
+    """Where a stage keeps its state between batches, and reports its history after each epoch."""
 
     def load(self) -> bytes | None: ...
-    def report(self, epoch: int, epochs: int, loss: float) -> None: ...
+    def report(self, history: History, epochs: int) -> None: ...
     def due(self) -> bool: ...
     def save(self, state: bytes) -> None: ...
 
@@ -86,6 +90,37 @@ def batches(count: int, size: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise([*range(0, max(count - 1, 1), size), count])]
 
 
+@dataclass
+class _Epoch:
+    """An epoch in progress: its generator, its order of the examples, and each batch's loss."""
+
+    rng: np.random.Generator
+    order: np.ndarray
+    losses: list[Tensor] = field(default_factory=list)
+
+    @classmethod
+    def begin(cls, rng: np.random.Generator, count: int) -> "_Epoch":
+        order = rng.permutation(count)
+        _seed_torch(int(rng.integers(2**63)))
+        return cls(rng, order)
+
+    def state(self) -> dict[str, Any]:
+        device = self.losses[0].device
+        return {
+            "losses": torch.stack(self.losses),
+            "numpy": json.dumps(self.rng.bit_generator.state),
+            "cpu": torch.get_rng_state(),
+            "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
+        }
+
+    def resume(self, state: dict[str, Any], device: torch.device) -> None:
+        self.losses = list(state["losses"].to(device))
+        self.rng.bit_generator.state = json.loads(state["numpy"])
+        torch.set_rng_state(state["cpu"])
+        if device.type == "cuda" and state["cuda"] is not None:
+            torch.cuda.set_rng_state(state["cuda"], device)
+
+
 def train(
     model: nn.Module,
     batch_loss: BatchLoss,
@@ -95,48 +130,56 @@ def train(
     seed: int,
     stage: str,
     checkpoint: Checkpoint | None = None,
+    validate: Validator = dict,
     lr_scales: LrScales | None = None,
     stop_after: int | None = None,
 ) -> History:
-    """Train `model` in place on `count` examples. Returns each epoch's loss and first rate.
+    """Train `model` in place on `count` examples, and return a row for each epoch.
 
-    With `stop_after`, it ends after that many epochs of the schedule.
+    A row has the epoch's loss, its first rate and what `validate` returns. With `stop_after`,
+    training ends after that many epochs of the schedule.
     """
     optimizer = new_optimizer(model, settings, lr_scales)
     history: History = []
+    interrupted = None
     if checkpoint and (saved := checkpoint.load()):
         state = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
         model.load_state_dict(state["model"])
         restore(optimizer, model, state["optimizer"], lr_scales)
-        history = state["history"]
+        history, interrupted = state["history"], state.get("epoch")
+
+    def save_if_due(unfinished: _Epoch | None) -> None:
+        if checkpoint and checkpoint.due():
+            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
+            progress = {"history": history, "epoch": unfinished and unfinished.state()}
+            torch.save(state | progress, buffer := io.BytesIO())
+            checkpoint.save(buffer.getvalue())
 
     parts, epochs = batches(count, settings.batch_size), stop_after or settings.epochs
-    for epoch in range(len(history), epochs):
-        rng = generator(seed, stage, epoch)
-        order = rng.permutation(count)
-        _seed_torch(int(rng.integers(2**63)))
-        losses = []
-        for index, part in enumerate(parts):
-            rate = _rate(settings, epoch, index, len(parts))
+    for number in range(len(history), epochs):
+        epoch = _Epoch.begin(generator(seed, stage, number), count)
+        if interrupted:
+            epoch.resume(interrupted, next(model.parameters()).device)
+            interrupted = None
+        for index, part in list(enumerate(parts))[len(epoch.losses) :]:
+            rate = _rate(settings, number, index, len(parts))
             for group in optimizer.param_groups:
                 group["lr"] = group["lr_scale"] * rate
-            loss = batch_loss(epoch, order[part], rng)
+            loss = batch_loss(number, epoch.order[part], epoch.rng)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            losses.append(loss.detach() * (part.stop - part.start))
-        mean_loss = torch.stack(losses).sum().item() / count  # The epoch's one wait for the device.
+            epoch.losses.append(loss.detach() * (part.stop - part.start))
+            if index + 1 < len(parts):
+                save_if_due(epoch)
+        mean_loss = torch.stack(epoch.losses).sum().item() / count  # The one wait for the device.
         if not math.isfinite(mean_loss):
             raise Diverged(history)
-        history.append(
-            {"epoch": epoch, "loss": mean_loss, "lr": _rate(settings, epoch, 0, len(parts))}
-        )
-        if checkpoint:
-            checkpoint.report(epoch + 1, epochs, mean_loss)
-        if checkpoint and epoch + 1 < epochs and checkpoint.due():
-            state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
-            torch.save({**state, "history": history}, buffer := io.BytesIO())
-            checkpoint.save(buffer.getvalue())
+        first_rate = _rate(settings, number, 0, len(parts))
+        history.append({"epoch": number, "loss": mean_loss, "lr": first_rate, **validate()})
+        if checkpoint and number + 1 < epochs:
+            checkpoint.report(history, epochs)
+            save_if_due(None)
     optimizer.zero_grad()
     return history
 

@@ -12,7 +12,6 @@ from rich.table import Column
 
 from adaptation.progress import FileCount
 from evaluation.formatting import format_duration, visible
-from orchestrator.execution.resources import MAX_PENDING, ResourceRequest
 from orchestrator.observer import Observer
 from orchestrator.planning.progress import Progress
 
@@ -28,15 +27,6 @@ def progress_display() -> Observer:
     if in_notebook:
         return _NotebookBar(console)
     return _TerminalBar(console) if console.is_terminal else _LogLines(console)
-
-
-def _resources(request: ResourceRequest, slots: int) -> str:
-    if request.autoscale:
-        return (
-            f"Each trial gets {request}; {slots} fit now, and up to {MAX_PENDING} more at a time "
-            "wait for the cluster to grow."
-        )
-    return f"Each trial gets {request}; up to {slots} run at once."
 
 
 def _line(progress: Progress) -> str:
@@ -85,8 +75,8 @@ class _Display(Observer):
             self._show(f"{count.activity} images: {count.done:,}{total}", fraction)
             self._count_due = time.monotonic() + _COUNT_SECONDS
 
-    def started(self, request: ResourceRequest, slots: int) -> None:
-        self._console.print(_resources(request, slots))
+    def started(self, resources: str) -> None:
+        self._console.print(resources)
 
     def progressed(self, progress: Progress) -> None:
         self._show(visible(_line(progress)), progress.fraction)

@@ -14,6 +14,13 @@ from orchestrator.cli.options import Out, Overrides, SweepFile
 from orchestrator.cli.output import show, tell
 
 
+def _interrupt_on_signals() -> None:
+    """Stop as on Ctrl-C when a job scheduler or a lost terminal asks, unless nohup forbids that."""
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
 def run(
     file: SweepFile,
     out: Out = None,
@@ -30,6 +37,9 @@ def run(
     retrain: Annotated[
         list[str] | None, Option(metavar="KEY", help="Retrain a model that `clean` removed.")
     ] = None,
+    mlflow: Annotated[
+        str | None, Option(metavar="URI", help="Log the results to this MLflow tracking server.")
+    ] = None,
 ) -> None:
     """Run a sweep, or what is left of it. A folder or a table runs as `init` would write it."""
     began = time.monotonic()
@@ -39,7 +49,7 @@ def run(
         from adaptation.cache import cache_folder
         from adaptation.process import environment, signal_handlers_kept
         from orchestrator.cli.progress import progress_display
-        from orchestrator.driver import run_sweep
+        from orchestrator.driver import Trackers, run_sweep
         from orchestrator.planning.budget import Budget
         from orchestrator.results.text import paragraph
 
@@ -49,10 +59,16 @@ def run(
         # Importing torch's compiler creates this folder, by default in TMPDIR, and leaves it.
         compiled = {"TORCHINDUCTOR_CACHE_DIR": str(cache_folder() / "torch")}
         with signal_handlers_kept(), environment(compiled):
-            # Job schedulers stop a sweep with SIGTERM.
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            _interrupt_on_signals()
             finished = run_sweep(
-                file, overrides or (), out, address, progress_display(), limit, retrain or ()
+                file,
+                overrides or (),
+                out,
+                address,
+                progress_display(),
+                limit,
+                retrain or (),
+                Trackers(mlflow=mlflow),
             )
     except KeyboardInterrupt:
         command = redact(shlex.join(["adaptsweep", *sys.argv[1:]]))

@@ -19,8 +19,9 @@ from evaluation.metrics.scoring import ALL_LOGITS
 from orchestrator.execution.resources import (
     MemoryEstimate,
     NodeSize,
-    choose_request,
     memory_for_trials,
+    requests_on,
+    require_room,
 )
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.graph import planner
@@ -43,8 +44,9 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     size = NodeSize(usable_cpus(), torch.cuda.device_count(), memory_for_trials())
     # The sweep may be meant for a cluster. Here it gets what this machine has.
     asked = sweep.resources.model_copy(update={} if size.gpus else {"gpu": 0})
-    request = choose_request(asked, [size], MemoryEstimate.of(steps, ingest))
-    slots = max(request.trials_on(size), 1)
+    requests = requests_on(size, asked, MemoryEstimate.of(steps, ingest))
+    require_room(requests, asked, [size])
+    request, slots = requests[0], requests.count(requests[0])
     device = torch.device("cuda" if request.gpu else "cpu")
     torch.set_num_threads(max(int(request.cpu), 1))
 

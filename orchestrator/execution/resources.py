@@ -1,6 +1,7 @@
-"""Choosing the CPUs, GPU fraction and memory that each trial requests."""
+"""Choosing the CPUs, GPU fraction and memory that the workers of a node request."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
@@ -9,10 +10,10 @@ from adaptation.errors import InputError
 from adaptation.keys import Step
 from adaptation.machine import usable_memory
 from adaptation.steps import Weights
+from evaluation.formatting import joined
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.spec.sweep import Resources
 
-MAX_PENDING = 64  # Trials that wait for an autoscaling cluster to grow.
 GB = 10**9
 _DRIVER_BYTES = 1.5 * GB  # With Ray's own processes.
 _TORCH_BYTES, _CUDA_BYTES = 0.8 * GB, 1.2 * GB
@@ -33,12 +34,17 @@ class NodeSize(NamedTuple):
 
 @dataclass(frozen=True)
 class ResourceRequest:
-    """The resources that each trial requests. `memory` is in bytes, and 0 requests none."""
+    """The resources that a worker holds. `memory` is in bytes, and 0 requests none."""
 
     cpu: float
     gpu: float
     memory: int = 0
-    autoscale: bool = False
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        """The request as Ray writes it."""
+        amounts = {"CPU": self.cpu, "GPU": self.gpu, "memory": self.memory}
+        return {name: amount for name, amount in amounts.items() if amount}
 
     def trials_on(self, size: NodeSize) -> int:
         """Return how many trials fit on a node at once."""
@@ -49,26 +55,20 @@ class ResourceRequest:
             limits.append(int(size.memory / self.memory))
         return min(limits)
 
-    def fitting(self, sizes: Iterable[NodeSize]) -> int:
-        """Return how many trials fit on all these nodes at once."""
-        return sum(map(self.trials_on, sizes))
-
-    def with_more_gpu(self) -> "ResourceRequest":
-        return replace(self, gpu=min(2 * self.gpu, 1))
-
-    def with_more_memory(self, sizes: list[NodeSize], workers: int) -> "ResourceRequest":
-        """Return a request with enough memory to halve the `workers` on the most crowded node."""
-        counts = [(size, min(self.trials_on(size), workers)) for size in sizes]
-        # Half a trial is left over, as the memory of like nodes differs a little.
-        halving = [size.memory / (count // 2 + 0.5) for size, count in counts if count > 1]
-        return replace(self, memory=int(min(halving, default=self.memory)))
+    def left_of(self, size: NodeSize, count: int = 1) -> NodeSize:
+        """Return what `count` such trials leave of a node."""
+        taken = self.cpu, self.gpu, self.memory
+        return NodeSize(
+            *(max(own - count * each, 0) for own, each in zip(size, taken, strict=True))
+        )
 
     def __str__(self) -> str:
-        parts = [f"{self.cpu:g} CPU"]
+        parts = [f"{self.cpu:g} CPU" if self.cpu else "no CPU of its own"]
         if self.gpu:
             parts.append(f"{self.gpu:g} GPU")
-        memory = f", with {self.memory / GB:.1f} GB of memory" if self.memory else ""
-        return " and ".join(parts) + memory
+        if self.memory:
+            parts.append(f"{self.memory / GB:.1f} GB of memory")
+        return joined(parts)
 
 
 def memory_for_trials() -> int:
@@ -96,44 +96,73 @@ class MemoryEstimate(NamedTuple):
         return cls(_TORCH_BYTES + on_cpu, _TORCH_BYTES + _CUDA_BYTES + on_gpu)
 
 
-def choose_request(
-    asked: Resources, sizes: list[NodeSize], estimate: MemoryEstimate
-) -> ResourceRequest:
-    """Return the sweep's `resources`, with a default for each that it leaves out.
+def stated_request(asked: Resources) -> ResourceRequest:
+    """Return the sweep's `resources` as a request, with the least of each that it leaves out."""
+    return ResourceRequest(asked.cpu or 1, asked.gpu or 0, int((asked.memory or 0) * GB))
 
-    By default, up to four trials share a GPU, and they divide its node's CPUs. Without a GPU, a
-    trial has one CPU, or more where memory would otherwise leave some idle.
+
+def requests_on(
+    size: NodeSize, asked: Resources, estimate: MemoryEstimate
+) -> list[ResourceRequest]:
+    """Return the request of each worker that a node has room for, those with a GPU first.
+
+    What `asked` leaves out has a default. Without a GPU, a trial has one CPU, or more where memory
+    would otherwise leave some idle.
     """
-    cpus_per_gpu = min((cpus / gpus for cpus, gpus, _ in sizes if cpus and gpus), default=0)
-    gpu = asked.gpu
-    if gpu is None:
-        trials = min(max(int(cpus_per_gpu / (asked.cpu or 1)), 1), 4)
-        gpu = math.floor(100 / trials) / 100 if cpus_per_gpu else 0
+    if size.gpus and asked.gpu != 0 and (requests := _on_gpu_node(size, asked, estimate)):
+        return requests
+    request = replace(stated_request(asked), gpu=0)
+    if not asked.memory:
+        request = replace(request, memory=int(min(estimate.on_cpu, size.memory)))
+    if (count := request.trials_on(size)) and not (asked.cpu or asked.memory):
+        request = replace(request, cpu=int(size.cpus / count))
+    return [request] * count
+
+
+def _on_gpu_node(
+    size: NodeSize, asked: Resources, estimate: MemoryEstimate
+) -> list[ResourceRequest]:
+    """Return the requests of the workers that share a node's GPUs, and of at least one without.
+
+    By default, up to four trials share a GPU, and they divide three quarters of the CPUs. The rest
+    serves the steps that need no GPU.
+    """
+    cpus_per_gpu = (size.cpus - (0 if asked.cpu else size.cpus // 4)) / size.gpus
+    sharing = min(max(int(cpus_per_gpu / (asked.cpu or 1)), 1), 4)
+    gpu = asked.gpu or math.floor(100 / sharing) / 100
     cpu = asked.cpu or min(max(int(cpus_per_gpu * gpu), 1), 4)
-    request = ResourceRequest(cpu, gpu, int((asked.memory or 0) * GB), asked.autoscale)
-    if asked.autoscale:  # A guess at the memory could rule out the nodes that are yet to come.
-        return request
-    if not request.fitting(sizes):
+    memory = stated_request(asked).memory or int(min(estimate.on_gpu, 0.75 * size.memory))
+    with_gpu = ResourceRequest(cpu, gpu, memory)
+    if not with_gpu.trials_on(size):
+        return []
+    without = ResourceRequest(asked.cpu or 1, 0, int(min(memory, *estimate)))
+    count = max(with_gpu.trials_on(replace(without, cpu=0).left_of(size)), 1)
+    left = with_gpu.left_of(size, count)
+    # Trials on a GPU mostly wait for it, so a worker can share their CPUs if they leave none.
+    rest = ResourceRequest(
+        min(without.cpu, int(left.cpus)), 0, int(min(without.memory, left.memory))
+    )
+    return [with_gpu] * count + ([without] * without.trials_on(left) or [rest])
+
+
+def require_room(
+    requests: list[ResourceRequest], asked: Resources, sizes: Iterable[NodeSize]
+) -> None:
+    """Raise InputError unless the `requests` of nodes of these sizes include one as `asked`."""
+    if not any(request.gpu or not asked.gpu for request in requests):
         raise InputError(
-            f"resources: a trial asks for {request}, which fits no node "
+            f"resources: a trial asks for {stated_request(asked)}, which fits no node "
             f"({'; '.join(sorted(set(map(str, sizes))))}). Ask for less, "
             "or set resources.autoscale: true if the cluster will add such nodes."
         )
-    if asked.memory:
-        return request
-    smallest = min(size.memory for size in sizes if request.trials_on(size))
-    needed = estimate.on_gpu if gpu else estimate.on_cpu
-    request = replace(request, memory=int(min(needed, smallest)))
-    if gpu or asked.cpu:
-        return request
-    return replace(request, cpu=min(int(s.cpus / n) for s in sizes if (n := request.trials_on(s))))
 
 
-def autoscaling_warning(request: ResourceRequest, asked: Resources) -> str | None:
-    """Return a warning if an autoscaling sweep would request no GPU only by default."""
-    if asked.autoscale and asked.gpu is None and not request.gpu:
-        return (
-            "no live node has a GPU, so trials ask for none, and autoscaling will add none for "
-            "them. Set resources.gpu, to 0.25 say, or to 0 if CPUs are what you want."
-        )
-    return None
+def describe_room(requests: list[ResourceRequest]) -> str:
+    """Return a sentence on how many trials can run at once, and with what."""
+    counts = Counter(map(str, requests))
+    if len(counts) == 1:
+        return f"Each trial gets {requests[0]}; up to {len(requests)} run at once."
+    parts = "; ".join(f"{number} with {request}" for request, number in counts.items())
+    return (
+        f"Up to {len(requests)} trials run at once: {parts}." if counts else "No node has room yet."
+    )

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from adaptation.errors import redact
@@ -10,14 +12,16 @@ from adaptation.keys import Step
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.planning.budget import Budget
 from orchestrator.planning.durations import DurationModel
-from orchestrator.planning.schedule import Schedule
-from orchestrator.planning.steps import measurements_of
+from orchestrator.planning.purposes import Purposes
+from orchestrator.planning.schedule import Schedule, StepFilter, any_step
+from orchestrator.planning.steps import Hardware, measurements_of
 from orchestrator.store.records import Record
 from orchestrator.store.store import Store
 from orchestrator.worker.diagnosis import Kind
 
 # Spot machines come and go, so a lost worker gets more tries than an error does.
-_MAX_TRIES = {"error": 3, "device": 3, "memory": 3, "gpu memory": 2, "damaged": 6, "lost": 10}
+_MAX_TRIES = {"gpu memory": 2, "damaged": 6, "lost": 10}
+_USUAL_TRIES = 3
 
 
 class TrialOutcome(NamedTuple):
@@ -35,6 +39,14 @@ class Dispatcher:
         self.schedule, self.store, self.ingest = schedule, store, ingest
         self.budget, self.durations = budget, DurationModel(schedule, ingest.workloads)
         self._failures: Counter[tuple[str, str]] = Counter()
+        self._purposes = Purposes(schedule.graph)
+
+    @property
+    def purposes(self) -> Purposes:
+        """What each step of the present graph is for."""
+        if self._purposes.graph is not self.schedule.graph:
+            self._purposes = Purposes(self.schedule.graph)
+        return self._purposes
 
     @property
     def finished(self) -> bool:
@@ -43,8 +55,26 @@ class Dispatcher:
     def startable(self) -> Iterator[Step]:
         return self.budget.startable(self.schedule, self.durations)
 
-    def start(self) -> Step | None:
-        return self.budget.start(self.schedule, self.durations)
+    def start(self, allowed: StepFilter = any_step) -> Step | None:
+        return self.budget.start(self.schedule, self.durations, allowed)
+
+    def pending(self) -> Iterator[Step]:
+        """Yield the steps that are yet to start, even those that are only guessed at."""
+        graph = self.schedule.graph
+        steps = chain(graph.steps.values(), graph.provisional.values())
+        return (step for step in steps if self.schedule.status(step.key) == "pending")
+
+    def ready(self) -> Iterator[Step]:
+        """Yield the steps that wait for a worker, or only for the first worker's hardware."""
+        if self.schedule.status(Hardware().key) in ("pending", "running"):
+            return iter(self._ready_after_hardware)
+        ready = self.schedule.ready()
+        return (step for step in ready if self.budget.fits(step, self.schedule, self.durations))
+
+    @cached_property
+    def _ready_after_hardware(self) -> list[Step]:
+        guess = Record(key=Hardware().key, status="complete", result={"precision": "fp32"})
+        return list(self.schedule.after(guess).ready())
 
     def handle_outcome(self, key: str, outcome: TrialOutcome, free_retry: bool = False) -> None:
         """Record, retry or fail the step `key`.
@@ -70,7 +100,7 @@ class Dispatcher:
             self._repair(detail)
             detail = f"Its input {detail} keeps failing its checksum. Is the disk full?"
         self._failures[key, kind] += not free_retry
-        if self._failures[key, kind] < _MAX_TRIES[kind]:
+        if self._failures[key, kind] < _MAX_TRIES.get(kind, _USUAL_TRIES):
             self.schedule.retry(key)
             return
         step, error_text = self.schedule.graph.steps.get(key), redact(detail).strip()

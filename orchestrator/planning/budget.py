@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from adaptation.errors import InputError
 from adaptation.keys import Step
 from orchestrator.planning.durations import DurationModel
-from orchestrator.planning.schedule import Schedule
+from orchestrator.planning.schedule import Schedule, StepFilter, any_step
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "min": 60, "s": 1}
 _TERM = r"(\d+\.?\d*|\.\d+)(d|h|min|m|s)"
@@ -52,16 +52,22 @@ class Budget:
         urgent = step.key in schedule.graph.first_answer
         return (self._limit if urgent else self._deadline) - time.monotonic()
 
-    def startable(self, schedule: Schedule, durations: DurationModel) -> Iterator[Step]:
-        """Yield the ready steps that should at least reach a checkpoint in time."""
-        return schedule.startable(lambda step: self._fits(step, schedule, durations, whole=False))
+    def startable(
+        self, schedule: Schedule, durations: DurationModel, allowed: StepFilter = any_step
+    ) -> Iterator[Step]:
+        """Yield the `allowed` steps that should at least reach a checkpoint in time."""
+        return schedule.startable(lambda s: allowed(s) and self.fits(s, schedule, durations))
 
-    def start(self, schedule: Schedule, durations: DurationModel) -> Step | None:
+    def start(
+        self, schedule: Schedule, durations: DurationModel, allowed: StepFilter = any_step
+    ) -> Step | None:
         """Start a step that should finish in time, or else one that should reach a checkpoint."""
-        step = schedule.start(lambda step: self._fits(step, schedule, durations, whole=True))
-        return step or schedule.start(lambda s: self._fits(s, schedule, durations, whole=False))
+        step = schedule.start(lambda s: allowed(s) and self.fits(s, schedule, durations, True))
+        return step or schedule.start(lambda s: allowed(s) and self.fits(s, schedule, durations))
 
-    def _fits(self, step: Step, schedule: Schedule, durations: DurationModel, whole: bool) -> bool:
+    def fits(
+        self, step: Step, schedule: Schedule, durations: DurationModel, whole: bool = False
+    ) -> bool:
         """Return whether there is time for the `whole` step, or else for its next checkpoint."""
         if self.seconds == math.inf:
             return True

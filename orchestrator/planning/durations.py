@@ -9,6 +9,7 @@ from orchestrator.planning.schedule import Schedule
 
 _OVERHEAD = 30  # What any step costs, in the units of `Step.cost`.
 _HANDOVER = 0.3  # Seconds that a slot idles between two steps.
+_RELEARN = 0.005  # Learning reads every record, so it waits for this share of new ones.
 _STALE = 0.01  # The weight of a step from before this run, which may have had other hardware.
 
 
@@ -22,12 +23,12 @@ class DurationModel:
     def __init__(self, schedule: Schedule, workloads: Mapping[str, Workload]) -> None:
         self._workloads = workloads
         self._schedule, self._earlier = schedule, set(schedule.records)
-        self._learnt_from: int | None = None
+        self._learnt_from = -1
         self._costs: dict[tuple[str, bool], float] = {}
 
     def seconds(self, step: Step) -> float | None:
         """Return the step's predicted seconds, or None if no comparable step has finished."""
-        if self._learnt_from != len(self._schedule.records):
+        if abs(len(self._schedule.records) - self._learnt_from) > _RELEARN * self._learnt_from:
             self._learn()
         for category, cost in self._categories(step):
             if category in self._rates:

@@ -21,6 +21,8 @@ class Noise(ImageSet):
 class _CorruptedSet(ImageSet):
     """A set that is made by corrupting the images of a `clean` one."""
 
+    uses_gpu = False
+
     clean: ImageSet
 
     @property

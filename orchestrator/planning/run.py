@@ -61,7 +61,8 @@ class Run:
     `members` has the labels of an ensemble's backbones, or else `backbone` alone.
     `clean_eval` leaves out the corrupted sets. Where that would save nothing, it is the same
     step as `evaluation`. `fold` is the one fold that it is scored on, or None if it is scored on
-    all, or there are none. `refit` trains its protocol again on all the training images.
+    all, or there are none. `refit` trains its protocol again on all the training images, by
+    way of `refit_stages`.
     """
 
     backbone: str
@@ -76,6 +77,7 @@ class Run:
     latency: Latency | TotalLatency
     fold: int | None = None
     refit: ModelStep | None = None
+    refit_stages: tuple[StageStep, ...] = ()
     depends_on: DecisionChain = field(default_factory=DecisionChain)
 
     @property

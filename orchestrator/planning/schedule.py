@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import takewhile
 
 from adaptation.keys import Step
 from orchestrator.planning.decisions import Records, usable
@@ -10,6 +11,13 @@ from orchestrator.planning.graph import Planner
 from orchestrator.planning.run import Run, RunIdentity
 from orchestrator.planning.steps import Evaluate
 from orchestrator.store.records import Record
+
+StepFilter = Callable[[Step], bool]
+_LEADER_SHARE = 0.005  # Finding the leader reads every run, so it waits for this share of new ones.
+
+
+def any_step(step: Step) -> bool:
+    return True
 
 
 class Schedule:
@@ -22,17 +30,20 @@ class Schedule:
     def __init__(self, build: Planner, records: Records) -> None:
         self._build, self.records = build, dict(records)
         self.running: set[str] = set()
+        self._alone: str | None = None  # The last step started, if it is exclusive.
         self._asked: set[str] = set()
+        self._new_results = 0
         self._find_leader: Callable[[], RunIdentity | None] = lambda: None
         self._leader: RunIdentity | None = None
         self._rebuild()
 
     def refit_leader(self, find_leader: Callable[[], RunIdentity | None]) -> None:
-        """From now on, plan the refit of the run that `find_leader` names after each result."""
+        """From now on, plan the refit of the run that `find_leader` names as results come."""
         self._find_leader = find_leader
         self._follow_leader()
 
     def _follow_leader(self) -> None:
+        self._new_results = 0
         if (leader := self._find_leader()) != self._leader:
             self._leader = leader
             self._rebuild()
@@ -41,21 +52,26 @@ class Schedule:
     def done(self) -> bool:
         return not (self._ready or self.running)
 
-    def startable(self, allowed: Callable[[Step], bool] = lambda step: True) -> Iterator[Step]:
-        """Yield the steps that are ready and `allowed`, the highest priority first."""
-        steps = self.graph.steps
-        if not (self.running and any(steps[key].exclusive for key in self._in_view())):
-            yield from filter(allowed, (steps[key] for _, key in self._ready))
+    def ready(self) -> Iterator[Step]:
+        """Yield the steps whose inputs are done, the highest priority first."""
+        return (self.graph.steps[key] for _, key in self._ready)
 
-    def start(self, allowed: Callable[[Step], bool] = lambda step: True) -> Step | None:
+    def after(self, record: Record) -> "Schedule":
+        """Return the schedule as it would be with this record too."""
+        return Schedule(self._build, self.records | {record.key: record})
+
+    def startable(self, allowed: StepFilter = any_step) -> Iterator[Step]:
+        """Yield the ready steps that are `allowed`. None overtakes one that waits to run alone."""
+        if self._alone not in self.running:
+            clear = takewhile(lambda step: not (step.exclusive and self.running), self.ready())
+            yield from filter(allowed, clear)
+
+    def start(self, allowed: StepFilter = any_step) -> Step | None:
         if step := next(self.startable(allowed), None):
             self._ready.remove((self._order[step.key], step.key))
             self.running.add(step.key)
+            self._alone = step.key if step.exclusive else None
         return step
-
-    def _in_view(self) -> set[str]:
-        """Return the keys of the running steps and of the next ready one."""
-        return (self.running & self.graph.steps.keys()) | {key for _, key in self._ready[:1]}
 
     def finish(self, record: Record) -> None:
         key = record.key
@@ -68,7 +84,9 @@ class Schedule:
             self._offer(dependant)
         if record.status == "failed" or any(each.due(self.records) for each in self.graph.open):
             self._rebuild()
-        if "metrics" in record.result or record.status != "complete":
+        self._new_results += "metrics" in record.result or record.status != "complete"
+        skipped = 0 if self.done else _LEADER_SHARE * len(self.records)
+        if self._new_results > skipped:
             self._follow_leader()
 
     def retry(self, key: str) -> None:

@@ -34,6 +34,7 @@ class Hardware(Step):
     """The step that describes a worker, and so resolves `precision: auto` once for each output."""
 
     kind = "hardware"
+    uses_gpu = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ class Latency(Step):
 
     kind = "latency"
     exclusive = True
+    uses_gpu = True
 
     network: Network
     classes: int
@@ -131,6 +133,10 @@ class Reference(Step):
         if isinstance(self.source, Features):
             return 0
         return min(self.source.train.count, REFERENCE_IMAGES)
+
+    @cached_property
+    def uses_gpu(self) -> bool:
+        return not isinstance(self.source, Features)
 
 
 @dataclass(frozen=True, eq=False)

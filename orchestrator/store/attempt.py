@@ -5,7 +5,7 @@ import io
 import math
 import time
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, Self
@@ -17,7 +17,8 @@ from adaptation.keys import Step
 from orchestrator.store.records import File, Record
 from orchestrator.store.store import Store
 
-_REPORT_SECONDS = 2
+# Is given the history of a step that is training, and the number of epochs that it will have.
+EpochListener = Callable[[list[dict[str, float]], int], None]
 
 
 class Attempt:
@@ -38,10 +39,15 @@ class Attempt:
 
     def write(self, name: str, chunks: Iterable[bytes]) -> File:
         digest, size = hashlib.sha256(), 0
-        with self.store.location.writing(f"store/steps/{self._folder}/{name}") as stream:
+
+        def counted() -> Iterable[bytes]:
+            nonlocal size
             for chunk in chunks:
                 digest.update(chunk)
-                size += stream.write(chunk)
+                size += len(chunk)
+                yield chunk
+
+        self.store.location.write(f"store/steps/{self._folder}/{name}", counted())
         self._files[name] = File(size, digest.hexdigest())
         return self._files[name]
 
@@ -94,15 +100,23 @@ class Checkpoint:
     """A training step's state, saved under its key at most every `seconds`.
 
     After `load`, `earlier_seconds` is the time that earlier attempts took to reach it. If another
-    epoch would end after the Unix time `pause_at`, the checkpoint is due, and saving it raises
+    batch would end after the Unix time `pause_at`, the checkpoint is due, and saving it raises
     Paused.
     """
 
-    def __init__(self, store: Store, key: str, seconds: float, pause_at: float = math.inf) -> None:
+    def __init__(
+        self,
+        store: Store,
+        key: str,
+        seconds: float,
+        pause_at: float = math.inf,
+        listener: EpochListener | None = None,
+    ) -> None:
         self._location, self._key, self._name = store.location, key, f"store/checkpoints/{key}"
         self._seconds, self.earlier_seconds = seconds, 0.0
-        self._started = self._saved = self._asked = self._reported = time.monotonic()
+        self._started = self._saved = self._asked = time.monotonic()
         self._pause_at, self._pausing = pause_at, False
+        self._listener = listener
 
     def load(self) -> bytes | None:
         try:
@@ -116,24 +130,14 @@ class Checkpoint:
             self.earlier_seconds = float(self._location.read(f"{self._name}.seconds"))
         return state
 
-    def report(self, epoch: int, epochs: int, loss: float) -> None:
-        """Leave the epoch that has just ended for `reported`, unless one was left a moment ago."""
-        if time.monotonic() - self._reported >= _REPORT_SECONDS:
-            text = f"epoch {epoch} of {epochs}, loss {loss:.3f}"
-            self._location.write(f"{self._name}.epoch", text.encode())
-            self._reported = time.monotonic()
-
-    def reported(self) -> str:
-        """Return the last epoch that the step has reported, in words, or "" if there is none."""
-        try:
-            return self._location.read(f"{self._name}.epoch").decode()
-        except OSError:
-            return ""
+    def report(self, history: list[dict[str, float]], epochs: int) -> None:
+        if self._listener:
+            self._listener(history, epochs)
 
     def due(self) -> bool:
         """Return whether to save now.
 
-        Call it once after each epoch, as it also times the epochs.
+        Call it once after each batch, as it also times the batches.
         """
         now = time.monotonic()
         self._pausing, self._asked = time.time() + now - self._asked > self._pause_at, now

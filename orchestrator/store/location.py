@@ -2,15 +2,20 @@
 
 import math
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
 
 from adaptation.errors import InputError, redact
+from orchestrator.store.outages import patiently, waiting_out_outages
+
+_CHUNK = 2**22
 
 
 class Location:
@@ -49,12 +54,15 @@ class Location:
             return (self.folder / name).resolve().is_relative_to(self.folder.resolve())
         return not {"..", ""}.intersection(name.split("/"))
 
+    @waiting_out_outages
     def exists(self, name: str) -> bool:
         return self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound
 
+    @waiting_out_outages
     def size(self, name: str) -> int | None:
         return self._fs.get_file_info(self._path(name)).size
 
+    @waiting_out_outages
     def age(self, name: str) -> float:
         """Return the seconds since a file was written, by the storage's own clock."""
         probe = f"{name}.{uuid.uuid4().hex}.clock"
@@ -65,49 +73,38 @@ class Location:
             self.remove(probe)
         return (now.mtime_ns - then.mtime_ns) / 1e9 if then.is_file else math.inf
 
+    @waiting_out_outages
     def files(self, folder: str) -> dict[str, fs.FileInfo]:
         """Return every file below `folder`, by its path within it."""
         base = self._path(folder)
         found = self._fs.get_file_info(fs.FileSelector(base, allow_not_found=True, recursive=True))
         return {info.path.removeprefix(f"{base}/"): info for info in found if info.is_file}
 
+    @waiting_out_outages
     def read(self, name: str) -> bytes:
         with self._fs.open_input_file(self._path(name)) as file:
             return file.read()
 
     def chunks(self, name: str) -> Iterator[bytes]:
-        with self._fs.open_input_file(self._path(name)) as file:
-            yield from iter(lambda: file.read(2**22), b"")
-
-    @contextmanager
-    def writing(self, name: str) -> Iterator[pa.NativeFile]:
-        if self.folder:
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with self._fs.open_output_stream(self._path(name), compression=None) as stream:
-            yield stream
-        self._sync(name)
-
-    def _sync(self, name: str) -> None:
-        """Wait until a file and its name are on the disk, and so would outlast a loss of power."""
-        if self.folder:
-            _fsync(file := self.folder / name)
-            with suppress(OSError):  # Some file systems cannot do it for a folder.
-                _fsync(file.parent)
-                _fsync(file.parent.parent)
+        with patiently(self.address, lambda: self._fs.open_input_file(self._path(name))) as file:
+            for offset in range(0, file.size(), _CHUNK):
+                yield patiently(self.address, partial(file.read_at, _CHUNK, offset))
 
     def write(self, name: str, content: bytes | Iterable[bytes]) -> None:
-        """Replace a file atomically: by renaming on a disk, and by one put in an object store."""
-        draft = f"{name}.{uuid.uuid4().hex}.draft" if self.folder else name
-        try:
-            with self.writing(draft) as stream:
-                stream.writelines([content] if isinstance(content, bytes) else content)
-            if self.folder:
-                self._fs.move(self._path(draft), self._path(name))
-                with suppress(FileNotFoundError):  # Another process has removed it already.
-                    self._sync(name)
-        finally:
-            if self.folder:
-                self.remove(draft)
+        """Replace a file atomically. No part of it is seen until all of it is there."""
+        chunks = [content] if isinstance(content, bytes) else content
+        if self.folder:
+            _write_to_disk(self.folder / name, chunks)
+            return
+        # Closing a stream commits it, however little it has. So a whole file is uploaded at once.
+        with tempfile.TemporaryDirectory() as folder:
+            with (whole := Path(folder, "upload")).open("wb") as file:
+                file.writelines(chunks)
+            self._upload(whole, name)
+
+    @waiting_out_outages
+    def _upload(self, file: Path, name: str) -> None:
+        fs.copy_files(file, self._path(name), destination_filesystem=self._fs)
 
     def move(self, name: str, to: str) -> None:
         if self.folder:
@@ -127,6 +124,7 @@ class Location:
     def remove_folder(self, name: str) -> None:
         self._delete(self._fs.delete_dir, name)
 
+    @waiting_out_outages
     def _delete(self, delete: Callable[[str], None], name: str) -> None:
         try:
             delete(self._path(name))
@@ -137,6 +135,22 @@ class Location:
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}"
+
+
+def _write_to_disk(file: Path, chunks: Iterable[bytes]) -> None:
+    """Write a draft and rename it, and wait until both would outlast a loss of power."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f"{file.name}.{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as stream:
+            stream.writelines(chunks)
+        _fsync(draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+    with suppress(OSError):  # Some file systems cannot do it for a folder.
+        _fsync(file.parent)
+        _fsync(file.parent.parent)
 
 
 def _fsync(path: Path) -> None:

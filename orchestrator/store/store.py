@@ -28,10 +28,11 @@ from orchestrator.store.records import Record
 FORMAT = 3
 FORMAT_FILE = "store/format.json"
 _KEY = r"(?P<key>[a-z]+-[0-9a-f]{20})"
+_DRAFT = r"(\.[0-9a-f]{32}\.draft)?"
 # The names of the files that a store writes. Any other file is the user's, and stays.
 WRITTEN = {
-    "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors)"),
-    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds|\.epoch)?(\.[0-9a-f]{{32}}\.draft)?"),
+    "store/steps": re.compile(rf"{_KEY}\.[0-9a-f]{{8}}/[a-z]+\.(npy|parquet|safetensors){_DRAFT}"),
+    "store/checkpoints": re.compile(rf"{_KEY}(\.seconds)?{_DRAFT}"),
 }
 _EARLIER = re.compile(r"/earlier/\d+/?(?=\?|$)")
 Warn = Callable[[str], None]

@@ -3,7 +3,7 @@
 import re
 from typing import Literal, NamedTuple
 
-Kind = Literal["gpu memory", "memory", "device", "lost", "error"]
+Kind = Literal["gpu memory", "gpu busy", "memory", "device", "lost", "error"]
 NO_MEMORY = "Ray killed the worker, as its node ran low on memory."
 LOST = "The worker or its node died."
 
@@ -29,6 +29,11 @@ _DIAGNOSES = [
         r"OutOfMemoryError|CUDA.* out of memory|_ALLOC(ATION)?_FAILED|_STATUS_NOT_INITIALIZED"
         r"|CU[A-Z_]+_INTERNAL_ERROR|[Uu]nable to find (an engine|a valid cuDNN algorithm)",
         f"A whole GPU was not enough. Stop what else uses it, or use less: {_SMALLER}.",
+    ),
+    Diagnosis(
+        "gpu busy",
+        "busy or unavailable|cudaErrorDevicesUnavailable",
+        "The GPU allows one process at a time, and another has it. nvidia-smi shows which.",
     ),
     Diagnosis(
         "device",

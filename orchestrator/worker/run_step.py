@@ -5,13 +5,14 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from adaptation.devices import full_precision_convolutions
 from adaptation.keys import Step
 from adaptation.methods.convex_probe import ProbePath, ZeroShot
 from adaptation.methods.model_step import ModelStep, TrainedModel
 from adaptation.steps import Features
 from adaptation.training.loop import Diverged
 from orchestrator.planning import generated_sets, steps
-from orchestrator.store.attempt import Attempt, Checkpoint
+from orchestrator.store.attempt import Attempt, Checkpoint, EpochListener
 from orchestrator.store.records import Record
 from orchestrator.worker import extras, latency, preparation, probe_path, scoring, training
 from orchestrator.worker.context import Result, StepContext
@@ -44,6 +45,7 @@ def run_step(
     node: str,
     checkpoint_seconds: float,
     pause_at: float = math.inf,
+    listener: EpochListener | None = None,
 ) -> Record:
     """Run a step, after any of its substeps that are not done, and return its record.
 
@@ -56,7 +58,7 @@ def run_step(
 
     def do(step: Step) -> Record:
         work = next(work for kind, work in _WORK.items() if isinstance(step, kind))
-        checkpoint = Checkpoint(workspace.store, step.key, checkpoint_seconds, pause_at)
+        checkpoint = Checkpoint(workspace.store, step.key, checkpoint_seconds, pause_at, listener)
         with Attempt(workspace.store, step) as attempt:
             for substep in step.substeps:
                 if workspace.store.record(substep.key) is None:
@@ -72,6 +74,7 @@ def run_step(
         return record
 
     try:
-        return do(step)
+        with full_precision_convolutions():
+            return do(step)
     finally:
         frozen.cache_clear()  # `do` refers to itself, so its models would wait for the collector.

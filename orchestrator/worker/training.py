@@ -1,14 +1,11 @@
 """The work of a step that trains a model by any method: fit it, validate it and store it."""
 
-import numpy as np
-
 from adaptation.methods.model_step import ModelStep
 from adaptation.models.network import serialise
-from evaluation.metrics.calibration import log_losses
 from orchestrator.planning.steps import validation_set
 from orchestrator.worker.context import Result, StepContext
 from orchestrator.worker.forward import forward
-from orchestrator.worker.workspace import model_file
+from orchestrator.worker.workspace import model_file, validation_metrics
 
 
 def train_model(step: ModelStep, context: StepContext) -> Result:
@@ -17,9 +14,4 @@ def train_model(step: ModelStep, context: StepContext) -> Result:
     logits = forward(step, adapted.frozen(), images, features, context.workspace, history).logits
     labels = context.workspace.array(images, "labels")
     context.attempt.write(model_file(step), [serialise(step.module_to_store(adapted))])
-    return {
-        "val_accuracy": float(np.mean(logits.argmax(axis=1) == labels)),
-        "val_loss": float(log_losses(labels, logits.astype(float)).mean()),
-        "val_count": len(labels),
-        "history": history,
-    }
+    return validation_metrics(labels, logits) | {"val_count": len(labels), "history": history}

@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from adaptation.images.sharded import ShardedImages, gather
 from adaptation.inference.anomaly_scores import Distances
 from adaptation.keys import Step
-from adaptation.methods.model_step import ModelStep
+from adaptation.methods.model_step import ModelStep, TrainedModel
 from adaptation.models.backbones import WEIGHTS_FILE
 from adaptation.models.network import Encoder, EnsembleEncoder
 from adaptation.steps import Features, Folds, ImageSet, LabelledSet, Network, Subgroups, Subset
-from adaptation.training.loop import Diverged, Examples
+from adaptation.training.loop import Diverged, Examples, Validator
+from evaluation.metrics.calibration import log_losses
 from orchestrator.planning.steps import Reference
 from orchestrator.store.records import Record
 from orchestrator.store.store import Damaged, Store
@@ -29,14 +30,25 @@ def model_file(step: ModelStep) -> str:
     return "model.safetensors" if step.changes_backbone else "head.safetensors"
 
 
+def validation_metrics(labels: np.ndarray, logits: np.ndarray) -> dict[str, float]:
+    return {
+        "val_accuracy": float(np.mean(logits.argmax(axis=1) == labels)),
+        "val_loss": float(log_losses(labels, logits.astype(float)).mean()),
+    }
+
+
 class Workspace:
     """Reads steps' inputs from the store.
 
-    Arrays are copied to `scratch` once, and memory-mapped.
+    Arrays are copied to `scratch` once, and memory-mapped. Unless it `validates_epochs`, a model is
+    validated only when its training ends, which is quicker.
     """
 
-    def __init__(self, store: Store, scratch: Path, device: torch.device) -> None:
+    def __init__(
+        self, store: Store, scratch: Path, device: torch.device, validates_epochs: bool = False
+    ) -> None:
         self.store, self.scratch, self.device = store, scratch, device
+        self._validates_epochs = validates_epochs
         scratch.mkdir(parents=True, exist_ok=True)
         self._encoders: dict[tuple[str, str], Encoder] = {}
 
@@ -147,6 +159,20 @@ class Workspace:
 
     def load(self, step: ModelStep, into: nn.Module) -> None:
         into.load_state_dict(self.tensors(step, model_file(step)))
+
+    def validator(self, step: ModelStep, adapted: TrainedModel) -> Validator:
+        if not self._validates_epochs:
+            return dict
+        held_out = self.examples(step.validation)
+
+        @torch.no_grad()
+        def validate() -> dict[str, float]:
+            head, encoder, _ = adapted.frozen()  # A copy, so that training is not disturbed.
+            features = encoder.extract(held_out.inputs) if encoder else held_out.inputs[:]
+            logits = head(features.to(self.device)).cpu().numpy()
+            return validation_metrics(held_out.labels.numpy(), logits)
+
+        return validate
 
     def table(self, step: Step, name: str) -> pd.DataFrame:
         return self.store.table(self.record(step), name)

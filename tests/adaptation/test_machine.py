@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from adaptation.machine import usable_cpus, usable_memory
+from adaptation.machine import granted_gpus, usable_cpus, usable_memory
 
 
 def test_only_the_cpus_that_the_process_is_bound_to_count():
@@ -30,3 +30,31 @@ def test_a_batch_jobs_limit_on_memory_counts(line, job, step, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_memory(tmp_path) == 5000
+
+
+def test_only_the_cpus_that_slurm_grants_count(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    assert usable_cpus() == 1
+
+
+@pytest.mark.parametrize("variable", ["SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"])
+def test_only_the_memory_that_slurm_grants_counts(variable, monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv(variable, "3")
+    assert usable_memory() == 3 * 2**20
+    monkeypatch.setenv(variable, "0")  # The whole node.
+    assert usable_memory() > 3 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, None),
+        ({"SLURM_JOB_ID": "1"}, 0),
+        ({"SLURM_JOB_ID": "1", "SLURM_GPUS_ON_NODE": "2"}, 2),
+        ({"SLURM_JOB_ID": "1", "CUDA_VISIBLE_DEVICES": "3"}, None),
+    ],
+)
+def test_a_slurm_job_uses_no_gpu_that_it_was_not_granted(variables, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", variables)
+    assert granted_gpus() == expected

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from adaptation.errors import InputError, redact
-from adaptation.machine import usable_cpus
+from adaptation.machine import granted_gpus, usable_cpus
 from adaptation.process import environment, logger_silenced, signal_handlers_kept
 from orchestrator.execution.ray import internals
 from orchestrator.execution.resources import memory_for_trials
@@ -184,7 +184,7 @@ def _start(folder: Path) -> None:
             "local",
             # Ray knows a container's quota of CPUs, but not which of them a process is bound to.
             num_cpus=max(min(usable_cpus(), internals.cpu_quota()), 1),
-            num_gpus=0 if sys.platform == "darwin" else None,  # Trials can only use CUDA.
+            num_gpus=0 if sys.platform == "darwin" else granted_gpus(),  # Only CUDA is used.
             object_store_memory=_OBJECT_STORE_BYTES,
             job_config=internals.job_config(),
             include_dashboard=False,

@@ -6,8 +6,6 @@ Ray is imported inside the functions, since `connection` must set its environmen
 import importlib
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,24 +44,42 @@ def job_config() -> Any:
     return Job()
 
 
-@contextmanager
-def every_death_reported() -> Iterator[None]:
-    """Make Tune fail one trial, and not all, when a worker dies of a cause unknown to Tune.
+class TuneControl:
+    """Makes a running Tune keep idle workers and forget finished trials. It takes its controller.
 
-    A kill by Ray's memory monitor is such a cause.
+    Tune reuses a worker for a trial with an equal request, so each worker has a request of its own.
+    By itself, Tune would end an idle worker as soon as a trial with another request was waiting.
     """
-    from ray.air.execution._internal.actor_manager import RayActorManager
-    from ray.exceptions import RayActorError, RayTaskError
 
-    original = RayActorManager._actor_task_failed
+    def __init__(self, wrapped_controller: Any) -> None:
+        from ray.exceptions import RayActorError, RayTaskError
 
-    def task_failed(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
-        if not isinstance(exception, RayActorError | RayTaskError):
-            exception = RayActorError(error_msg=str(exception))
-        original(manager, tracked_actor_task, exception)
+        self._controller = controller = wrapped_controller._tune_controller
+        controller._actor_cache._may_keep_one = False
+        report_failure = controller._actor_manager._actor_task_failed
 
-    RayActorManager._actor_task_failed = task_failed
-    try:
-        yield
-    finally:
-        RayActorManager._actor_task_failed = original
+        def task_failed(tracked_actor_task: Any, exception: Exception) -> None:
+            # Any other cause, such as a kill by Ray's memory monitor, would end all the trials.
+            if not isinstance(exception, RayActorError | RayTaskError):
+                exception = RayActorError(error_msg=str(exception))
+            report_failure(tracked_actor_task, exception)
+
+        controller._actor_manager._actor_task_failed = task_failed
+
+    def keep_worker(self, request: Any) -> None:
+        self._controller._actor_cache.increase_max(request)
+
+    def release_worker(self, request: Any) -> None:
+        """Have Tune end the worker with this request as soon as it is idle."""
+        self._controller._actor_cache.decrease_max(request)
+
+    def cancel(self, trial: Any) -> None:
+        self._controller.stop_trial(trial)
+
+    def forget(self, trial: Any) -> None:
+        """Drop a trial that has ended. Tune would keep each in memory, and save all at the end."""
+        controller = self._controller
+        controller._trials.remove(trial)
+        for name in ("live", "stopped", "failed", "staged", "resetting"):
+            getattr(controller, f"_{name}_trials").discard(trial)
+        controller._trials_to_cache.discard(trial)

@@ -1,4 +1,4 @@
-"""Querying every node: its resources and whether it can run trials, and cleaning up on it."""
+"""Following a cluster's nodes, and checking that each can run trials before it is given any."""
 
 import uuid
 from collections.abc import Callable
@@ -8,29 +8,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from adaptation.errors import InputError, redact
-from orchestrator.execution.resources import NodeSize, ResourceRequest
+from orchestrator.execution.resources import NodeSize
 from orchestrator.installation import fingerprint
 from orchestrator.store.location import Location
 from orchestrator.worker.scratch import Scratch
 
+NODE_LABEL = "ray.io/node-id"
+_PROBES = "store/probes"
 _TIMEOUT = 60
-
-
-def _live_nodes() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
-def node_sizes() -> list[NodeSize]:
-    return [_size(node["Resources"]) for node in _live_nodes()]
-
-
-def describe_wait(request: ResourceRequest) -> str:
-    free = _size(ray.available_resources())
-    return f"Waiting for a worker that has {request}. The nodes have {free} free."
-
-
-def _size(resources: dict[str, float]) -> NodeSize:
-    return NodeSize(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
 
 
 def node_name() -> str:
@@ -38,60 +23,106 @@ def node_name() -> str:
     return f"{ray.util.get_node_ip_address()}/{ray.get_runtime_context().get_node_id()[:8]}"
 
 
-def _on_each_node(function: Callable[[], str], timeout: float) -> dict[str, str]:
-    """Return what `function` returns on each node, or what went wrong there."""
-    remote = ray.remote(num_cpus=0, max_retries=0)(function)
-    calls = {
-        f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}": remote.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        ).remote()
-        for node in _live_nodes()
-    }
-    ray.wait(list(calls.values()), num_returns=len(calls), timeout=timeout)
-    answers = {}
-    for name, call in calls.items():
-        try:
-            answers[name] = ray.get(call, timeout=0)
-        except ray.exceptions.RayError as error:
-            answers[name] = f"did not answer ({str(error).strip().splitlines()[-1]})"
-    return answers
+def free_resources() -> NodeSize:
+    return _size(ray.available_resources())
 
 
-def check_nodes(location: Location) -> None:
-    """Raise InputError unless every node has the driver's source code and can use the store."""
-    name, address, expected = f"store/probes/{uuid.uuid4().hex}", location.address, fingerprint()
+def _size(resources: dict[str, float]) -> NodeSize:
+    return NodeSize(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
 
-    def inspect() -> str:
-        # Ray pickles this function by value, so it runs even where the package is missing.
-        try:
-            from orchestrator import installation
-        except ImportError as error:
-            return f"lacks adaptsweep ({error}). Install it there."
-        if (found := installation.fingerprint()) != expected:
-            return f"has adaptsweep {found}, and the driver {expected}. Install the same on both."
-        from orchestrator.store.location import Location
 
-        try:
-            there = Location(address)
-            there.write(f"{name}-{uuid.uuid4().hex}", there.read(name))
-        except (OSError, ValueError) as error:
-            return f"cannot read and write the store ({error}). Give --out shared storage."
-        return ""
+def _live_nodes() -> dict[str, dict[str, Any]]:
+    alive = (node for node in ray.nodes() if node["Alive"])
+    return {f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}": node for node in alive}
 
-    location.write(name, b"probe")
+
+def _call_on(node_id: str, function: Callable[[], object]) -> ray.ObjectRef:
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(function).remote()
+
+
+class NodeChecks:
+    """Checks that each node has the driver's source code and can use the store at `location`.
+
+    `ids` has Ray's ID of every node that it has seen, by name. `refused` has the fault of each that
+    failed. The one node of a `private` Ray is the driver's own, and needs no check.
+    """
+
+    def __init__(self, location: Location, private: bool) -> None:
+        self._location, self._private = location, private
+        self.ids: dict[str, str] = {}
+        self.refused: dict[str, str] = {}
+        self._calls: dict[str, ray.ObjectRef] = {}
+        self._doubted: set[str] = set()
+
+    def first_nodes(self) -> dict[str, NodeSize]:
+        """Wait for the checks, and return each node's size. Raises InputError if any fails."""
+        return self._poll(first=True)
+
+    def nodes(self) -> dict[str, NodeSize]:
+        """Start checking any new nodes, and return the size of each live one that has passed."""
+        return self._poll(first=False)
+
+    def _poll(self, first: bool) -> dict[str, NodeSize]:
+        live = _live_nodes()
+        for name in live.keys() - self.ids.keys():
+            self.ids[name] = live[name]["NodeID"]
+            if not self._private:
+                self._begin(name)
+        if calls := list(self._calls.values()):
+            answered, _ = ray.wait(calls, num_returns=len(calls), timeout=_TIMEOUT if first else 0)
+            for name in [n for n, call in self._calls.items() if first or call in answered]:
+                fault = _fault(self._calls.pop(name))
+                if fault and not first and name not in self._doubted and name in live:
+                    self._doubted.add(name)  # The store may have been down for a moment.
+                    self._begin(name)
+                elif fault and name in _live_nodes():
+                    self.refused[name] = redact(f"node {name} {fault}")
+            if not self._calls:
+                self._location.remove_folder(_PROBES)
+        if first and self.refused:
+            raise InputError("\n".join(self.refused.values()))
+        passed = (name for name in live if name not in self._calls and name not in self.refused)
+        return {name: _size(live[name]["Resources"]) for name in passed}
+
+    def _begin(self, name: str) -> None:
+        probe, address, expected = (
+            f"{_PROBES}/{uuid.uuid4().hex}",
+            self._location.address,
+            fingerprint(),
+        )
+
+        def inspect() -> str:
+            # Ray pickles this function by value, so it runs even where the package is missing.
+            try:
+                from orchestrator import installation
+            except ImportError as error:
+                return f"lacks adaptsweep ({error}). Install it there."
+            if (found := installation.fingerprint()) != expected:
+                return (
+                    f"has adaptsweep {found}, and the driver {expected}. Install the same on both."
+                )
+            from orchestrator.store.location import Location
+
+            try:
+                there = Location(address)
+                there.write(f"{probe}-answer", there.read(probe))
+            except (OSError, ValueError) as error:
+                return f"cannot read and write the store ({error}). Give --out shared storage."
+            return ""
+
+        self._location.write(probe, b"probe")
+        self._calls[name] = _call_on(self.ids[name], inspect)
+
+
+def _fault(call: ray.ObjectRef) -> str:
     try:
-        answers = _on_each_node(inspect, _TIMEOUT)
-    finally:
-        location.remove_folder("store/probes")
-    if problems := [f"node {node} {problem}" for node, problem in answers.items() if problem]:
-        raise InputError(redact("\n".join(problems)))
+        return ray.get(call, timeout=0)
+    except ray.exceptions.RayError as error:
+        return f"did not answer ({str(error).strip().splitlines()[-1]})"
 
 
 def clear_scratch(run: str) -> None:
     """Remove each node's copies of the store's arrays."""
-
-    def clear() -> str:
-        Scratch(run).remove()
-        return ""
-
-    _on_each_node(clear, timeout=4)
+    calls = [_call_on(n["NodeID"], lambda: Scratch(run).remove()) for n in _live_nodes().values()]
+    ray.wait(calls, num_returns=len(calls), timeout=4)

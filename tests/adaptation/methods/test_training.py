@@ -153,14 +153,20 @@ def flat_weights(model):
     return torch.cat([tensor.detach().cpu().flatten() for tensor in model.parameters()])
 
 
-def test_resumed_fine_tuning_equals_unbroken_and_repeats_no_epoch(model):
-    model, resumed, tape = model.cpu(), deepcopy(model).cpu(), Tape()
+@pytest.mark.parametrize("batch", range(5))
+def test_fine_tuning_resumed_after_any_batch_equals_unbroken_and_repeats_none(model, batch):
+    model, tape = model.cpu(), Tape()
+    model.encoder.body.drop_rate = 0.2  # Dropout draws from torch, and augmentations from NumPy.
+    resumed, settings = (
+        deepcopy(model),
+        Training(epochs=2, batch_size=len(IMAGES) // 3 + 1, lr=1e-2),
+    )
     options = {"seed": 1, "batchnorm": "train", "augmentation": RandAugment()}
-    history = fine_tune(model, IMAGES, SETTINGS, checkpoint=tape, **options)
-    later = Tape(tape.saved[1])
-    assert fine_tune(resumed, IMAGES, SETTINGS, checkpoint=later, **options) == history
+    history = fine_tune(model, IMAGES, settings, checkpoint=tape, **options)
+    later = Tape(tape.saved[batch])
+    assert fine_tune(resumed, IMAGES, settings, checkpoint=later, **options) == history
     assert same(model, resumed)
-    assert len(later.saved) == 1
+    assert len(later.saved) == 4 - batch
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.orchestrator.execution.faults import GATED, Gate
+from tests.orchestrator.execution.hosts import two_hosts
 from tests.support import run_here, write_sweep
 
 TOKEN = secrets.token_hex()  # One for all tests, as Ray reads it once in a process.
@@ -43,3 +44,9 @@ def cluster(gate, private_home, monkeypatch):
     head = {"num_cpus": 0, "include_dashboard": False}
     yield (started := Cluster(initialize_head=True, head_node_args=head))
     started.shutdown()
+
+
+@pytest.fixture
+def hosts(gate, tmp_path, tmp_path_factory):
+    with two_hosts(tmp_path, tmp_path_factory.getbasetemp().parent) as made:
+        yield made

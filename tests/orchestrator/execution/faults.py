@@ -37,6 +37,10 @@ class Gate:
                 nodes[psutil.Process(int(pid))] = node
         return {worker: nodes[worker] for worker in alive(nodes)}
 
+    def nodes(self):
+        """The ID of each waiting worker's node, where its process cannot be seen from here."""
+        return [file.stem.split("-")[1] for file in self.folder.glob("*.waiting")]
+
     def await_worker(self, driver, other_than=()):
         def arrived():
             assert driver.poll() is None, driver.stderr.read()
@@ -54,7 +58,7 @@ class Gate:
     def holding(self, file, out, *arguments, command=(*ADAPTSWEEP, "run"), **options):
         """A driver whose fine-tuning waits here, and the records that it has so far."""
         # A shell's background job ignores SIGINT, and its children would inherit that.
-        line = ["env", "--default-signal=INT", *command, file, "--out", out, *arguments]
+        line = ["env", "--default-signal=INT,HUP", *command, file, "--out", out, *arguments]
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
         with subprocess.Popen(line, **pipes, **options) as driver:
             try:

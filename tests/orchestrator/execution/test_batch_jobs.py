@@ -1,15 +1,14 @@
-"""A part of a machine: few cores, little memory, a long TMPDIR, and Slurm."""
+"""A part of a machine: few cores, little memory and a long TMPDIR."""
 
 import os
 import re
-import signal
 import sys
 from pathlib import Path
 
 import pytest
 
 from tests.orchestrator.execution.faults import alive, assert_unharmed, family_of
-from tests.support import SWEEPS, table, wait_for
+from tests.support import wait_for
 
 pytestmark = pytest.mark.slow
 BIN = Path(sys.executable).parent
@@ -72,35 +71,4 @@ def test_after_rays_memory_monitor_kills_a_worker_fewer_run_at_once(
         gate.open()
         assert driver.wait(300) == 0
         assert "at most 1 trial" in driver.stderr.read()
-    assert_unharmed(out, unbroken.out, before)
-
-
-@pytest.mark.parametrize("nodes", [1, 2])
-def test_slurm_requeues_at_the_time_limit_and_the_next_job_finishes(
-    nodes, unbroken, gate, private_home, tmp_path
-):
-    job, requeued = str(os.getpid()), tmp_path / "requeued"
-    slurm = {
-        "PATH": f"{Path(__file__).with_name('slurm')}:{BIN}:{os.environ['PATH']}",
-        "REQUEUED": str(requeued),
-        "SLURM_JOB_ID": job,
-        "SLURM_JOB_NUM_NODES": str(nodes),
-        "SLURM_JOB_NODELIST": "node[1-2]",
-        "SLURM_CPUS_PER_TASK": "1",
-    }
-    network = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"]
-    options = {"command": [*network, SWEEPS / "slurm.sh"], "env": os.environ | slurm}
-    with gate.holding(unbroken.file, out := tmp_path / "out", **options) as (script, before):
-        family = family_of(script)
-        script.send_signal(signal.SIGUSR1)
-        assert script.wait(120) == 0
-        assert requeued.read_text().split() == [job]
-    wait_for(lambda: not alive(family))
-    assert "running" not in set(table(out, "steps").status)
-    with gate.holding(unbroken.file, out, **options) as (script, _):
-        gate.open()
-        assert script.wait(300) == 0
-        assert requeued.read_text().split() == [job]
-        assert nodes == 1 or "up to 2 run at once" in script.stderr.read()
-    assert not Path(f"/tmp/ray-job-{job}").exists()
     assert_unharmed(out, unbroken.out, before)

@@ -9,11 +9,50 @@ from collections import Counter
 import pytest
 import torch
 
-from tests.orchestrator.execution.faults import alive, assert_unharmed
-from tests.support import ADAPTSWEEP, SWEEPS, process, table, wait_for, write_sweep
+from tests.orchestrator.execution.faults import GATED, alive, assert_unharmed
+from tests.support import ADAPTSWEEP, SWEEPS, process, run_here, table, wait_for, write_sweep
 
 pytestmark = pytest.mark.slow
 NO_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="these GPUs must not be real")
+
+
+def test_a_node_that_joins_does_its_share_and_the_tables_are_those_of_one_machine(
+    data, cluster, gate, tmp_path
+):
+    changes = GATED | {"grid": {"protocols": ["LP", "FT"], "seeds": list(range(12))}}
+    run_here(file := write_sweep(tmp_path / "s.yaml", data, **changes), tmp_path / "alone")
+    cluster.add_node(num_cpus=1)
+    with gate.holding(file, out := tmp_path / "out", "--address", cluster.address) as (
+        driver,
+        before,
+    ):
+        late = cluster.add_node(num_cpus=1)
+        wait_for(lambda: late.node_id in gate.nodes())
+        gate.open()
+        assert driver.wait(300) == 0
+        assert "has joined, with room for 1 trial." in driver.stderr.read()
+    assert_unharmed(out, tmp_path / "alone", before)
+    nodes = table(out, "steps").query("kind == 'finetune'").node
+    assert 0.25 <= nodes.str.endswith(late.node_id[:8]).mean() <= 0.75
+
+
+def test_a_node_that_joins_with_other_code_is_named_and_gets_no_step(
+    unbroken, cluster, gate, tmp_path, monkeypatch
+):
+    cluster.add_node(num_cpus=1)
+    (older := tmp_path / "older").mkdir()
+    (older / "sitecustomize.py").write_text(
+        "from orchestrator import installation\ninstallation.fingerprint = lambda: '0.1.0'"
+    )
+    arguments = unbroken.file, (out := tmp_path / "out"), "--address", cluster.address
+    with gate.holding(*arguments) as (driver, before):
+        monkeypatch.setenv("PYTHONPATH", str(older))
+        late = cluster.add_node(num_cpus=1).node_id[:8]
+        assert any(f"{late} has adaptsweep 0.1.0" in said for said in driver.stderr)
+        gate.open()
+        assert driver.wait(300) == 0
+    assert_unharmed(out, unbroken.out, before)
+    assert not table(out, "steps").node.str.endswith(late).any()
 
 
 def test_a_killed_node_changes_nothing(unbroken, cluster, gate, tmp_path):
@@ -44,7 +83,7 @@ def test_four_trials_share_each_gpu_of_two_nodes_and_say_if_it_is_unusable(
         gate.open()
         assert driver.wait(300) == 0
         said = driver.stderr.read()
-    assert "1 CPU and 0.25 GPU, with 2.0 GB of memory; up to 8 run at once" in said
+    assert "8 with 1 CPU, 0.25 GPU and 2.0 GB of memory; 2 with 1 CPU and 0.8 GB" in said
     assert said.count("were granted a GPU, but run on its CPUs: torch ") == 1
 
 
@@ -97,7 +136,7 @@ def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
     with subprocess.Popen(line, **pipes) as driver:
         try:
             assert any("no live node has a GPU" in said for said in driver.stderr)
-            assert "0 fit now, and up to 64 more" in next(driver.stderr)
+            assert "No node has room yet. The cluster is asked to grow" in next(driver.stderr)
             cluster.add_node(num_cpus=1)
             assert driver.wait(300) == 0
         finally:

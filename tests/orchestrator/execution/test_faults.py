@@ -53,7 +53,9 @@ def test_a_budget_ends_a_step_that_has_no_checkpoint_and_would_never_finish(data
     assert "pending" in set(table(out, "steps").status)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda stop: stop.name
+)
 def test_a_signal_stops_a_sweep_cleanly_and_it_resumes(unbroken, gate, tmp_path, stop):
     with gate.holding(unbroken.file, out := tmp_path / "out") as (driver, before):
         family = family_of(driver)

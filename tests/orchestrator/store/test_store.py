@@ -1,5 +1,6 @@
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,11 +45,14 @@ def test_a_truncated_or_altered_file_is_never_read_and_voids_its_record(store, s
 
 
 def test_an_attempt_that_runs_out_of_disk_leaves_nothing(store):
+    def too_much():
+        yield b"does not"
+        Path("/dev/full").write_bytes(b"fit")
+
     with pytest.raises(OSError, match="No space"), Attempt(store, STEP) as attempt:
         attempt.write("first", [b"fits"])
         (folder,) = (store.location.folder / "store/steps").glob("noise-*")
-        (folder / "second").symlink_to("/dev/full")
-        attempt.write("second", [b"does not"])
+        attempt.write("second", too_much())
     assert not store.records()
     assert not folder.exists()
 
@@ -137,5 +141,6 @@ def test_a_steps_files_reach_the_disk_before_its_record(store, monkeypatch):
     with Attempt(store, Hardware()) as attempt:
         attempt.write("a.npy", [b"1"])
         attempt.commit(status="complete")
-    suffixes = [name.rpartition(".")[2] for name in synced]
-    assert suffixes.index("npy") < suffixes.index("draft") < suffixes.index("json")
+    file, folder, _, record, records, _ = map(Path, synced)
+    assert (file.name[:5], file.parent) == ("a.npy", folder)
+    assert (record.parent, records.name) == (records, "records")

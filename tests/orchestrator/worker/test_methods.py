@@ -12,6 +12,7 @@ from scipy.special import expit
 import adaptsweep
 from adaptation.models.network import serialise
 from orchestrator.results.reader import Output
+from orchestrator.worker.workspace import Workspace
 from tests.support import (
     Tape,
     cli,
@@ -75,7 +76,7 @@ def test_resuming_gives_the_stored_tensors(out, tmp_path, protocol):
     runs, workspace = runs_and_workspace(out, tmp_path)
     step = runs[protocol].model
     _, history = step.fit(workspace, tape := Tape())
-    resumed, again = step.fit(workspace, later := Tape(*tape.saved))
+    resumed, again = step.fit(workspace, later := Tape(*tape.saved[-1:]))
     stored = workspace.store.read(workspace.record(step), "model.safetensors")
     assert serialise(step.module_to_store(resumed)) == stored
     assert again == history
@@ -175,3 +176,14 @@ def test_a_model_is_restored_from_the_steps_that_it_names(out, tmp_path, protoco
     paths, stored = stored_test_predictions(copy, protocol)
     found = adaptsweep.load_model(tmp_path / "model").predict(paths)
     assert np.array_equal(found.confidence, expit(stored.scaled_log_odds.to_numpy(float)))
+
+
+@pytest.mark.parametrize("protocol", TUNED)
+def test_validating_each_epoch_ends_at_the_stored_metrics_and_tensors(out, tmp_path, protocol):
+    runs, plain = runs_and_workspace(out, tmp_path)
+    workspace = Workspace(plain.store, plain.scratch, plain.device, validates_epochs=True)
+    step = runs[protocol].model
+    (adapted, history), record = step.fit(workspace, None), workspace.record(step)
+    stored = workspace.store.read(record, "model.safetensors")
+    assert serialise(step.module_to_store(adapted)) == stored
+    assert history[-1]["val_loss"] == pytest.approx(record.result["val_loss"], rel=1e-3)
