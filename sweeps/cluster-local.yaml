@@ -19,10 +19,12 @@ setup_commands:
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 
 # Ray's defaults begin with `ray stop`, which would kill any other Ray on these machines. These
-# leave a node alone if it is already running, so `ray up` can be repeated to send new files.
+# leave a node alone if it is already running, so `ray up` can be repeated to send new files. Version 2
+# of Ray's autoscaler counts the head as a worker here, and so would start one too few.
 head_start_ray_commands:
   - ray health-check --address=localhost:6379 2>/dev/null ||
-    ray start --head --port=6379 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+    RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - setsid --fork flock -n /tmp/adaptsweep-ray.lock ray start --block --address=$RAY_HEAD_IP:6379
     >> ~/ray-start.log 2>&1 && sleep 10

@@ -1,5 +1,7 @@
 """A node of the cluster: the workers that it has room for, and what its failures have shown."""
 
+from typing import NamedTuple
+
 from orchestrator.execution.resources import (
     GB,
     MemoryEstimate,
@@ -10,6 +12,16 @@ from orchestrator.execution.resources import (
 from orchestrator.spec.sweep import Resources
 
 
+class NodeName(NamedTuple):
+    """A node's address and Ray's ID for it. Several nodes may share an address."""
+
+    address: str
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.address}/{self.id[:8]}"
+
+
 class Node:
     """A live node that has passed its checks. `requests` has one for each worker that it can hold.
 
@@ -18,7 +30,7 @@ class Node:
     """
 
     def __init__(
-        self, name: str, size: NodeSize, asked: Resources, estimate: MemoryEstimate
+        self, name: NodeName, size: NodeSize, asked: Resources, estimate: MemoryEstimate
     ) -> None:
         self.name, self.size, self._asked, self._estimate = name, size, asked, estimate
         self.requests = requests_on(size, asked, estimate)

@@ -14,7 +14,7 @@ from typing import Literal
 
 from adaptation.errors import plural, redact
 from adaptation.keys import Step
-from orchestrator.execution.node import Node
+from orchestrator.execution.node import Node, NodeName
 from orchestrator.execution.resources import (
     MemoryEstimate,
     NodeSize,
@@ -76,7 +76,7 @@ class WorkerPool:
     ) -> None:
         self.dispatcher, self.asked, self._estimate = dispatcher, asked, estimate
         self._private, self._observer = private, observer
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[NodeName, Node] = {}
         self.workers: list[Worker] = []
         self._numbers = count(1)
         self._gpu_request = stated_request(asked) if asked.gpu else None
@@ -92,13 +92,18 @@ class WorkerPool:
         return any(request.gpu or not self._gpu_request for request in self.requests)
 
     @property
+    def least_request(self) -> ResourceRequest:
+        """What a node must have room for, if the sweep is to go on."""
+        return self._gpu_request or stated_request(self.asked)
+
+    @property
     def stalled(self) -> list[Worker]:
         """The workers that have long been asked for, if none is at work."""
         if any(worker.state == "busy" for worker in self.workers):
             return []
         return [worker for worker in self.workers if worker.has_been("starting", _SLOW_START)]
 
-    def set_nodes(self, sizes: Mapping[str, NodeSize]) -> None:
+    def set_nodes(self, sizes: Mapping[NodeName, NodeSize]) -> None:
         """Take these nodes, by name, to be all that are alive and have passed their checks."""
         for name in self.nodes.keys() - sizes.keys():
             self.nodes.pop(name).requests = []
@@ -160,9 +165,9 @@ class WorkerPool:
         """Return the requests of the steps that the nodes have no room for."""
         room = Counter(request.gpu > 0 for request in self.requests)
         lacking = self._wanted(_MOST_ASKED + room.total()) - room
-        least = replace(stated_request(self.asked), gpu=0)
+        plain = replace(stated_request(self.asked), gpu=0)
         return Counter(
-            {(gpu and self._gpu_request) or least: number for gpu, number in lacking.items()}
+            {self.least_request if gpu else plain: number for gpu, number in lacking.items()}
         )
 
     def finished(self, worker: Worker, outcome: TrialOutcome | None) -> None:

@@ -148,9 +148,10 @@ def _log(client: Any, name: str, entries: list[_Entry], report: bytes) -> None:
         )
         if run.data.tags.get(_CONTENT) == entry.digest:
             continue
+        known = run.data.metrics.items()
         client.log_batch(
             run_id := run.info.run_id,
-            metrics=[Metric(*point) for point in entry.metrics],
+            metrics=[Metric(*point) for point in entry.metrics if point[:2] not in known],
             params=[Param(*pair) for pair in entry.params.items()],
             tags=[RunTag(*pair) for pair in entry.tags.items()],
         )

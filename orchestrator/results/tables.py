@@ -1,8 +1,11 @@
 """Building the result tables from the store's records."""
 
-from collections import defaultdict
+import io
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -37,7 +40,7 @@ class Tables:
         self._plan = plan
         self.leader: str | None = None
         self._inputs = plan.inputs[0]  # Names of sets and classes are the same for all backbones.
-        self._read: dict[tuple[str, str], pd.DataFrame] = {}
+        self._read: dict[tuple[str, str], bytes] = {}  # As Parquet, which is smaller.
         self._means: dict[tuple[object, ...], pd.DataFrame] = {}
         self._offsets: dict[str, FoldOffsets] = {}
 
@@ -53,7 +56,7 @@ class Tables:
             "details": self._all_details(scored),
             "summary": comparison.summary(),
             "contributions": contributions,
-            "reliability": _joined([self._own("reliability", run, s[0]) for run, s in scored]),
+            "reliability": _joined(self._own("reliability", run, s[0]) for run, s in scored),
             "results": results,
         }
         return {f"{name}.parquet": to_parquet(name, table) for name, table in tables.items()}
@@ -191,14 +194,14 @@ class Tables:
         """Return an evaluation's stored table, with the run's backbone, protocol and seed."""
         record = self.schedule.records[evaluation.key]
         if (record.folder, name) not in self._read:
-            self._read[record.folder, name] = self.store.table(record, name)
-        table = self._read[record.folder, name]
+            self._read[record.folder, name] = self.store.read(record, f"{name}.parquet")
+        table = pd.read_parquet(io.BytesIO(self._read[record.folder, name]))
         return table.assign(backbone=run.backbone, protocol=str(run.protocol), seed=run.seed)
 
     def _all_details(self, scored: Scored) -> pd.DataFrame:
         records, pairs = self.schedule.records, ((run, s) for run, steps in scored for s in steps)
         detailed = [(run, s) for run, s in pairs if "details.parquet" in records[s.key].files]
-        return _joined([self._details(run, step) for run, step in detailed])
+        return _joined(self._details(run, step) for run, step in detailed)
 
     def _details(self, run: Run, step: Step) -> pd.DataFrame:
         table, whole = self._own("details", run, step), step.key == run.evaluation.key
@@ -227,13 +230,17 @@ class Tables:
         self, records: list[tuple[int | None, Record]], offsets: FoldOffsets | None
     ) -> pd.DataFrame:
         """Return the mean of some steps' contributions, in which a unit that one lacks has 0."""
-        tables = []
-        for fold, record in records:
-            table = self.store.table(record, "contributions")
-            tables.append(offsets.added_to(table, fold) if offsets and fold is not None else table)
-        counts = pd.concat(table.metric.drop_duplicates() for table in tables).value_counts()
-        sums = pd.concat(tables).groupby(["metric", "unit"]).sum()
-        return sums.div(counts, axis=0, level="metric").reset_index()
+        counts: Counter[str] = Counter()
+
+        def tables() -> Iterator[pd.DataFrame]:
+            for fold, record in records:
+                table = self.store.table(record, "contributions")
+                table = offsets.added_to(table, fold) if offsets and fold is not None else table
+                counts.update(table.metric.unique())
+                yield table
+
+        sums = _joined(tables()).groupby(["metric", "unit"]).sum()
+        return sums.div(pd.Series(counts), axis=0, level="metric").reset_index()
 
 
 def _leader_in_words(comparison: Comparison) -> str | None:
@@ -245,5 +252,8 @@ def _leader_in_words(comparison: Comparison) -> str | None:
     )
 
 
-def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+def _joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenate tables a hundred at a time, as many small ones take far more memory than one."""
+    tables = iter(tables)
+    parts = list(map(pd.concat, iter(lambda: list(islice(tables, 100)), [])))
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()

@@ -7,7 +7,7 @@ from adaptation.errors import InputError, plural
 from orchestrator.execution.ray.autoscaling import Demand
 from orchestrator.execution.ray.connection import Connection
 from orchestrator.execution.ray.nodes import NODE_LABEL, NodeChecks, clear_scratch, free_resources
-from orchestrator.execution.resources import describe_room, require_room, stated_request
+from orchestrator.execution.resources import describe_room, require_room
 from orchestrator.execution.worker_pool import Worker, WorkerPool
 from orchestrator.observer import Observer
 from orchestrator.store.location import Location
@@ -57,7 +57,7 @@ class Cluster:
                 raise InputError(self._checks.refused[name])
             self._observer.warn(f"{self._checks.refused[name]} The sweep goes on without it.")
         if pool.asked.autoscale:
-            known = (self._checks.ids[name] for name in (*pool.nodes, *self._checks.refused))
+            known = (name.id for name in (*pool.nodes, *self._checks.refused))
             self._demand.set(pool.shortfall(), known)
 
     def placement(self, worker: Worker) -> tune.PlacementGroupFactory:
@@ -65,7 +65,7 @@ class Cluster:
         return tune.PlacementGroupFactory(
             [worker.request.bundle],
             name=self._group_name(worker),
-            bundle_label_selector=[{NODE_LABEL: self._checks.ids[worker.node.name]}],
+            bundle_label_selector=[{NODE_LABEL: worker.node.name.id}],
         )
 
     def _group_name(self, worker: Worker) -> str:
@@ -75,7 +75,7 @@ class Cluster:
         """Return what resources the sweep is waiting for, or None if it is not waiting for any."""
         pool = self.pool
         if not pool.has_room and not pool.dispatcher.schedule.running:
-            return f"Waiting for a node that has {stated_request(pool.asked)}."
+            return f"Waiting for a node that has {pool.least_request}."
         if stalled := pool.stalled:
             placed = {
                 g["name"] for g in placement_group_table().values() if g["state"] == "CREATED"

@@ -6,6 +6,9 @@ Ray is imported inside the functions, since `connection` must set its environmen
 import importlib
 import os
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +45,28 @@ def job_config() -> Any:
             return super()._serialize()
 
     return Job()
+
+
+@contextmanager
+def never_waiting_for_trials() -> Iterator[None]:
+    """Keep Tune's loop turning while it has no trial, as when a sweep waits for its first node.
+
+    It would ask the searcher alone for ten minutes, and notice neither idle workers nor Ctrl-C.
+    """
+    from ray.tune.execution.tune_controller import TuneController
+
+    original = TuneController._update_trial_queue
+
+    def update(controller: Any, blocking: bool = False) -> bool:
+        if not (added := original(controller)) and blocking:
+            time.sleep(0.1)
+        return added
+
+    TuneController._update_trial_queue = update
+    try:
+        yield
+    finally:
+        TuneController._update_trial_queue = original
 
 
 class TuneControl:

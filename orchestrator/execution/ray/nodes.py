@@ -2,12 +2,12 @@
 
 import uuid
 from collections.abc import Callable
-from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from adaptation.errors import InputError, redact
+from orchestrator.execution.node import NodeName
 from orchestrator.execution.resources import NodeSize
 from orchestrator.installation import fingerprint
 from orchestrator.store.location import Location
@@ -18,9 +18,8 @@ _PROBES = "store/probes"
 _TIMEOUT = 60
 
 
-def node_name() -> str:
-    """Return this node's address and the start of its ID, as several nodes may share an address."""
-    return f"{ray.util.get_node_ip_address()}/{ray.get_runtime_context().get_node_id()[:8]}"
+def node_name() -> NodeName:
+    return NodeName(ray.util.get_node_ip_address(), ray.get_runtime_context().get_node_id())
 
 
 def free_resources() -> NodeSize:
@@ -31,42 +30,42 @@ def _size(resources: dict[str, float]) -> NodeSize:
     return NodeSize(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
 
 
-def _live_nodes() -> dict[str, dict[str, Any]]:
+def _live_nodes() -> dict[NodeName, NodeSize]:
     alive = (node for node in ray.nodes() if node["Alive"])
-    return {f"{node['NodeManagerAddress']}/{node['NodeID'][:8]}": node for node in alive}
+    return {NodeName(n["NodeManagerAddress"], n["NodeID"]): _size(n["Resources"]) for n in alive}
 
 
-def _call_on(node_id: str, function: Callable[[], object]) -> ray.ObjectRef:
-    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+def _call_on(node: NodeName, function: Callable[[], object]) -> ray.ObjectRef:
+    there = NodeAffinitySchedulingStrategy(node.id, soft=False)
     return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=there)(function).remote()
 
 
 class NodeChecks:
     """Checks that each node has the driver's source code and can use the store at `location`.
 
-    `ids` has Ray's ID of every node that it has seen, by name. `refused` has the fault of each that
-    failed. The one node of a `private` Ray is the driver's own, and needs no check.
+    `refused` has the fault of each node that failed. The one node of a `private` Ray is the
+    driver's own, and needs no check.
     """
 
     def __init__(self, location: Location, private: bool) -> None:
         self._location, self._private = location, private
-        self.ids: dict[str, str] = {}
-        self.refused: dict[str, str] = {}
-        self._calls: dict[str, ray.ObjectRef] = {}
-        self._doubted: set[str] = set()
+        self._seen: set[NodeName] = set()
+        self.refused: dict[NodeName, str] = {}
+        self._calls: dict[NodeName, ray.ObjectRef] = {}
+        self._doubted: set[NodeName] = set()
 
-    def first_nodes(self) -> dict[str, NodeSize]:
+    def first_nodes(self) -> dict[NodeName, NodeSize]:
         """Wait for the checks, and return each node's size. Raises InputError if any fails."""
         return self._poll(first=True)
 
-    def nodes(self) -> dict[str, NodeSize]:
+    def nodes(self) -> dict[NodeName, NodeSize]:
         """Start checking any new nodes, and return the size of each live one that has passed."""
         return self._poll(first=False)
 
-    def _poll(self, first: bool) -> dict[str, NodeSize]:
+    def _poll(self, first: bool) -> dict[NodeName, NodeSize]:
         live = _live_nodes()
-        for name in live.keys() - self.ids.keys():
-            self.ids[name] = live[name]["NodeID"]
+        for name in live.keys() - self._seen:
+            self._seen.add(name)
             if not self._private:
                 self._begin(name)
         if calls := list(self._calls.values()):
@@ -83,9 +82,9 @@ class NodeChecks:
         if first and self.refused:
             raise InputError("\n".join(self.refused.values()))
         passed = (name for name in live if name not in self._calls and name not in self.refused)
-        return {name: _size(live[name]["Resources"]) for name in passed}
+        return {name: live[name] for name in passed}
 
-    def _begin(self, name: str) -> None:
+    def _begin(self, name: NodeName) -> None:
         probe, address, expected = (
             f"{_PROBES}/{uuid.uuid4().hex}",
             self._location.address,
@@ -112,7 +111,7 @@ class NodeChecks:
             return ""
 
         self._location.write(probe, b"probe")
-        self._calls[name] = _call_on(self.ids[name], inspect)
+        self._calls[name] = _call_on(name, inspect)
 
 
 def _fault(call: ray.ObjectRef) -> str:
@@ -124,5 +123,5 @@ def _fault(call: ray.ObjectRef) -> str:
 
 def clear_scratch(run: str) -> None:
     """Remove each node's copies of the store's arrays."""
-    calls = [_call_on(n["NodeID"], lambda: Scratch(run).remove()) for n in _live_nodes().values()]
+    calls = [_call_on(name, lambda: Scratch(run).remove()) for name in _live_nodes()]
     ray.wait(calls, num_returns=len(calls), timeout=4)

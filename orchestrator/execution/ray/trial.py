@@ -59,7 +59,7 @@ class StepTrial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], settings: WorkerSettings) -> None:
         expect_answers(settings.location.address)
-        self._settings, self._node = settings, node_name()
+        self._settings, self._node = settings, str(node_name())
         self._thread, self._has_step = ThreadPoolExecutor(1), False
         self._no_gpu = self._thread.submit(self.prepare, config["cpu"]).result()
 

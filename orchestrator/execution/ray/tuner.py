@@ -17,7 +17,7 @@ from ray.tune.search import Searcher
 from adaptation.methods.model_step import ModelStep
 from orchestrator.execution.ray.callbacks import UserCallbacks, folder_name
 from orchestrator.execution.ray.cluster import Cluster
-from orchestrator.execution.ray.internals import TuneControl
+from orchestrator.execution.ray.internals import TuneControl, never_waiting_for_trials
 from orchestrator.execution.ray.trial import (
     REPORT,
     WORK,
@@ -74,6 +74,7 @@ class _PoolTrials(_Unsaved, tune.Callback):
         self._events: deque[Callable[[], None]] = deque()
         self._control: TuneControl | None = None
         self._resize_due = 0.0
+        self._resize()
 
     @property
     def over(self) -> bool:
@@ -81,8 +82,6 @@ class _PoolTrials(_Unsaved, tune.Callback):
 
     def next_config(self, trial_id: str) -> dict[str, Any] | None:
         """Return the config of a trial that runs a step or starts a worker, or None for now."""
-        if not self.live:  # Tune's loop stands still until it has a trial.
-            self._catch_up()
         if (worker := self._pool.assign()) and (step := worker.step):
             self.live[trial_id] = assignment = _Assignment(worker, step.key)
             if not (purpose := self._pool.dispatcher.purposes.model(step)):
@@ -131,10 +130,6 @@ class _PoolTrials(_Unsaved, tune.Callback):
         self._events.append(partial(self._end, trial, died=True))
 
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        self._catch_up()
-        self._callbacks.step_ended()
-
-    def _catch_up(self) -> None:
         while self._events:
             self._events.popleft()()
         if time.monotonic() >= self._resize_due and not self.over:
@@ -143,6 +138,7 @@ class _PoolTrials(_Unsaved, tune.Callback):
             spent = time.monotonic() - began
             self._resize_due = time.monotonic() + min(max(_RESIZE_SECONDS, 20 * spent), 5)
         self._tick()
+        self._callbacks.step_ended()
 
     def _resize(self) -> None:
         self._cluster.follow()
@@ -273,7 +269,7 @@ def run_trials(
         ),
     )
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), never_waiting_for_trials():
             tuner.fit()
     finally:
         callbacks.experiment_ended()

@@ -31,6 +31,10 @@ class Hosts:
         """Start a program, which ends with the hosts at the latest."""
         self.run(f"setsid --fork {command} >> {host}.log 2>&1", host)
 
+    def let_ray_off_loopback(self):
+        """Allow Ray's nodes to join across the two hosts. No route leads out of those."""
+        del self.variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
+
     def nodes(self):
         """Return Ray's description of each node that has ever joined the head."""
         code = "import json, ray; ray.init('auto'); print(json.dumps(ray.nodes()))"
@@ -43,15 +47,13 @@ def two_hosts(folder, shared):
     passed = {name: os.environ[name] for name in ("ADAPTSWEEP_CACHE", "GATE", "PYTHONPATH")}
     variables = OFFLINE | passed
     variables |= {"HOME": "/run/home", "PATH": f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin"}
-    # That switch would stop a second host from joining. No route leads out of these two.
-    del variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"]
     for host in ADDRESSES:
         (folder / host).mkdir()
         (folder / host / "ray_bootstrap_config.yaml").write_text("{}")
     names = "".join(f"{address} {host}\n" for host, address in ADDRESSES.items())
     (folder / "hosts").write_text(f"127.0.0.1 localhost\n{names}")
     user = "sweeper:*:0:0::/run/home:/bin/bash\n"
-    (folder / "passwd").write_text(Path("/etc/passwd").read_text() + user)
+    (folder / "passwd").write_text(user + Path("/etc/passwd").read_text())
     line = ["unshare", *_NAMESPACES, "--kill-child", "--mount-proc"]
     line += [Path(__file__).with_name("two_hosts.sh"), shared, SWEEPS.parent]
     with subprocess.Popen(line, env=os.environ | {"FOLDER": str(folder)}) as outer:

@@ -1,5 +1,7 @@
 """Ray's own autoscaler, whose nodes are processes on one host."""
 
+import secrets
+
 import pytest
 import yaml
 
@@ -25,12 +27,16 @@ CONFIG = {f"{name}_commands": [] for name in COMMANDS} | {
     "max_workers": 3,
     "idle_timeout_minutes": 0.2,
     "provider": {
-        "type": "fake_multinode",
+        "type": "external",  # Ray's wheel lacks the defaults of the type fake_multinode.
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+        "launch_multiple": True,
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
     },
     "auth": {},
+    "file_mounts": {},
+    "cluster_synced_files": [],
     "head_node_type": "head",
     "available_node_types": {
         "head": {"node_config": {}, "resources": {"CPU": 0}, "max_workers": 0},
@@ -46,6 +52,7 @@ def test_a_cluster_grows_from_no_workers_in_one_wave_and_shrinks_as_they_idle(
 
     (tmp_path / "autoscaling.yaml").write_text(yaml.safe_dump(CONFIG))
     hosts.variables |= {
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
         "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,

@@ -19,6 +19,7 @@ def checkout(hosts, data):
 
     pip finds the dependencies in this environment, whatever their versions, and downloads nothing.
     """
+    hosts.let_ray_off_loopback()
     folder = hosts.folder
     for name in SOURCE:
         shutil.copytree(SWEEPS.parent / name, folder / name)

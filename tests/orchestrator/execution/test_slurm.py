@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.services]
 CONFIG = """
 ClusterName=test
 SlurmctldHost=head
-SlurmUser=root
+SlurmUser=sweeper
 AuthInfo=socket=/run/munge.socket,cred_expire=5
 StateSaveLocation=/tmp/slurmctld
 SlurmdSpoolDir=/tmp/slurmd
@@ -34,6 +34,8 @@ PartitionName=all Nodes=ALL Default=YES
 @pytest.fixture
 def slurm(hosts):
     (hosts.folder / "slurm.conf").write_text(CONFIG)
+    (hosts.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1")  # v2 would need systemd.
+    hosts.let_ray_off_loopback()
     hosts.variables["SLURM_CONF"] = str(hosts.folder / "slurm.conf")
     hosts.run(
         "mungekey --keyfile=/run/munge.key; munged --force --key-file=/run/munge.key "
@@ -42,8 +44,11 @@ def slurm(hosts):
     )
     hosts.start("slurmctld -D")
     for host in ("head", "worker"):
+        hosts.run("mkdir /tmp/slurmd", host)
         hosts.start("slurmd -D", host)
-    wait_for(lambda: hosts.run("sinfo --noheader --format=%D%t || true").strip() == "2idle", 60)
+    wait_for(
+        lambda: hosts.run("sinfo --noheader --format=%D%t || true").strip() == "2idle", 30, 0.5
+    )
     return hosts
 
 

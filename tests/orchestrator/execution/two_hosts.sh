@@ -29,7 +29,8 @@ mount --bind "$FOLDER/hosts" /etc/hosts
 mount --bind "$FOLDER/passwd" /etc/passwd
 ip netns add worker
 ip link add head type veth peer name worker netns worker
-ip netns exec worker unshare --mount --uts bash -ec 'become worker 10.0.0.2; exec sleep infinity' &
+nsenter --net=/run/netns/worker unshare --mount --uts \
+    bash -ec 'become worker 10.0.0.2; exec sleep infinity' &
 until [ -e "$FOLDER/worker.up" ]; do sleep 0.1; done
 become head 10.0.0.1
 wait
