@@ -19,8 +19,8 @@ setup_commands:
   - ~/venv/bin/pip install --force-reinstall --no-deps ~/dist/adaptsweep-*.whl
 
 # Ray's defaults begin with `ray stop`, which would kill any other Ray on these machines. These
-# leave a node alone if it is already running, so `ray up` can be repeated to send new files. Version 2
-# of Ray's autoscaler counts the head as a worker here, and so would start one too few.
+# leave a node alone if it is already running, so `ray up` can be repeated. Version 2 of Ray's
+# autoscaler counts the head as a worker here, and so would start one too few.
 head_start_ray_commands:
   - ray health-check --address=localhost:6379 2>/dev/null ||
     RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --disable-usage-stats

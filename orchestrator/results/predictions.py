@@ -82,7 +82,7 @@ class Predictions:
                 )
 
     def write(self, splits: pd.DataFrame, files: OwnFiles) -> None:
-        """Write predictions.parquet through a local file, so an error uploads nothing partial."""
+        """Write predictions.parquet through a local file, as it may not fit in memory."""
         schema = pa.schema(schemas()["predictions"])
         with tempfile.TemporaryFile() as draft:
             with pq.ParquetWriter(draft, schema, compression="zstd") as writer:

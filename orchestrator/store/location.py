@@ -5,6 +5,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -96,15 +97,19 @@ class Location:
         if self.folder:
             _write_to_disk(self.folder / name, chunks)
             return
-        # Closing a stream commits it, however little it has. So a whole file is uploaded at once.
-        with tempfile.TemporaryDirectory() as folder:
-            with (whole := Path(folder, "upload")).open("wb") as file:
-                file.writelines(chunks)
-            self._upload(whole, name)
+        # Closing a stream commits it, however little it has. So the content is gathered first, and
+        # sent in one piece by a thread, which Ctrl-C cannot reach.
+        with tempfile.NamedTemporaryFile() as draft, ThreadPoolExecutor(1) as thread:
+            draft.writelines(chunks)
+            draft.flush()
+            upload = partial(self._upload, draft.name, name)
+            patiently(self.address, lambda: thread.submit(upload).result())
 
-    @waiting_out_outages
-    def _upload(self, file: Path, name: str) -> None:
-        fs.copy_files(file, self._path(name), destination_filesystem=self._fs)
+    def _upload(self, file: str, name: str) -> None:
+        with pa.memory_map(file) as whole:
+            content = whole.read_buffer()
+            with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+                stream.write(content)
 
     def move(self, name: str, to: str) -> None:
         if self.folder:

@@ -60,6 +60,8 @@ def never_waiting_for_trials() -> Iterator[None]:
     def update(controller: Any, blocking: bool = False) -> bool:
         if not (added := original(controller)) and blocking:
             time.sleep(0.1)
+            # After a minute, Tune would warn about its first trial, and fail for lack of one.
+            controller._insufficient_resources_manager._no_running_trials_since = -1
         return added
 
     TuneController._update_trial_queue = update

@@ -12,7 +12,7 @@ from tests.support import table, wait_for, write_sweep
 pytestmark = [pytest.mark.slow, pytest.mark.services]
 NODE = {
     "node_config": {},
-    "resources": {"CPU": 1, "memory": 3 * 10**9, "object_store_memory": 10**8},
+    "resources": {"CPU": 1, "object_store_memory": 10**8},
 }
 COMMANDS = (
     "initialization",
@@ -37,16 +37,17 @@ CONFIG = {f"{name}_commands": [] for name in COMMANDS} | {
     "auth": {},
     "file_mounts": {},
     "cluster_synced_files": [],
-    "head_node_type": "head",
+    "head_node_type": "ray.head.default",
     "available_node_types": {
-        "head": {"node_config": {}, "resources": {"CPU": 0}, "max_workers": 0},
+        "ray.head.default": {"node_config": {}, "resources": {"CPU": 0}, "max_workers": 0},
         "worker": NODE | {"min_workers": 0, "max_workers": 3},
     },
 }
 
 
+@pytest.mark.parametrize("version", [2, 1])
 def test_a_cluster_grows_from_no_workers_in_one_wave_and_shrinks_as_they_idle(
-    hosts, data, gate, tmp_path
+    version, hosts, data, gate, tmp_path
 ):
     from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
@@ -54,7 +55,7 @@ def test_a_cluster_grows_from_no_workers_in_one_wave_and_shrinks_as_they_idle(
     hosts.variables |= {
         "RAY_AUTH_TOKEN": secrets.token_hex(),
         "RAY_FAKE_CLUSTER": "1",
-        "RAY_enable_autoscaler_v2": "1",
+        "RAY_enable_autoscaler_v2": str(version - 1),
         "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
     }
@@ -66,16 +67,15 @@ def test_a_cluster_grows_from_no_workers_in_one_wave_and_shrinks_as_they_idle(
     )
     hosts.start(f"adaptsweep run {file} --address auto --out {(out := tmp_path / 'out')}")
 
-    def workers(alive):
-        nodes = (node for node in hosts.nodes() if node["Resources"].get("CPU"))
-        return [node for node in nodes if node["Alive"] or not alive]
+    def workers():
+        return [node for node in hosts.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
     wait_for(lambda: any(out.glob("store/records/hardware*")))
-    assert len(workers(alive=True)) == 3
+    assert len(workers()) == 3
     wait_for(gate.nodes)
-    wait_for(lambda: len(workers(alive=True)) == 1, pause=5)
+    wait_for(lambda: len(workers()) == 1, pause=5)
     gate.open()
     wait_for(lambda: holder(Location(str(out))) is None, pause=1)
     assert list(table(out, "results").status) == ["complete"] * 2
-    wait_for(lambda: not workers(alive=True), pause=5)
-    assert len(workers(alive=False)) == 3
+    wait_for(lambda: not workers(), pause=5)
+    assert len(hosts.nodes()) == 1 + 3  # None was started in vain.

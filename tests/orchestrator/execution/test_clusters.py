@@ -127,8 +127,10 @@ def test_a_node_with_other_code_or_without_the_store_is_named(data, cluster, tmp
 
 
 def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
-    unbroken, cluster, gate, tmp_path
+    unbroken, cluster, gate, tmp_path, monkeypatch
 ):
+    """It waits for longer than Tune does before it warns of a lack of resources."""
+    monkeypatch.setenv("TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S", "1")
     gate.open()
     line = [*ADAPTSWEEP, "run", unbroken.file, "--out", out := tmp_path / "out"]
     line += ["--address", cluster.address, "--set=resources.autoscale=true"]
@@ -137,6 +139,7 @@ def test_an_autoscaling_sweep_waits_for_a_node_and_says_what_it_asks_for(
         try:
             assert any("no live node has a GPU" in said for said in driver.stderr)
             assert "No node has room yet. The cluster is asked to grow" in next(driver.stderr)
+            assert any("Waiting for a node that has 1 CPU." in said for said in driver.stderr)
             cluster.add_node(num_cpus=1)
             assert driver.wait(300) == 0
         finally:

@@ -60,9 +60,9 @@ def test_the_manuals_commands_run_a_sweep_on_the_head_and_on_a_worker(checkout, 
     checkout.run(commands.replace("/shared/run", str(out := tmp_path / "out")))
     wait_for(lambda: len(set(gate.nodes())) == 2)
 
-    # A changed file makes the head set the worker up again, which must not start a second node.
     (tmp_path / "sweeps/new.txt").touch()
-    checkout.run("ray up -y sweeps/cluster-local.yaml")
+    checkout.run("ray up -y sweeps/cluster-local.yaml")  # It must not disturb the sweep.
+    assert (tmp_path / "head/sweeps/new.txt").exists()
     gate.open()
     wait_for((out / "report.html").exists)
     assert list(table(out, "results").status) == ["complete"] * 2
