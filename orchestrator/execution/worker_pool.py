@@ -130,8 +130,6 @@ class WorkerPool:
 
     def grow(self) -> list[Worker]:
         """Add the workers that the steps call for and the nodes have room for, and return them."""
-        added, present = [], [w for w in self.workers if not w.has_been("starting", _SLOW_START)]
-        wanted = self._wanted(len(self.requests)) - Counter(w.has_gpu for w in present if w.usable)
         held = Counter((worker.node, worker.request) for worker in self.workers)
         slow = Counter(w.node for w in self.workers if w.has_been("starting", _SLOW_START))
         # Nodes take turns, but one that is slow to give its resources comes last.
@@ -141,6 +139,10 @@ class WorkerPool:
             for request, room in Counter(node.requests).items()
             for index in range(held[node, request], room)
         ]
+        present = (w for w in self.workers if w.usable and not w.has_been("starting", _SLOW_START))
+        wanted = self._wanted(len(self.requests) if places else 0)
+        wanted.subtract(worker.has_gpu for worker in present)
+        added = []
         for *_, node, request in sorted(places, key=lambda place: place[:2]):
             if wanted[request.gpu > 0] > 0:
                 wanted[request.gpu > 0] -= 1

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,18 @@ def never_waiting_for_trials() -> Iterator[None]:
         TuneController._update_trial_queue = original
 
 
+@contextmanager
+def trainable_cached() -> Iterator[None]:
+    """Make Tune fetch the trials' class once. It would ask the head six times for each trial."""
+    from ray.tune.registry import _global_registry as registry
+
+    registry.contains, registry.get = cache(registry.contains), cache(registry.get)
+    try:
+        yield
+    finally:
+        del registry.contains, registry.get
+
+
 class TuneControl:
     """Makes a running Tune keep idle workers and forget finished trials. It takes its controller.
 
@@ -80,9 +93,13 @@ class TuneControl:
 
     def __init__(self, wrapped_controller: Any) -> None:
         from ray.exceptions import RayActorError, RayTaskError
+        from ray.tune.progress_reporter import TrialProgressCallback
 
         self._controller = controller = wrapped_controller._tune_controller
         controller._actor_cache._may_keep_one = False
+        # This callback prints nothing for us, but holds on to every trial.
+        callbacks = controller._callbacks._callbacks
+        callbacks[:] = [each for each in callbacks if not isinstance(each, TrialProgressCallback)]
         report_failure = controller._actor_manager._actor_task_failed
 
         def task_failed(tracked_actor_task: Any, exception: Exception) -> None:

@@ -17,7 +17,11 @@ from ray.tune.search import Searcher
 from adaptation.methods.model_step import ModelStep
 from orchestrator.execution.ray.callbacks import UserCallbacks, folder_name
 from orchestrator.execution.ray.cluster import Cluster
-from orchestrator.execution.ray.internals import TuneControl, never_waiting_for_trials
+from orchestrator.execution.ray.internals import (
+    TuneControl,
+    never_waiting_for_trials,
+    trainable_cached,
+)
 from orchestrator.execution.ray.trial import (
     REPORT,
     WORK,
@@ -269,7 +273,11 @@ def run_trials(
         ),
     )
     try:
-        with warnings.catch_warnings(action="ignore"), never_waiting_for_trials():
+        with (
+            warnings.catch_warnings(action="ignore"),
+            never_waiting_for_trials(),
+            trainable_cached(),
+        ):
             tuner.fit()
     finally:
         callbacks.experiment_ended()
