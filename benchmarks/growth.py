@@ -1,13 +1,11 @@
-"""How memory grows with the images, and the driver's time and memory with the steps.
+"""How time and memory grow from 6,000 to 60,000 images of 64 px.
 
-python -m benchmarks.growth images    6,000 and 60,000 images of 64 px
-python -m benchmarks.growth steps     200 and 2,000 tiny steps
+python -m benchmarks.growth
 """
 
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -63,19 +61,14 @@ with tempfile.TemporaryDirectory() as temporary:
     write_classes(root / "test", ["a", "b", "c"], 10, seed=1)
     write_classes(root / "train", ["a", "b", "c"], 10)
     command("check", write_sweep(root / "s.yaml", root), "--out", root)
-    if sys.argv[1] == "steps":
-        for steps in (200, 2000):
-            grid = {"protocols": ["LP"], "seeds": list(range(steps // 2 - 4))}
-            watch(root, f"{steps}-steps", grid=grid, lp={"epochs": 1})
-    else:
-        for count in (6000, 60_000):
-            write_classes(root / f"{count}", ["a", "b", "c"], count // 3, seed=count, side=64)
-            changes = {
-                "data": {"train": f"{count}", "stored_size": 64, "validation": 0.01},
-                "grid": {"protocols": ["(LP+mixup)+FT"]},
-                "lp": {"epochs": 2, "views": 1},
-                "ft": {"epochs": 1, "batch_size": 256},
-            }
-            watch(root, f"{count}-images", **changes)
-            folded = {"data": changes["data"] | FOLDS, "grid": {"protocols": ["LP"]}}
-            watch(root, f"{count}-images-in-folds", **folded)
+    for count in (6000, 60_000):
+        write_classes(root / f"{count}", ["a", "b", "c"], count // 3, seed=count, side=64)
+        changes = {
+            "data": {"train": f"{count}", "stored_size": 64, "validation": 0.01},
+            "grid": {"protocols": ["(LP+mixup)+FT"]},
+            "lp": {"epochs": 2, "views": 1},
+            "ft": {"epochs": 1, "batch_size": 256},
+        }
+        watch(root, f"{count}-images", **changes)
+        folded = {"data": changes["data"] | FOLDS, "grid": {"protocols": ["LP"]}}
+        watch(root, f"{count}-images-in-folds", **folded)
