@@ -11,6 +11,7 @@ import timm
 from safetensors.torch import load_file
 
 import adaptsweep
+from adaptation.training.loop import batches
 from orchestrator.store.attempt import Paused
 from orchestrator.worker.run_step import run_step
 from tests.support import (
@@ -173,12 +174,13 @@ def test_every_backbone_that_cannot_be_had_is_named_before_any_work(raced, tmp_p
     assert not (tmp_path / "out").exists()
 
 
-def test_training_that_is_paused_at_every_epoch_ends_as_unbroken_training_does(data, tmp_path):
+def test_training_that_is_paused_after_every_batch_ends_as_unbroken_training_does(data, tmp_path):
     changes = {"precision": "fp32", "grid": {"protocols": ["FT"]}, "ft": {"epochs": 3}}
     file, records = write_sweep(tmp_path / "s.yaml", data, **changes), []
-    for pauses in (0, 2):
-        _, store, schedule = planned(file, tmp_path / f"out-{pauses}")
+    for paused in (False, True):
+        _, store, schedule = planned(file, tmp_path / f"out-{paused}")
         step = start_training(schedule)
+        pauses = paused * (3 * len(batches(step.train.count, step.training.batch_size)) - 1)
         workspace = cpu_workspace(store, tmp_path / "x")
         for _ in range(pauses):
             with pytest.raises(Paused):

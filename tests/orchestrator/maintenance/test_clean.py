@@ -156,17 +156,20 @@ def test_it_refuses_while_a_driver_is_at_work(swept, out):
 @pytest.mark.parametrize("changes", range(1, 5))
 def test_it_can_be_killed_after_any_change(small, tmp_path, monkeypatch, changes):
     out, left = shutil.copytree(small[1], tmp_path / "out"), [changes]
-    remove = Location.remove
 
-    def dying(location, name):  # Every write of a record also ends by removing its draft.
-        remove(location, name)
-        left[0] -= name.startswith(("store/steps", "store/records"))
-        if not left[0]:
-            left[0] = -1
-            raise KeyboardInterrupt
+    def dying_after(change):
+        def dying(location, name, *content):
+            change(location, name, *content)
+            left[0] -= name.startswith(("store/steps", "store/records"))
+            if not left[0]:
+                left[0] = -1
+                raise KeyboardInterrupt
+
+        return dying
 
     with monkeypatch.context() as patch:
-        patch.setattr(Location, "remove", dying)
+        patch.setattr(Location, "remove", dying_after(Location.remove))
+        patch.setattr(Location, "write", dying_after(Location.write))
         cli("clean", out, status=130)
     assert planned(small[0], shutil.copytree(out, tmp_path / "resumed"))[2].done
     cli("clean", out)

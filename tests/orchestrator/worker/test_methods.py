@@ -178,12 +178,24 @@ def test_a_model_is_restored_from_the_steps_that_it_names(out, tmp_path, protoco
     assert np.array_equal(found.confidence, expit(stored.scaled_log_odds.to_numpy(float)))
 
 
-@pytest.mark.parametrize("protocol", TUNED)
-def test_validating_each_epoch_ends_at_the_stored_metrics_and_tensors(out, tmp_path, protocol):
-    runs, plain = runs_and_workspace(out, tmp_path)
+def fit_with_validation(out, scratch, protocol):
+    runs, plain = runs_and_workspace(out, scratch)
     workspace = Workspace(plain.store, plain.scratch, plain.device, validates_epochs=True)
     step = runs[protocol].model
-    (adapted, history), record = step.fit(workspace, None), workspace.record(step)
-    stored = workspace.store.read(record, "model.safetensors")
+    return step, plain.record(step), *step.fit(workspace, None)
+
+
+@pytest.mark.parametrize("protocol", TUNED)
+def test_validating_each_epoch_changes_no_tensor(out, tmp_path, protocol):
+    step, record, adapted, _ = fit_with_validation(out, tmp_path, protocol)
+    stored = Output(str(out)).store.read(record, "model.safetensors")
     assert serialise(step.module_to_store(adapted)) == stored
-    assert history[-1]["val_loss"] == pytest.approx(record.result["val_loss"], rel=1e-3)
+
+
+def test_the_last_epochs_validation_loss_is_the_stored_one(data, tmp_path):
+    """In float32, as bfloat16 rounds otherwise once the adapters are merged."""
+    changes = {"precision": "fp32", "grid": {"protocols": TUNED}, "lora": BRIEF, "last": BRIEF}
+    run_here(write_sweep(tmp_path / "s.yaml", data, **changes), out := tmp_path / "out")
+    for protocol in TUNED:
+        _, record, _, history = fit_with_validation(out, tmp_path, protocol)
+        assert history[-1]["val_loss"] == pytest.approx(record.result["val_loss"], rel=1e-5)
