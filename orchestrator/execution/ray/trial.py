@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
@@ -61,6 +62,10 @@ class StepTrial(tune.Trainable):
         expect_answers(settings.location.address)
         self._settings, self._node = settings, str(node_name())
         self._thread, self._has_step = ThreadPoolExecutor(1), False
+        self._scratch = Scratch(settings.run)
+        self._scratch.hold()
+        # A worker ends by being killed, so no library could remove its own temporary files.
+        tempfile.tempdir = str(self._scratch.folder)
         self._no_gpu = self._thread.submit(self.prepare, config["cpu"]).result()
 
     def prepare(self, cpus: float) -> str | None:
@@ -75,9 +80,8 @@ class StepTrial(tune.Trainable):
         granted = bool(ray.get_gpu_ids())  # A trial that was granted no GPU still sees them all.
         no_gpu = why_no_cuda() if granted else None
         torch.backends.cudnn.benchmark = cuda = granted and not no_gpu
-        location, run, _, validates_epochs = self._settings
-        self._scratch, device = Scratch(run), torch.device("cuda" if cuda else "cpu")
-        self._scratch.hold()
+        location, _, _, validates_epochs = self._settings
+        device = torch.device("cuda" if cuda else "cpu")
         self._workspace = Workspace(Store(location), self._scratch.folder, device, validates_epochs)
         return no_gpu
 

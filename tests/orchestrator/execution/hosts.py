@@ -37,7 +37,8 @@ class Hosts:
 
     def nodes(self):
         """Return Ray's description of each node that has ever joined the head."""
-        code = "import json, ray; ray.init('auto'); print(json.dumps(ray.nodes()))"
+        code = "import json, ray; ray.init('auto', log_to_driver=False)"
+        code += "; print(json.dumps(ray.nodes()))"
         return json.loads(self.run(f"python -c {shlex.quote(code)}").splitlines()[-1])
 
 

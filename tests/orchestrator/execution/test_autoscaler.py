@@ -70,9 +70,10 @@ def test_a_cluster_grows_from_no_workers_in_one_wave_and_shrinks_as_they_idle(
     def workers():
         return [node for node in hosts.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
-    wait_for(lambda: any(out.glob("store/records/hardware*")))
-    assert len(workers()) == 3
     wait_for(gate.nodes)
+    logs = "/tmp/ray/session_latest/logs"
+    launches = hosts.run(f"grep -rhoE 'Adding [0-9]+ node' {logs}/monitor.log {logs}/events")
+    assert set(launches.splitlines()) == {"Adding 3 node"}
     wait_for(lambda: len(workers()) == 1, pause=5)
     gate.open()
     wait_for(lambda: holder(Location(str(out))) is None, pause=1)

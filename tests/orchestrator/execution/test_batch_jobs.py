@@ -35,7 +35,9 @@ def test_one_core_a_long_tmpdir_and_namesakes_of_our_modules(unbroken, gate, tmp
         assert gate.await_worker(driver).nice() == os.nice(0)
         rays_folder = Path(re.search(r"/tmp/adaptsweep-\w+", raylet_of(driver))[0])
     wait_for(lambda: not gate.waiting())
-    assert any(temporary.iterdir())
+    assert any(temporary.glob("adaptsweep-*"))
+    for folder in temporary.glob("*wandb-*"):  # timm imports wandb, which made them in the driver.
+        folder.rmdir()
     with gate.holding(unbroken.file, out, **options) as (driver, _):
         gate.open()
         assert driver.wait(300) == 0
