@@ -44,3 +44,9 @@ def redact(text: str) -> str:
     text = re.sub(r"(?<=://)[^\s/@:]+(:[^\s@]*)?@", "***@", text)
     secret = r"(?i)([?&][\w-]*(?:key|secret|token|password|sig|credential)[\w-]*=)[^\s&\"']+"
     return re.sub(secret, r"\1***", text)
+
+
+def missing_extra(feature: str) -> str:
+    """Return the message for a feature, such as "ONNX", whose extra is not installed."""
+    extra = feature.lower()
+    return f'{feature} needs the extra "{extra}". Run: pip install "adaptsweep[{extra}]"'

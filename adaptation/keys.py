@@ -18,7 +18,7 @@ from typing import Any, ClassVar
 
 from adaptation.settings import Settings
 
-_WORTH_A_GPU = 2000  # The cost from which work on stored features is too slow on a CPU.
+_LEAST_COST_FOR_GPU = 2000  # From this `cost` on, work on stored features is too slow on a CPU.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Step:
     @cached_property
     def uses_gpu(self) -> bool:
         """Whether it should have a GPU, if there is one."""
-        return self.weights_used is not None or self.cost >= _WORTH_A_GPU
+        return self.weights_used is not None or self.cost >= _LEAST_COST_FOR_GPU
 
     @property
     def training_batch_size(self) -> int:

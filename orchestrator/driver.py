@@ -15,9 +15,7 @@ from adaptation.errors import InputError, first_few, prefix_errors
 from adaptation.models.hub import downloading
 from adaptation.progress import reporting_to
 from orchestrator.execution.ray.connection import cluster_address, connected
-from orchestrator.execution.resources import (
-    MemoryEstimate,
-)
+from orchestrator.execution.resources import MemoryEstimate
 from orchestrator.execution.retries import Dispatcher
 from orchestrator.execution.worker_pool import WorkerPool
 from orchestrator.first_probe import Phase, phases_of

@@ -6,6 +6,8 @@ from typing import BinaryIO
 
 from PIL import Image
 
+from adaptation.errors import missing_extra
+
 PILLOW_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
@@ -68,7 +70,4 @@ def is_image(path: str | os.PathLike[str]) -> bool:
 
 def needs_extra(format_name: str) -> Unreadable:
     """Return the error for a format whose optional package is not installed."""
-    extra = format_name.lower()
-    return Unreadable(
-        f'{format_name} needs the extra "{extra}". Run: pip install "adaptsweep[{extra}]"'
-    )
+    return Unreadable(missing_extra(format_name))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from adaptation.errors import InputError
+from adaptation.errors import InputError, missing_extra
 from adaptation.inference.confidence import log_odds
 from adaptation.inference.predictor import Predictor
 from adaptation.process import logger_silenced
@@ -54,7 +54,7 @@ def _log_odds(logits: Tensor) -> Tensor:
 
 def require_onnx() -> None:
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        raise InputError('ONNX needs the extra "onnx". Run: pip install "adaptsweep[onnx]"')
+        raise InputError(missing_extra("ONNX"))
 
 
 def write_onnx(predictor: Predictor, path: Path, pixels: np.ndarray) -> float:

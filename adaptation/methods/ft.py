@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from adaptation.models.network import Classifier
     from adaptation.training.loop import Checkpoint, Examples, History, Validator
 
-_INTERVAL = 1000  # Training on fewer images is not worth loading a model and saving a checkpoint.
+# Training on fewer images is not worth loading a model and saving a checkpoint.
+_IMAGES_PER_INTERVAL = 1000
 
 
 class Tuning(Method, Optimisation):
@@ -125,7 +126,7 @@ class FineTune(ModelStep):
 
     @property
     def checkpoint_intervals(self) -> int:
-        return self.epochs * math.ceil(self.train.count / _INTERVAL)
+        return self.epochs * math.ceil(self.train.count / _IMAGES_PER_INTERVAL)
 
     @property
     def restored_from(self) -> tuple[Step, ...]:

@@ -84,7 +84,7 @@ class WorkerPool:
     @property
     def requests(self) -> list[ResourceRequest]:
         """The request of each worker that the nodes have room for."""
-        return [request for node in self._sound_nodes() for request in node.requests]
+        return [request for node in self._usable_nodes() for request in node.requests]
 
     @property
     def has_room(self) -> bool:
@@ -135,7 +135,7 @@ class WorkerPool:
         # Nodes take turns, but one that is slow to give its resources comes last.
         places = [
             (slow[node], index / room, node, request)
-            for node in self._sound_nodes()
+            for node in self._usable_nodes()
             for request, room in Counter(node.requests).items()
             for index in range(held[node, request], room)
         ]
@@ -198,7 +198,7 @@ class WorkerPool:
                     raise OSError(f"no worker can start. {cause}")
                 self._observer.warn(f"workers cannot start on node {node.name}. {cause}")
 
-    def _sound_nodes(self) -> list[Node]:
+    def _usable_nodes(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.failed_starts < _FAILED_STARTS]
 
     def _suits(self, has_gpu: bool, step: Step) -> bool:

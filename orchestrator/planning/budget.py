@@ -52,17 +52,17 @@ class Budget:
         urgent = step.key in schedule.graph.first_answer
         return (self._limit if urgent else self._deadline) - time.monotonic()
 
-    def startable(
-        self, schedule: Schedule, durations: DurationModel, allowed: StepFilter = any_step
-    ) -> Iterator[Step]:
-        """Yield the `allowed` steps that should at least reach a checkpoint in time."""
-        return schedule.startable(lambda s: allowed(s) and self.fits(s, schedule, durations))
+    def startable(self, schedule: Schedule, durations: DurationModel) -> Iterator[Step]:
+        """Yield the ready steps that should at least reach a checkpoint in time."""
+        return schedule.startable(lambda step: self.fits(step, schedule, durations))
 
     def start(
         self, schedule: Schedule, durations: DurationModel, allowed: StepFilter = any_step
     ) -> Step | None:
         """Start a step that should finish in time, or else one that should reach a checkpoint."""
-        step = schedule.start(lambda s: allowed(s) and self.fits(s, schedule, durations, True))
+        step = schedule.start(
+            lambda s: allowed(s) and self.fits(s, schedule, durations, whole=True)
+        )
         return step or schedule.start(lambda s: allowed(s) and self.fits(s, schedule, durations))
 
     def fits(

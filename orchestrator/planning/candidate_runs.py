@@ -95,13 +95,16 @@ class CandidateRuns(ABC):
             own = (each for each in self._sets(fold, True) if each.suite != "corruption")
             bare = tuple(EvaluationSet(scored.suite, scored.images, None) for scored in own)
             depth = Depth(single, bare, votes.neighbours, votes.limit)
-        refit, again = None, stages[:0]
+        refit = None
+        refit_stages: tuple[StageStep, ...] = ()
         if inputs.refit_on and not any(METHODS[name].needs_halves for name in protocol.methods):
             everything = self._splits[own_fold or 0]._replace(train=inputs.refit_on)
-            again = self.stages(protocol.stages, seed, everything)
-            refit = self._final(protocol, again)
+            refit_stages = self.stages(protocol.stages, seed, everything)
+            refit = self._final(protocol, refit_stages)
         steps = clean_eval, evaluation, attack, depth, self.latency
-        return Run(self.label, self.labels, protocol, seed, stages, *steps, own_fold, refit, again)
+        return Run(
+            self.label, self.labels, protocol, seed, stages, *steps, own_fold, refit, refit_stages
+        )
 
     def _final(self, protocol: Protocol, stages: tuple[StageStep, ...]) -> ModelStep:
         last = stages[-1].step

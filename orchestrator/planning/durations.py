@@ -9,7 +9,8 @@ from orchestrator.planning.schedule import Schedule
 
 _OVERHEAD = 30  # What any step costs, in the units of `Step.cost`.
 _HANDOVER = 0.3  # Seconds that a slot idles between two steps.
-_RELEARN = 0.005  # Learning reads every record, so it waits for this share of new ones.
+# Fitting the rates reads every record, so it waits until their number changes by this fraction.
+_RELEARN_FRACTION = 0.005
 _STALE = 0.01  # The weight of a step from before this run, which may have had other hardware.
 
 
@@ -28,7 +29,10 @@ class DurationModel:
 
     def seconds(self, step: Step) -> float | None:
         """Return the step's predicted seconds, or None if no comparable step has finished."""
-        if abs(len(self._schedule.records) - self._learnt_from) > _RELEARN * self._learnt_from:
+        if (
+            abs(len(self._schedule.records) - self._learnt_from)
+            > _RELEARN_FRACTION * self._learnt_from
+        ):
             self._learn()
         for category, cost in self._categories(step):
             if category in self._rates:

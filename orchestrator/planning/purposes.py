@@ -17,7 +17,7 @@ from orchestrator.planning.path_search import PathSearch
 from orchestrator.planning.run import Run
 from orchestrator.planning.search import Search
 
-_OF_KINDS = {
+_ACTIVITY_OF_KIND = {
     "hardware": "starting",
     "corrupted": "corrupting images",
     "sampled": "corrupting images",
@@ -38,7 +38,9 @@ class ModelPurpose:
     def name(self, step: ModelStep) -> str:
         """Return a name such as "dinov2/LP+FT/lr=1e-4/seed=0"."""
         settings = {**self.params, "seed": self.seed, **self._variant(step)}
-        parts = (_written(key, value) for key, value in settings.items() if value is not None)
+        parts = (
+            _setting_as_text(key, value) for key, value in settings.items() if value is not None
+        )
         return "/".join([self.backbone, self.protocol, *parts])
 
     def config(self, step: ModelStep) -> dict[str, Any]:
@@ -63,7 +65,7 @@ def training_settings(step: ModelStep) -> dict[str, Any]:
     )
 
 
-def _written(key: str, value: object) -> str:
+def _setting_as_text(key: str, value: object) -> str:
     if key == "lr":
         return "lr=" + re.sub(r"\.?0*e\+?(-?)0*(?=\d)", r"e\1", f"{value:e}")
     if isinstance(value, float):
@@ -93,7 +95,7 @@ class Purposes:
     def activity(self, step: Step) -> str:
         """Return a phrase such as "training LP+FT on dinov2"."""
         key = step.network.weights.key if isinstance(step, Features) else step.key
-        return self._activities.get(key) or _OF_KINDS.get(step.kind, step.kind)
+        return self._activities.get(key) or _ACTIVITY_OF_KIND.get(step.kind, step.kind)
 
     def model(self, step: Step) -> ModelPurpose | None:
         """Return which model a step trains, or None if it trains none."""

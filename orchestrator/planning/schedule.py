@@ -13,7 +13,8 @@ from orchestrator.planning.steps import Evaluate
 from orchestrator.store.records import Record
 
 StepFilter = Callable[[Step], bool]
-_LEADER_SHARE = 0.005  # Finding the leader reads every run, so it waits for this share of new ones.
+# Finding the leader reads every run, so it waits for this many new results for each record.
+_NEW_RESULTS_FRACTION = 0.005
 
 
 def any_step(step: Step) -> bool:
@@ -85,7 +86,7 @@ class Schedule:
         if record.status == "failed" or any(each.due(self.records) for each in self.graph.open):
             self._rebuild()
         self._new_results += "metrics" in record.result or record.status != "complete"
-        skipped = 0 if self.done else _LEADER_SHARE * len(self.records)
+        skipped = 0 if self.done else _NEW_RESULTS_FRACTION * len(self.records)
         if self._new_results > skipped:
             self._follow_leader()
 

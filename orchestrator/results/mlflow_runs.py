@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from adaptation.errors import InputError, plural, redact
+from adaptation.errors import InputError, missing_extra, plural, redact
 from adaptation.methods import METHODS
 from adaptation.methods.cross_validation import stored_model
 from adaptation.process import environment, logger_silenced
@@ -23,15 +23,16 @@ from orchestrator.planning.run import Run
 from orchestrator.results.analysis import analyse_output
 from orchestrator.results.reader import Output
 from orchestrator.results.stored_sweep import StoredSweep
+from orchestrator.store.records import Record
 
 # By its own defaults, the client takes four minutes to give up on a server that is down.
-_DEFAULTS = {
+_CLIENT_VARIABLES = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
-_ROW, _CONTENT = "adaptsweep.row", "adaptsweep.content"
+_ROW_TAG, _DIGEST_TAG = "adaptsweep.row", "adaptsweep.content"
 _METRICS = "val_accuracy", *QUALITY_METRICS, *BOUNDS, "train_seconds", *COSTS
 _STATUSES = {"complete": "FINISHED", "pending": "SCHEDULED", "skipped": "KILLED"}
 
@@ -53,7 +54,7 @@ class _Entry(NamedTuple):
 
 def require_mlflow() -> None:
     if not find_spec("mlflow"):
-        raise InputError('MLflow needs the extra "mlflow". Run: pip install "adaptsweep[mlflow]"')
+        raise InputError(missing_extra("MLflow"))
 
 
 def log_to_mlflow(
@@ -62,7 +63,7 @@ def log_to_mlflow(
     """Bring the experiment with the sweep's name up to date. If that fails, it only warns."""
     stored, report = StoredSweep(output), output.location.read("report.html")
     entries, experiment = list(_entries(stored, report)), stored.plan.sweep.name
-    unset = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
+    unset = {name: value for name, value in _CLIENT_VARIABLES.items() if name not in os.environ}
     try:
         with environment(unset):
             from mlflow import MlflowClient
@@ -89,7 +90,7 @@ def _entries(stored: StoredSweep, report: bytes) -> Iterator[_Entry]:
         name = f"{run.backbone}/{run.protocol}/seed={run.seed}"
         tags = row.filter(["status", "reason", "evaluation_key", "latency_device"]).to_dict()
         tags |= {
-            _ROW: f"{stored.plan.inputs[0].train.key}/{name}",
+            _ROW_TAG: f"{stored.plan.inputs[0].train.key}/{name}",
             "recommended": json.dumps(any(run is each for each in best)),
             "output": stored.output.location.show(""),
         }
@@ -118,17 +119,18 @@ def _metrics(run: Run, row: pd.Series, stored: StoredSweep) -> list[tuple[str, f
     points = []
     for stage, _, step in () if run.awaits else run.stages:
         if record := stored.records.get(stored_model(step).key):
-            prefix, time = (
-                METHODS[stage.method].section(),
-                int(1000 * record.finished_at.timestamp()),
-            )
+            prefix, time = METHODS[stage.method].section(), _end_in_milliseconds(record)
             for epoch in record.result.get("history", []):
                 curves = sorted(epoch.keys() - {"epoch"})
                 points += [(f"{prefix}/{n}", epoch[n], time, epoch["epoch"]) for n in curves]
     steps = run.latency, *run.metric_steps(stored.records)
-    ends = (stored.records[step.key].finished_at for step in steps if step.key in stored.records)
-    time = max((int(1000 * end.timestamp()) for end in ends), default=0)
+    records = (stored.records[step.key] for step in steps if step.key in stored.records)
+    time = max(map(_end_in_milliseconds, records), default=0)
     return points + [(name, float(row[name]), time, 0) for name in _METRICS if name in row]
+
+
+def _end_in_milliseconds(record: Record) -> int:
+    return int(1000 * record.finished_at.timestamp())
 
 
 def _log(client: Any, name: str, entries: list[_Entry], report: bytes) -> None:
@@ -141,12 +143,14 @@ def _log(client: Any, name: str, entries: list[_Entry], report: bytes) -> None:
     for entry in entries:
         # A run's params cannot change. With other settings, a row is another run.
         same = (
-            r for r in earlier[entry.tags[_ROW]] if r.data.params.items() <= entry.params.items()
+            r
+            for r in earlier[entry.tags[_ROW_TAG]]
+            if r.data.params.items() <= entry.params.items()
         )
         run = next(same, None) or client.create_run(
             experiment, tags=entry.tags, run_name=entry.name
         )
-        if run.data.tags.get(_CONTENT) == entry.digest:
+        if run.data.tags.get(_DIGEST_TAG) == entry.digest:
             continue
         known = run.data.metrics.items()
         client.log_batch(
@@ -160,7 +164,7 @@ def _log(client: Any, name: str, entries: list[_Entry], report: bytes) -> None:
                 (file := Path(folder, "report.html")).write_bytes(report)
                 client.log_artifact(run_id, str(file))
         client.set_terminated(run_id, entry.status)
-        client.set_tag(run_id, _CONTENT, entry.digest)
+        client.set_tag(run_id, _DIGEST_TAG, entry.digest)
 
 
 def _runs_by_row(client: Any, experiment: str) -> dict[str, list[Any]]:
@@ -168,6 +172,6 @@ def _runs_by_row(client: Any, experiment: str) -> dict[str, list[Any]]:
     while True:
         page = client.search_runs([experiment], page_token=token)
         for run in page:
-            runs[run.data.tags.get(_ROW)].append(run)
+            runs[run.data.tags.get(_ROW_TAG)].append(run)
         if not (token := page.token):
             return runs

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
-PATIENCE = 600  # Seconds.
+_LONGEST_OUTAGE = 600  # Seconds.
 _LONGEST_PAUSE = 8
-_PASSING = re.compile(
+_TRANSIENT_ERROR = re.compile(
     r"AWS Error (NETWORK_CONNECTION|REQUEST_TIMEOUT|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|SLOW_DOWN"
     r"|THROTTLING|NO_SUCH_UPLOAD|UNKNOWN \(HTTP status 5)"
 )
@@ -34,7 +34,7 @@ def patiently(address: str, request: Callable[[], Result]) -> Result:
 
     After ten minutes or Ctrl-C, requests to that address fail at once, until one succeeds.
     """
-    deadline, pause = time.monotonic() + PATIENCE, 0.5
+    deadline, pause = time.monotonic() + _LONGEST_OUTAGE, 0.5
     try:
         while True:
             try:
@@ -42,7 +42,7 @@ def patiently(address: str, request: Callable[[], Result]) -> Result:
             except OSError as error:
                 if time.monotonic() > deadline:
                     _answering.discard(address)
-                if address not in _answering or not _PASSING.search(str(error)):
+                if address not in _answering or not _TRANSIENT_ERROR.search(str(error)):
                     raise
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE)

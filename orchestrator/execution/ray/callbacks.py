@@ -94,7 +94,8 @@ class UserCallbacks:
         folder = Path(trial.local_path)
         for file in filter(Path.is_file, folder.rglob("*")):
             with suppress(FileNotFoundError):  # A logger's own temporary file.
-                state = file.stat().st_mtime_ns, file.stat().st_size
+                stat = file.stat()
+                state = stat.st_mtime_ns, stat.st_size
                 if self._copied.get(file) != state:
                     name = file.relative_to(folder.parent).as_posix()
                     self._location.write(f"trials/{name}", file.read_bytes())

@@ -52,7 +52,7 @@ class NodeChecks:
         self._seen: set[NodeName] = set()
         self.refused: dict[NodeName, str] = {}
         self._calls: dict[NodeName, ray.ObjectRef] = {}
-        self._doubted: set[NodeName] = set()
+        self._retried: set[NodeName] = set()
 
     def first_nodes(self) -> dict[NodeName, NodeSize]:
         """Wait for the checks, and return each node's size. Raises InputError if any fails."""
@@ -67,14 +67,14 @@ class NodeChecks:
         for name in live.keys() - self._seen:
             self._seen.add(name)
             if not self._private:
-                self._begin(name)
+                self._start_check(name)
         if calls := list(self._calls.values()):
             answered, _ = ray.wait(calls, num_returns=len(calls), timeout=_TIMEOUT if first else 0)
             for name in [n for n, call in self._calls.items() if first or call in answered]:
                 fault = _fault(self._calls.pop(name))
-                if fault and not first and name not in self._doubted and name in live:
-                    self._doubted.add(name)  # The store may have been down for a moment.
-                    self._begin(name)
+                if fault and not first and name not in self._retried and name in live:
+                    self._retried.add(name)  # The store may have been down for a moment.
+                    self._start_check(name)
                 elif fault and name in _live_nodes():
                     self.refused[name] = redact(f"node {name} {fault}")
             if not self._calls:
@@ -84,7 +84,7 @@ class NodeChecks:
         passed = (name for name in live if name not in self._calls and name not in self.refused)
         return {name: live[name] for name in passed}
 
-    def _begin(self, name: NodeName) -> None:
+    def _start_check(self, name: NodeName) -> None:
         probe, address, expected = (
             f"{_PROBES}/{uuid.uuid4().hex}",
             self._location.address,
