@@ -1,4 +1,4 @@
-"""Comparing names, and recognising the usual names of splits and masks."""
+"""Comparing names, and recognising the usual names of splits, masks and labels."""
 
 import re
 import unicodedata
@@ -43,3 +43,8 @@ def named_as_images_and_masks(names: list[str]) -> bool:
     """Return whether the names suggest images beside their masks. "mask" alone may be a class."""
     pictures = [name for name in names if _IMAGE_WORDS.intersection(words(name))]
     return any(map(named_as_mask, names)) and not all(map(named_as_mask, pictures))
+
+
+def named_as_labels(name: str) -> bool:
+    """Return whether a file's name, such as "imagelabels" or "GroundTruth", speaks of labels."""
+    return bool(re.search(r"label|annotations|truth", name, re.I))

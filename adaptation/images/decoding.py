@@ -2,12 +2,14 @@
 
 import stat
 import struct
+import tarfile
 import warnings
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from PIL import Image, UnidentifiedImageError
 
+from adaptation.images.archives import file_of, open_image
 from adaptation.images.deep import DeepImage
 from adaptation.images.dicom import render_dicom
 from adaptation.images.formats import PILLOW_FORMATS, Unreadable, needs_extra, special_format
@@ -17,6 +19,7 @@ from adaptation.images.rgb import (
     orientation_of,
     upright,
     upright_samples,
+    vanishes_on_white,
 )
 from adaptation.images.tiff import open_tiff, render_tiff
 
@@ -24,7 +27,7 @@ MAX_PIXELS = 150_000_000
 # What the decoders raise on a damaged file. tifffile passes on whatever a bad tag leads to.
 _PARSE_ERRORS = (
     *(UnidentifiedImageError, ValueError, SyntaxError, EOFError, struct.error),
-    *(LookupError, TypeError, ArithmeticError, RuntimeError),
+    *(LookupError, TypeError, ArithmeticError, RuntimeError, tarfile.TarError),
 )
 _MISSING = "no such file. Correct the name, or remove it from the list"
 BROKEN = (
@@ -55,10 +58,10 @@ class Decoded(NamedTuple):
 def decode(path: Path, at_least: int | None = None) -> Decoded:
     """Decode an image file, or raise Unreadable. A JPEG may be reduced, down to `at_least` px."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(Path(file_of(path)).stat().st_mode):  # A pipe would wait for ever.
             raise Unreadable("no regular file. Correct the name, or remove it from the list")
-        with path.open("rb") as stream:
-            return _decode(stream, at_least)
+        with open_image(path) as stream:
+            decoded = _decode(stream, at_least)
     except FileNotFoundError:
         raise Unreadable(_MISSING) from None
     except Image.DecompressionBombError:
@@ -67,6 +70,8 @@ def decode(path: Path, at_least: int | None = None) -> Decoded:
         raise Unreadable(BROKEN) from None
     except OSError as error:
         raise Unreadable(error.strerror or BROKEN) from None
+    on_black = isinstance(decoded.image, Image.Image) and vanishes_on_white(decoded.image)
+    return decoded._replace(variant=f"{decoded.variant} on black") if on_black else decoded
 
 
 def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:

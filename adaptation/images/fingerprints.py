@@ -16,6 +16,7 @@ from PIL import Image
 
 from adaptation.cache import cache_folder
 from adaptation.errors import InputError, first_few, plural
+from adaptation.images.archives import file_of, open_image
 from adaptation.images.decoding import BROKEN, decode
 from adaptation.images.deep import DeepImage
 from adaptation.images.formats import Unreadable
@@ -209,15 +210,15 @@ def _inspect(pixel_cache: PixelCache | None, file: tuple[str, bytes]) -> tuple[F
 
 
 def _hash(path: Path, variant: str = "") -> str:
-    with path.open("rb") as stream:
-        hashed = hashlib.file_digest(stream, "sha256")
+    with open_image(path) as stream:
+        hashed = hashlib.file_digest(stream, "sha256")  # type: ignore[call-overload]
     hashed.update(variant.encode())
     return hashed.hexdigest()[:32]
 
 
 def _stamp(path: str) -> bytes:
     try:
-        status = os.stat(path)  # noqa: PTH116  (A Path costs more than the call.)
+        status = os.stat(file_of(path))  # noqa: PTH116  (A Path costs more than the call.)
     except OSError:
         return os.fsencode(path)
     # Copying tools restore a file's mtime, but nothing can restore its ctime.

@@ -13,7 +13,10 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".dcm", ".dicom"),
 )
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx", ".parquet")
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".xlsx", ".parquet"),
+    *(".json", ".jsonl", ".ndjson", ".xml", ".tar"),
+)
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".7z", ".rar")
 # Image formats that are not decoded. Skipping one loses data, so the user gets a warning.
 UNREAD_SUFFIXES = (
@@ -23,7 +26,7 @@ UNREAD_SUFFIXES = (
 # Files that are skipped unopened. The last three are previews and masks, which open as images.
 _SIDECAR_SUFFIXES = (
     *TABLE_SUFFIXES,
-    *(".md", ".json", ".xml", ".xmp", ".yaml", ".yml", ".html", ".thm", ".ovr", ".msk"),
+    *(".md", ".xmp", ".yaml", ".yml", ".html", ".thm", ".ovr", ".msk"),
 )
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

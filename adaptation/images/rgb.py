@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 from adaptation.images.deep import DeepImage
 from adaptation.settings import ValueRange
 
+WHITE = 245  # The least value that counts as white.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -54,13 +55,26 @@ def upright_samples(samples: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def to_rgb(image: Image.Image | DeepImage, value_range: ValueRange) -> Image.Image:
-    """Return 8-bit RGB, in which transparency is white."""
+    """Return 8-bit RGB, in which transparency is white, unless all that shows is white too."""
     if isinstance(image, DeepImage):
         image = image.eight_bit(value_range)
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        laid = _laid_on(image, "white")
+        image = _laid_on(image, "black") if _is_white(laid) else laid
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def vanishes_on_white(image: Image.Image) -> bool:
+    """Return whether an image has transparency and shows only white, as a white icon does."""
+    return image.has_transparency_data and _is_white(_laid_on(image, "white"))
+
+
+def _laid_on(image: Image.Image, colour: str) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", image.size, colour), image.convert("RGBA"))
+
+
+def _is_white(image: Image.Image) -> bool:
+    return bool(np.array(image.getextrema()).min() >= WHITE)
 
 
 def has_fourth_band(image: Image.Image | DeepImage) -> bool:

@@ -1,14 +1,16 @@
-"""Matching classes between sets by name, whatever their case or Unicode form."""
+"""Matching classes between sets by name."""
 
 import json
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 
 from adaptation.errors import InputError, first_few, plural, suggest
 from adaptation.names import caseless, name_key
 from adaptation.sources.listing import Listing
+from adaptation.sources.matching import NameIndex, describe_matches
 
 ClassMap = Mapping[str, str | None]
 
@@ -16,18 +18,24 @@ _GUESSES = 20  # Each guess compares a name with every class.
 
 
 def class_names(labels: Iterable[str]) -> tuple[str, ...]:
-    """Return the distinct classes in sorted order, each in the spelling that sorts first."""
-    spellings = {name_key(label): label for label in sorted(set(labels), reverse=True)}
-    ordered = sorted(spellings.values(), key=caseless)
-    return tuple(unicodedata.normalize("NFC", name) for name in ordered)
+    """Return the distinct classes in sorted order, each in its commonest spelling."""
+    return tuple(sorted((ways[0] for ways in _spellings(labels)), key=caseless))
 
 
 def merged_spellings(labels: Iterable[str]) -> list[str]:
     """Return the spellings of each class that has several, as text for a message."""
-    spellings = defaultdict(set)
-    for label in set(labels):
-        spellings[name_key(label)].add(f'"{unicodedata.normalize("NFC", label)}"')
-    return sorted(" and ".join(sorted(ways)) for ways in spellings.values() if len(ways) > 1)
+    return sorted(
+        " and ".join(f'"{way}"' for way in ways) for ways in _spellings(labels) if len(ways) > 1
+    )
+
+
+def _spellings(labels: Iterable[str]) -> Iterable[list[str]]:
+    """Return the spellings of each class, the commonest first, and else in sorted order."""
+    counts = Counter(unicodedata.normalize("NFC", label) for label in labels)
+    spellings = defaultdict(list)
+    for label in sorted(counts, key=lambda label: (-counts[label], label)):
+        spellings[name_key(label)].append(label)
+    return spellings.values()
 
 
 def apply_class_map(listing: Listing, class_map: ClassMap) -> Listing:
@@ -60,10 +68,10 @@ def require_labels(listing: Listing) -> None:
 def match_classes(listing: Listing, classes: Sequence[str]) -> Listing:
     """Return the listing with each label spelt as in `classes`."""
     require_labels(listing)
-    known = {name_key(name): name for name in classes}
-    labels = listing.table.label
-    unmatched = sorted(label for label in labels.unique() if name_key(label) not in known)
-    if unmatched:
+    index, labels = NameIndex(classes), listing.table.label
+    matches = {label: index.match(label) for label in labels.unique()}
+    if unmatched := sorted(label for label, match in matches.items() if len(match.found) != 1):
+        known = {name_key(name): name for name in classes}
         guesses = {
             name: next((known[near] for near in get_close_matches(name_key(name), known, 1)), None)
             for name in unmatched[:_GUESSES]
@@ -76,4 +84,6 @@ def match_classes(listing: Listing, classes: Sequence[str]) -> Listing:
             f"{'and likewise for the others, ' * (len(unmatched) > _GUESSES)}"
             "with a training class for each, or null to drop it."
         )
-    return listing.relabelled(labels.map({x: known[name_key(x)] for x in labels.unique()}))
+    respelt = {x: match for x, match in matches.items() if name_key(x) != name_key(match.found[0])}
+    listing = replace(listing, notes=listing.notes + describe_matches(respelt, "label"))
+    return listing.relabelled(labels.map({x: match.found[0] for x, match in matches.items()}))

@@ -11,15 +11,13 @@ from adaptation.sources.folders import list_folder
 from adaptation.sources.image_table import ImageTable
 from adaptation.sources.listing import Listing
 from adaptation.sources.masks import without_masks
-from adaptation.sources.options import ReadOptions
+from adaptation.sources.options import PLAIN, ReadOptions
 from adaptation.tables.column_roles import USUAL_NAMES
-from adaptation.tables.reader import as_text, read_table
-
-_PLAIN = ReadOptions()
+from adaptation.tables.reader import as_text, read_tables
 
 
 def list_path(
-    path: Path, options: ReadOptions = _PLAIN, root: Path = Path(), classes: Collection[str] = ()
+    path: Path, options: ReadOptions = PLAIN, root: Path = Path(), classes: Collection[str] = ()
 ) -> Listing:
     """Return the images of a folder, of a table, or of all tables that a glob pattern matches.
 
@@ -29,21 +27,31 @@ def list_path(
     if path.is_dir():
         if keys := options.table_keys:
             raise InputError(f"{path} is a folder, and {keys[0]} is for tables. Give the table.")
-        listing = list_folder(existing(path / (options.split or "")), options.exclude)
+        subfolder = "" if "split" in options.pattern_fields else options.split or ""
+        listing = list_folder(existing(path / subfolder), options)
     else:
-        listings = [_list_table(file, options, root, classes) for file in shards(path)]
+        names = [options.columns.path, *options.columns.label, *USUAL_NAMES]
+        tables = read_tables(shards(path), names, options.encoding)
+        listings = [_list_table(table, file, options, root, classes) for file, table in tables]
         listing = Listing(
             pd.concat([each.table for each in listings], ignore_index=True).fillna(""),
             notes=tuple(note for each in listings for note in each.notes),
             warnings=tuple(dict.fromkeys(text for each in listings for text in each.warnings)),
+            from_table=listings[0].from_table,
         )
     return listing if options.keep_masks else without_masks(listing)
 
 
+def files_at(path: Path) -> list[Path]:
+    """Return the path if it exists, and else the files that its name matches as a glob pattern."""
+    if path.exists():
+        return [path]
+    return sorted(file for file in path.parent.glob("*") if fnmatchcase(file.name, path.name))
+
+
 def shards(path: Path) -> list[Path]:
-    """Return the file if it exists, and else the files that its name matches as a glob pattern."""
-    beside = sorted(path.parent.glob("*")) if not path.exists() else []
-    return [file for file in beside if fnmatchcase(file.name, path.name)] or [existing(path)]
+    """Return the files of the table at `path`. Raises InputError if there are none."""
+    return files_at(path) or [existing(path)]
 
 
 def list_frame(
@@ -57,9 +65,9 @@ def list_frame(
     return listing if options.keep_masks else without_masks(listing)
 
 
-def _list_table(file: Path, options: ReadOptions, root: Path, classes: Collection[str]) -> Listing:
-    names = [options.columns.path, *options.columns.label, *USUAL_NAMES]
-    table = read_table(file, names, options.encoding)
+def _list_table(
+    table: pd.DataFrame, file: Path, options: ReadOptions, root: Path, classes: Collection[str]
+) -> Listing:
     with prefix_errors(file):
         folder = _existing_image_folder(options, root, file.parent)
         return ImageTable(table, folder, file, options).listing(classes)

@@ -14,6 +14,8 @@ from adaptation.names import name_key
 from adaptation.progress import counting
 from adaptation.sources.declared_splits import split_folders
 from adaptation.sources.listing import Listing
+from adaptation.sources.options import PLAIN, ReadOptions
+from adaptation.sources.path_pattern import with_fields
 
 MAX_DEPTH = 100
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "icon\r", "dicomdir"}
@@ -120,9 +122,12 @@ def describe_files(names: Sequence[str]) -> str:
     return first_few([f"{count:,} {suffix}" for suffix, count in suffixes.most_common()])
 
 
-def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
-    """Return every image below `folder`, labelled by the first subfolder that is not a split's."""
-    contents, exclusion = scan(folder), Exclusion(exclude)
+def list_folder(folder: Path, options: ReadOptions = PLAIN) -> Listing:
+    """Return every image below `folder`, labelled by the first subfolder that is not a split's.
+
+    A pattern's fields take the place of those labels and splits.
+    """
+    contents, exclusion = scan(folder), Exclusion(options.exclude)
     if cause := why_no_images(folder, contents):
         raise InputError(cause)
     names = [name for name in contents.images if not exclusion.covers(name)]
@@ -134,6 +139,8 @@ def list_folder(folder: Path, exclude: Sequence[str] = ()) -> Listing:
     labels = [name.partition("/")[0] if "/" in name else "" for name in within]
     listing = Listing.of([str(folder / name) for name in names], labels, splits=splits)
     listing = _with_skipped(listing, [n for n in contents.others if not exclusion.covers(n)])
+    if options.pattern:
+        listing = with_fields(listing, names, options.pattern, options.split)
     return exclusion.annotate(listing, [name for name in contents.images if exclusion.covers(name)])
 
 

@@ -15,6 +15,7 @@ from adaptation.cache import cached_folder
 from adaptation.images.pixels import THUMBNAIL
 from adaptation.sources.listing import ID, Listing
 from adaptation.tables.headers import column_key
+from adaptation.tables.webdataset import MEMBER
 
 # Endings that tell siblings apart: Roboflow's augmented exports, others', and a clip's frames.
 _SIBLING = re.compile(
@@ -32,7 +33,7 @@ def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    needed = f"^(image|label|group|unit|digest|format|{ID}.*)$"
+    needed = f"^(image|label|group|unit|digest|format|{MEMBER}|{ID}.*)$"
     table = pd.concat([each.table.filter(regex=needed) for each in listings], ignore_index=True)
     links = [_sharing(tags) for tags in _tags(table, copies)]
     if copies:
@@ -67,7 +68,8 @@ def _tags(table: pd.DataFrame, copies: bool) -> Iterator[pd.Series]:
     for key in set(map(column_key, ids)):  # Two tables may spell one column differently.
         yield pd.concat([table[name] for name in ids if column_key(name) == key]).dropna()
     if copies:
-        names = (path.replace("\\", "/").rpartition("/")[2] for path in table.image)
+        paths = table[MEMBER].fillna(table.image) if MEMBER in table else table.image
+        names = (path.replace("\\", "/").rpartition("/")[2] for path in paths)
         stems = pd.Series([(match := _SIBLING.fullmatch(name)) and match[1] for name in names])
         yield table.label[stems.notna()] + "/" + stems.dropna().astype(str)
 

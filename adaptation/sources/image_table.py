@@ -1,20 +1,20 @@
 """Turning the rows of a table into a listing of images."""
 
 import json
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import pandas as pd
 
 from adaptation.errors import InputError, first_few, plural, suggest
 from adaptation.names import SPLITS, name_key
 from adaptation.sources.declared_splits import split_folders
-from adaptation.sources.folders import Exclusion, scan
-from adaptation.sources.image_index import ImageIndex
+from adaptation.sources.folders import Exclusion
 from adaptation.sources.listing import ID, Listing
+from adaptation.sources.named_files import find_files
 from adaptation.sources.options import ReadOptions
+from adaptation.sources.path_pattern import with_fields
 from adaptation.tables.column_roles import (
     guess_label,
     guess_path,
@@ -23,9 +23,10 @@ from adaptation.tables.column_roles import (
     is_missing,
     splits_meant,
 )
-from adaptation.tables.labels import one_hot_labels, require_single_labels
+from adaptation.tables.labels import one_hot_labels, single_labels
 from adaptation.tables.parquet import EMBEDDED, unpack_images
-from adaptation.tables.reader import find_column
+from adaptation.tables.reader import find_column, word_for_row
+from adaptation.tables.webdataset import MEMBER
 
 _NO_ROWS = "it has no rows. Add a row for each image."
 
@@ -62,24 +63,25 @@ class ImageTable:
             columns=["path", "label", "group", "subgroup", "split"], fill_value=""
         )
         self._require_filled(cells.path)
+        if labelled := "label" in used and "label" not in self.options.pattern_fields:
+            self._refuse_merged_cells(cells.label)
 
-        exclusion = Exclusion(self.options.exclude)
-        names = cells.path.str.replace("\\", "/")
-        names = self._searched(names, exclusion) if self.options.images else names
+        exclusion, search = Exclusion(self.options.exclude), bool(self.options.images)
+        files, matched = find_files(cells.path, self.folder, search, exclusion, self._lines)
+        names = self.table[MEMBER][cells.index] if MEMBER in self.table else files
         excluded = names.map(exclusion.covers).astype(bool)
         if (cells := cells[~excluded]).empty:
             raise InputError("exclude leaves no image. Make its patterns narrower.")
-        for column in (cells.label, cells.group):
-            if (column != "").any():
-                self._require_filled(column)
-        require_single_labels(cells.label, self._row, classes)
+        if labelled:
+            cells["label"] = single_labels(cells.label, used["label"][0], self._row, classes)
+        if (cells.group != "").any():
+            self._require_filled(cells.group[cells.label != ""] if labelled else cells.group)
 
-        paths = [str(self.folder / name) for name in names[~excluded]]
-        self._require_files(cells.path, paths)
-        may_declare = self.options.columns.split and not self.options.split
-        if may_declare and (cells.split == "").all():
+        paths = [str(self.folder / file) for file in files[~excluded]]
+        if self.options.columns.split and not self.options.split and (cells.split == "").all():
             cells["split"], _ = split_folders(paths)
         table = cells.assign(path=paths).rename(columns={"path": "image"}).join(ids.add_prefix(ID))
+        table = table.assign(**{MEMBER: names}) if MEMBER in self.table else table
         if len(ids.columns):
             notes += (
                 f"images with one {' or '.join(ids.columns)} are kept together. To decline that, "
@@ -87,12 +89,19 @@ class ImageTable:
             )
             if (cells.group == "").all():
                 table["group"] = ids.iloc[:, 0]
-        listing = Listing(table.reset_index(drop=True), notes=notes)
+        listing = Listing(table.reset_index(drop=True), notes=notes + matched, from_table=labelled)
+        if pattern := self.options.pattern:
+            listing = with_fields(listing, list(names[~excluded]), pattern, self.options.split)
         return exclusion.annotate(listing, list(names[excluded]))
 
     @property
     def _row(self) -> str:
-        return "line" if self.file and self.file.suffix.lower() != ".parquet" else "row"
+        return word_for_row(self.file)
+
+    @property
+    def _split(self) -> str | None:
+        """The value that the split column must have. A pattern's split takes the column's place."""
+        return None if "split" in self.options.pattern_fields else self.options.split
 
     def _lines(self, index: pd.Index) -> str:
         return f"{self._row} {first_few(list(map(str, index)))}"
@@ -103,7 +112,7 @@ class ImageTable:
         A column may be absent only if the source neither names nor needs it.
         """
         columns, used = self.options.columns, {}
-        needed = {"path", *columns.model_fields_set, *(["split"] if self.options.split else [])}
+        needed = {"path", *columns.model_fields_set, *(["split"] if self._split else [])}
         for role, given in columns:
             names = [given] if isinstance(given, str) else list(given or ())
             if role == "path" and role not in columns.model_fields_set:
@@ -150,7 +159,7 @@ class ImageTable:
         If none is wanted, `split` says which each row declares, and rows of no known one are left
         out.
         """
-        wanted, columns = self.options.split, self.options.columns
+        wanted, columns = self._split, self.options.columns
         if "split" not in cells and columns.split and (guessed := guess_split(unused)):
             cells = cells.assign(split=unused[guessed[0]])
             meant = guessed[1]
@@ -191,43 +200,12 @@ class ImageTable:
                 f"{column.name} is empty on {self._lines(blank)}. Fill it in, or remove the row."
             )
 
-    def _searched(self, names: pd.Series, exclusion: Exclusion) -> pd.Series:
-        """Return each name's file, relative to `folder`, or the name itself if none matches."""
-        files = scan(self.folder).images
-        index, exact, found = ImageIndex(files), set(files), {}
-        for name in names.unique():
-            matches = [name] if name in exact else index.matches(name)
-            found[name] = [each for each in matches if not exclusion.covers(each)] or matches[:1]
-        if len(unclear := names[[len(found[name]) > 1 for name in names]]):
-            raise InputError(
-                f'the name on {self._lines(unclear.index)} is ambiguous: "{unclear.iloc[0]}" may '
-                f"be {first_few(found[unclear.iloc[0]], 3)}. Point images at the right folder, or "
-                "leave the others out with exclude."
-            )
-        paths = names.map({name: (matches or [name])[0] for name, matches in found.items()})
-        # Two folders of another machine may each have had a file of one name.
-        folders = names.str.rpartition("/")[0].map(name_key)
-        foreign = folders[folders != ""].groupby(paths).nunique()
-        if len(shared := foreign.index[foreign > 1]):
-            both = names[paths == shared[0]]
-            raise InputError(
-                f"{first_few(list(both.unique()), 2)} on {self._lines(both.index)} would all be "
-                f"{shared[0]}, which is ambiguous. Put the images in the folders that it names."
-            )
-        return paths
-
-    def _require_files(self, names: pd.Series, paths: list[str]) -> None:
-        """Raise InputError if no file exists.
-
-        A few missing ones are reported later, as unreadable.
-        """
-        if any(Path(path).is_file() for path in paths):
-            return
-        example = names.iloc[0]
-        foreign = PureWindowsPath(example).anchor or re.match(r"\w+://", example)
-        cause = "They look like another machine's paths. " if foreign else ""
-        raise InputError(
-            f"no file in {self.folder} is found for {plural(len(names), 'name')}, such as "
-            f'"{example}". {cause}Give the source the key images, with the folder that holds '
-            "them: there, names need no folder or extension."
-        )
+    def _refuse_merged_cells(self, labels: pd.Series) -> None:
+        """Refuse empty labels if they look like merged cells: a class, and then rows without."""
+        filled, by_hand = labels != "", self.file is None or self._row == "line"
+        if (
+            by_hand
+            and filled.any()
+            and (labels[filled].is_unique or not (filled & filled.shift(fill_value=False)).any())
+        ):
+            self._require_filled(labels)

@@ -36,7 +36,7 @@ class Listing:
     `label`, `group` and `subgroup` are empty if unknown, and so is `split` unless the source
     declares splits. If the images are not files, `pixels` is the array or dataset that holds them,
     at the table's index. `notes` say what was left out of the source, and `warnings` what may not
-    have been read as the user means.
+    have been read as the user means. `from_table` says that a table's cells gave the labels.
     """
 
     table: pd.DataFrame
@@ -44,6 +44,7 @@ class Listing:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     pixel_cache: PixelCache | None = None
+    from_table: bool = False
 
     @classmethod
     def of(

@@ -6,6 +6,7 @@ from pydantic import AfterValidator
 
 from adaptation.errors import InputError
 from adaptation.settings import Many, Settings, Text
+from adaptation.sources.path_pattern import PathPattern
 
 
 class Columns(Settings):
@@ -26,18 +27,35 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _valid_pattern(text: str) -> str:
+    return PathPattern(text).text
+
+
 class ReadOptions(Settings):
     """The keys of a source that say how to read its folder or table."""
 
     split: str | None = None
     columns: Columns = Columns()
     images: Text | None = None
+    pattern: Annotated[Text, AfterValidator(_valid_pattern)] | None = None
     exclude: Many[Text] = ()
     keep_masks: bool = False
     encoding: Annotated[Text, AfterValidator(_known_encoding)] | None = None
+
+    @property
+    def pattern_fields(self) -> list[str]:
+        return PathPattern(self.pattern).fields if self.pattern else []
 
     @property
     def table_keys(self) -> list[str]:
         """The keys that are set and that apply only to a table."""
         keys = "columns", "images", "encoding"
         return [key for key in keys if dict(self)[key] != ReadOptions.model_fields[key].default]
+
+    @property
+    def file_keys(self) -> list[str]:
+        """The keys that are set and that apply only to files."""
+        return [*self.table_keys, *(key for key in ("pattern", "exclude") if dict(self)[key])]
+
+
+PLAIN = ReadOptions()

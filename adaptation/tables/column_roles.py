@@ -1,5 +1,6 @@
 """Guessing what a table's columns hold."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 import pandas as pd
@@ -57,8 +58,16 @@ def guess_path(table: pd.DataFrame, finds: Callable[[str], bool] | None = None) 
         else:
             found = sum(map(finds, values))
         if 2 * found >= len(values) and found and (usual or suffixed or 2 * found > len(cells)):
-            ranks[name] = not named_as_mask(name), suffixed, found, values != {EMBEDDED}, -rank
+            # Row numbers match files such as 0007.jpg too, but not the right ones.
+            stored, counter = values != {EMBEDDED}, _counts_rows(table[name])
+            counter &= column_key(name) in ("id", "index") or not usual
+            ranks[name] = not named_as_mask(name), suffixed, not counter, found, stored, -rank
     return max(ranks, key=ranks.__getitem__, default=None)
+
+
+def _counts_rows(cells: pd.Series) -> bool:
+    texts = list(cells.to_numpy().ravel())
+    return any(texts == list(map(str, range(start, start + len(texts)))) for start in (0, 1))
 
 
 def guess_split(table: pd.DataFrame) -> tuple[str, dict[str, str]] | None:
@@ -101,6 +110,18 @@ def guess_label(table: pd.DataFrame, taken: Collection[str]) -> list[list[str]]:
         return options
     others = [name for name in free if _may_be_classes(name, free[name])]
     return [[name] for name in sorted(others, key=lambda name: not hints_at_classes(name))]
+
+
+def numbered_label_columns(table: pd.DataFrame) -> list[str]:
+    """Return columns such as label1 and label2, if they give any row two of the same classes."""
+    alike = defaultdict(list)
+    for name in filter(hints_at_classes, _distinct(table)):
+        alike[tuple(words(name))].append(name)
+    for first, second, *rest in (names for names in alike.values() if len(names) > 1):
+        own, other = _distinct(table)[first], _distinct(table)[second]
+        if as_flags(own).isna().any() and ((other != "") & (other != own) & other.isin(own)).any():
+            return [first, second, *rest]
+    return []
 
 
 def hints_at_classes(name: str) -> bool:

@@ -39,8 +39,20 @@ def find_header(rows: Sequence[Row], expected: Collection[str]) -> tuple[int, bo
         return max(named, key=lambda i: (known_names(top[i], expected), filled[i])), True
     full = [i for i in above if filled[i] >= max(usual - 1, min(usual, 2))]
     if first_image is None:
-        return full[0], True
+        return full[0], not _is_data(top[full[0]], top[full[0] + 1 :])
     return (full[-1], True) if full else (first_image, False)
+
+
+def _is_data(cells: list[str], below: list[list[str]]) -> bool:
+    """Return whether a row without any usual column name holds data, as "img_1, 3" does.
+
+    A header may have numbers too, for one-hot columns, but not after a name with a digit.
+    """
+    first, *others = filter(None, cells)
+    if re.search(r"\d", first) and (not others or any(map(str.isdigit, others))):
+        return True
+    named = {(i, cell) for i, cell in enumerate(cells) if cell and not cell.isdigit()}
+    return any(row != cells and not named.isdisjoint(enumerate(row)) for row in below)
 
 
 def as_table(rows: Sequence[Row], start: int, headed: bool) -> pd.DataFrame:

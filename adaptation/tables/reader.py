@@ -1,31 +1,51 @@
 """Reading a table file of any format as trimmed text, indexed by line number."""
 
-import io
 import json
-import re
+import tarfile
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator
-from itertools import accumulate
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from adaptation.errors import InputError, first_few, prefix_errors
 from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
+from adaptation.tables.cvat import read_cvat
 from adaptation.tables.delimited import parse_delimited
 from adaptation.tables.headers import Row, as_table, column_key, find_header, known_names
+from adaptation.tables.json_tables import parse_json, parse_json_lines
+from adaptation.tables.lists import (
+    are_class_lists,
+    lists_joined_to,
+    read_class_lists,
+    read_joined_lists,
+)
 from adaptation.tables.parquet import read_parquet
+from adaptation.tables.text import read_text, require_within_limit
+from adaptation.tables.webdataset import read_webdataset
 
-MAX_NESTING = 100
-MAX_BYTES = 2_000_000_000  # Of text, or of a workbook once it is unzipped.
 MAX_CELLS = 20_000_000
 _TOO_MANY_CELLS = f"a sheet spans over the limit of {MAX_CELLS:,} cells. Save its table as CSV."
-_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_READ_ERRORS = (
+    *(OSError, KeyError, UnicodeError),
+    *(pa.ArrowException, zipfile.BadZipFile, tarfile.TarError),
+)
+
+
+def read_tables(
+    files: Sequence[Path], expected: Collection[str], encoding: str | None = None
+) -> Iterator[tuple[Path, pd.DataFrame]]:
+    """Yield each file with its table. Lists for one class each, as Pascal VOC's, give one table."""
+    if are_class_lists(files):
+        with prefix_errors(files[0].parent):
+            table = as_text(read_class_lists(files))
+        yield files[0], table
+    else:
+        yield from ((file, read_table(file, expected, encoding)) for file in files)
 
 
 def read_table(path: Path, expected: Collection[str], encoding: str | None = None) -> pd.DataFrame:
@@ -33,26 +53,48 @@ def read_table(path: Path, expected: Collection[str], encoding: str | None = Non
 
     The `expected` column names help to tell the header from a title, and need not be present.
     """
-    suffix, expected = path.suffix.lower(), set(map(column_key, expected))
+    # A number may name a column of a table without a header, whose rows hold numbers too.
+    expected = {column_key(name) for name in expected if not name.isdigit()}
     with prefix_errors(path):
-        if path.name.lower().endswith(ARCHIVE_SUFFIXES):
-            raise InputError("it is an archive. Unpack it, and give the folder.")
-        if suffix not in TABLE_SUFFIXES:
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            if path.name.lower().endswith(ARCHIVE_SUFFIXES):
+                raise InputError("it is an archive. Unpack it, and give the folder.")
             raise InputError(f"it is no folder, nor a table in one of {', '.join(TABLE_SUFFIXES)}.")
         if path.exists() and not path.is_file():
             raise InputError("it is no regular file.")
         try:
-            if suffix == ".parquet":
-                return as_text(read_parquet(path))
-            if suffix == ".xlsx":
-                return _read_workbook(path, expected)
-            if suffix in (".jsonl", ".ndjson"):
-                return as_text(_parse_json_lines(_read_text(path, encoding)))
-            return parse_delimited(_read_text(path, encoding), expected, spaced=suffix == ".txt")
-        except (OSError, KeyError, UnicodeError, pa.ArrowException, zipfile.BadZipFile) as error:
+            return _read(path, expected, encoding)
+        except _READ_ERRORS as error:
+            advice = " If it is compressed, unpack it." * isinstance(error, tarfile.TarError)
             raise InputError(
-                f"it cannot be read ({getattr(error, 'strerror', None) or error})."
+                f"it cannot be read ({getattr(error, 'strerror', None) or error}).{advice}"
             ) from None
+
+
+def _read(path: Path, expected: Collection[str], encoding: str | None) -> pd.DataFrame:
+    match path.suffix.lower():
+        case ".parquet":
+            return as_text(read_parquet(path))
+        case ".xlsx":
+            return _read_workbook(path, expected)
+        case ".tar":
+            return as_text(read_webdataset(path))
+        case ".xml":
+            require_within_limit(path.stat().st_size)
+            return as_text(read_cvat(path))
+        case ".json":
+            return as_text(parse_json(read_text(path, encoding)))
+        case ".jsonl" | ".ndjson":
+            return as_text(parse_json_lines(read_text(path, encoding)))
+        case ".txt" if others := lists_joined_to(path):
+            return as_text(read_joined_lists(path, others))
+    return parse_delimited(read_text(path, encoding), expected, path.suffix.lower() == ".txt")
+
+
+def word_for_row(path: Path | None) -> str:
+    """Return what the index of a file's table counts: "line" or "row"."""
+    by_row = path is None or path.suffix.lower() in (".parquet", ".tar", ".xml", ".json")
+    return "row" if by_row else "line"
 
 
 def find_column(table: pd.DataFrame, name: str) -> str | None:
@@ -89,51 +131,6 @@ def _cell_text(cell: object) -> str | None:
     return None if pd.isna(cell) is True else str(cell)
 
 
-def _require_within_limit(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes. Save it as Parquet.")
-
-
-def _read_text(path: Path, encoding: str | None) -> str:
-    _require_within_limit(path.stat().st_size)
-    if encoding:
-        return path.read_text(encoding).removeprefix("\ufeff")
-    # A tiny sample makes it take the first encoding that decodes. Its heuristics can mistake UTF-8.
-    match = charset_normalizer.from_path(
-        path, steps=1, chunk_size=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if match is None:
-        raise InputError(
-            "it is not UTF-8, UTF-16 or cp1252. Save it as UTF-8, or give its encoding."
-        )
-    return str(match)
-
-
-def _parse_json_lines(text: str) -> pd.DataFrame:
-    records = {}
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if _nests_too_deeply(line):
-            raise InputError(f"line {number} nests past the limit of {MAX_NESTING} levels.")
-        try:
-            records[number] = json.loads(line.strip() or "{}")
-        except ValueError as error:
-            raise InputError(
-                f"line {number} is not JSON ({error.args[0].split(':')[0]})."
-            ) from None
-        if not isinstance(records[number], dict):
-            raise InputError(f"line {number} is no JSON object. Give one object on each line.")
-    return pd.DataFrame(list(records.values()), list(records), dtype=object)
-
-
-def _nests_too_deeply(line: str) -> bool:
-    if line.count("[") + line.count("{") <= MAX_NESTING:
-        return False
-    brackets = re.findall(r"[][{}]", _JSON_STRING.sub("", line))
-    return any(
-        depth > MAX_NESTING for depth in accumulate(1 if b in "[{" else -1 for b in brackets)
-    )
-
-
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     """Yield the rows that have text, each up to its last filled cell."""
     sheet.reset_dimensions()  # One formatted cell, far from the table, would widen every row.
@@ -152,7 +149,7 @@ def _read_workbook(path: Path, expected: Collection[str]) -> pd.DataFrame:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
-        _require_within_limit(sum(member.file_size for member in archive.infolist()))
+        require_within_limit(sum(member.file_size for member in archive.infolist()))
     # Its warnings are about styles and other things that are not read.
     with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)

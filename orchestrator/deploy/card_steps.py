@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from adaptation.images.pixels import OVERSAMPLING
+from adaptation.images.rgb import WHITE
 from adaptation.inference.exported import member_folders
 from adaptation.inference.metadata import ModelMetadata, OperatingPoint
 from adaptation.models.backbones import Backbone
@@ -61,8 +62,11 @@ def pixels_of(path):
         {ends}
         scaled = (values - low) * (255 / (high - low or 1))
         image = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
-    white = Image.new("RGBA", image.size, "white")
-    image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    for colour in ("white", "black"):
+        laid = Image.alpha_composite(Image.new("RGBA", image.size, colour), image.convert("RGBA"))
+        if np.asarray(laid).min() < {white}:
+            break
+    image = laid.convert("RGB")
     {squaring}
     return np.asarray(image)
 ```"""
@@ -74,7 +78,8 @@ def steps_in_words(metadata: ModelMetadata) -> str:
         "Decode the image, and turn it upright as its EXIF data say. A large JPEG is decoded at a "
         f"half, a quarter or an eighth of its size, while that leaves {OVERSAMPLING * side} px.",
         f"If it has more than 8 bits, {_depth(metadata.value_range)[0]}. Clip, and round.",
-        "Lay anything transparent on white, and convert to RGB. Apply no colour profile.",
+        f"Lay anything transparent on white, or on black if white leaves no value under {WHITE}. "
+        "Convert to RGB, and apply no colour profile.",
         f"{_SQUARING[metadata.fit][0].format(side=side)}, with Pillow's bilinear filter.",
         _scaling_of_all(metadata),
         f"Divide the logits by the temperature, {metadata.temperature:.6g}, before the softmax.",
@@ -88,7 +93,7 @@ def steps_as_code(metadata: ModelMetadata) -> str:
     """Return a function for steps 1 to 4, as a block of Markdown."""
     side, ends = metadata.stored_size, _depth(metadata.value_range)[1]
     squaring = _SQUARING[metadata.fit][1].format(side=side)
-    return _CODE.format(draft=OVERSAMPLING * side, ends=ends, squaring=squaring)
+    return _CODE.format(draft=OVERSAMPLING * side, ends=ends, white=WHITE, squaring=squaring)
 
 
 def _depth(value_range: ValueRange) -> tuple[str, str]:

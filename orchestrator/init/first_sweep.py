@@ -9,7 +9,7 @@ from textwrap import wrap
 from typing import Any
 
 from adaptation.errors import InputError, first_few, plural
-from adaptation.names import split_named, words
+from adaptation.names import SPLITS, split_named, words
 from adaptation.sources.files import existing
 from adaptation.sources.folders import scan
 from orchestrator.init.discovery import discover, discover_table
@@ -60,7 +60,8 @@ class DetectedData:
     def data(self) -> dict[str, Any]:
         """The sweep's `data` section."""
         ood = {"ood": self.layout.ood} if self.layout.ood else {}
-        return {"root": str(self.root), **self.layout.splits, **ood}
+        splits = {name: self.layout.splits[name] for name in SPLITS if name in self.layout.splits}
+        return {"root": str(self.root), **splits, **ood}
 
 
 @dataclass(frozen=True)

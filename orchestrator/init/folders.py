@@ -1,59 +1,13 @@
-"""Detecting sources from folder names alone, which may be classes, splits or domains."""
+"""Detecting sources from paths alone, whose folders may be classes, splits or domains."""
 
-import glob
-import posixpath
-from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
 
 from adaptation.errors import first_few
-from adaptation.names import name_key, named_as_images_and_masks, split_named
+from adaptation.names import name_key, named_as_images_and_masks, split_named, words
+from adaptation.sources.matching import NameIndex
 from orchestrator.init.layout import DetectedLayout, Keys, as_yaml, only_at_top
-
-
-@dataclass(frozen=True)
-class Tree:
-    """A folder at `path`, with the relative paths of all the images below it."""
-
-    path: str
-    images: list[str]
-
-    @cached_property
-    def children(self) -> dict[str, "Tree"]:
-        below = defaultdict(list)
-        for folder, slash, rest in (name.partition("/") for name in self.images):
-            if slash:
-                below[folder].append(rest)
-        return {
-            name: Tree(posixpath.normpath(f"{self.path}/{name}"), rest)
-            for name, rest in below.items()
-        }
-
-    @property
-    def loose(self) -> list[str]:
-        return [name for name in self.images if "/" not in name]
-
-    @property
-    def names(self) -> set[str]:
-        return set(map(name_key, self.children))
-
-    @property
-    def unwrapped(self) -> "Tree":
-        """The first folder, from this one down, that is not just a wrapper around one other."""
-        if len(self.children) == 1 and (only := next(iter(self.children.values()))).children:
-            return only.unwrapped
-        return self
-
-    @property
-    def has_classes(self) -> bool:
-        names = list(self.children)
-        masked = len(names) == 2 and named_as_images_and_masks(names)
-        return len(names) > 1 and not masked and 2 * len(self.loose) < len(self.images)
-
-    def has_classes_among(self, classes: Collection[str]) -> bool:
-        """Return whether at least half of its subfolders' name keys are among `classes`."""
-        return bool(self.names) and 2 * len(self.names & set(classes)) >= len(self.names)
+from orchestrator.init.patterns import CLIP_WORDS, Proposal, propose
+from orchestrator.init.tree import Tree, mostly_among
 
 
 def folder_layout(images: list[str]) -> DetectedLayout:
@@ -77,6 +31,8 @@ def folder_layout(images: list[str]) -> DetectedLayout:
             _take_alike(layout, top, subfolders)
         else:
             _take_classes(layout, top, list(named))
+    elif len(named) < max(len(inner), 1) and propose(top):
+        _take_classes(layout, top, [])
     return layout
 
 
@@ -86,7 +42,7 @@ def held_out_folders(
     """Return sources for validation and test folders that have the `classes` of a table."""
     children = Tree(".", images).unwrapped.children
     return {
-        split: _class_folders(tree.unwrapped, layout, classes)
+        split: _source(tree.unwrapped, Proposal(), layout, classes)
         for name, tree in children.items()
         if (split := split_named(name)) in ("validation", "test")
         and split not in layout.splits
@@ -97,36 +53,36 @@ def held_out_folders(
 def _is_training_set(name: str, inner: dict[str, Tree]) -> bool:
     """Return whether the folder `name` is the training set.
 
-    It must hold class folders, and either its own name says so or all its siblings are named as
-    held-out sets. A class called "train" is told apart by holding no class folders, or by having
-    siblings with other subfolders.
+    It must hold classes, and either its own name says so or all its siblings are named as held-out
+    sets. A class called "train" is told apart by holding no classes, or by having siblings with
+    other subfolders.
     """
     own, others = inner[name], [other for other in inner if other != name]
-    if not own.has_classes or all(map(split_named, own.children)):
+    if not own.has_classes:  # They may be in its file names, if all beside it are held out.
+        return bool(others) and all(map(_is_held_out, others)) and bool(propose(own))
+    if all(map(split_named, own.children)):
         return False
     if split_named(name) != "train":
-        held_out = (
-            split_named(n) in ("validation", "test") or "unlabel" in name_key(n) for n in others
-        )
-        return split_named(name) is None and all(held_out)
+        return split_named(name) is None and all(map(_is_held_out, others))
     return not others or any(
-        split_named(other) or not inner[other].children or inner[other].has_classes_among(own.names)
+        split_named(other)
+        or not inner[other].children
+        or inner[other].has_classes_among(own.children)
         for other in others
     )
 
 
+def _is_held_out(name: str) -> bool:
+    return split_named(name) in ("validation", "test") or "unlabel" in name_key(name)
+
+
 def _take_classes(layout: DetectedLayout, top: Tree, named_as_splits: list[str]) -> None:
-    """Add the layout in which the top folders are the classes."""
-    layout.splits["train"] = _class_folders(top, layout)
+    """Add the layout in which the whole folder is the training set."""
+    _take_sets(layout, {top.path: top}, top.path, {})
     for name in named_as_splits:
         layout.notes.append(
             f"The folder {name} is taken as a class, like those beside it. If it is none, add "
             f"exclude: {as_yaml([only_at_top(name)])} to data.train."
-        )
-    if nested := [tree.path for tree in top.children.values() if tree.has_classes]:
-        layout.notes.append(
-            f"The subfolders of {first_few(nested, 3)} count as the class above them. If they are "
-            "the classes, set data.train to the folder that holds them."
         )
 
 
@@ -134,9 +90,11 @@ def _common_subfolders(top: Tree) -> list[str]:
     """Return the subfolders that nearly all of the top folders have in common, if there are any."""
     fullest = max(top.children.values(), key=lambda tree: len(tree.children))
     alike = all(
-        tree.has_classes_among(fullest.names) and not tree.loose for tree in top.children.values()
+        tree.has_classes_among(fullest.children) and not tree.loose
+        for tree in top.children.values()
     )
-    return list(fullest.children) if alike and len(fullest.children) > 1 else []
+    clips = all(CLIP_WORDS.intersection(words(name)) for name in fullest.children)
+    return list(fullest.children) if alike and len(fullest.children) > 1 and not clips else []
 
 
 def _take_alike(layout: DetectedLayout, top: Tree, subfolders: list[str]) -> None:
@@ -148,10 +106,10 @@ def _take_alike(layout: DetectedLayout, top: Tree, subfolders: list[str]) -> Non
     if "train" in splits and None not in splits and len(splits) == len(subfolders):
         layout.notes.append(f"Each class has its splits as subfolders: {first_few(subfolders)}.")
         for split, own in splits.items():
-            others = [f"/*/{glob.escape(name)}" for name in subfolders if name != own]
-            layout.splits[str(split)] = {"path": top.path, "exclude": others}
+            pattern = "/{label}/{split}/**"
+            layout.splits[str(split)] = {"path": top.path, "pattern": pattern, "split": own}
     elif named_as_images_and_masks(subfolders):
-        layout.splits["train"] = _class_folders(top, layout)
+        layout.splits["train"] = _source(top, Proposal(), layout)
     else:
         named = {name: split for name in top.children if (split := split_named(name))}
         train = max(top.children, key=lambda n: (n not in named, len(top.children[n].images)))
@@ -168,11 +126,14 @@ def _take_sets(
     layout: DetectedLayout, trees: dict[str, Tree], train: str, named: dict[str, str]
 ) -> None:
     """Add `train`, and every other folder with its classes as a held-out set or an OOD set."""
-    layout.splits["train"] = _class_folders(trees[train], layout)
+    proposal = propose(trees[train]) or Proposal()
+    layout.notes += proposal.notes
+    layout.splits["train"] = _source(trees[train], proposal, layout)
+    classes = proposal.classes(trees[train])
     for name, tree in trees.items():
-        if name == train or not tree.has_classes_among(trees[train].names):
+        if name == train or not mostly_among(proposal.classes(tree), classes):
             continue
-        source = _class_folders(tree, layout, trees[train].names)
+        source = _source(tree, proposal, layout, classes)
         if (split := named.get(name)) and split not in layout.splits:
             layout.splits[split] = source
         else:
@@ -180,17 +141,18 @@ def _take_sets(
             layout.notes.append(f"{tree.path} has the same classes, and is listed under data.ood.")
 
 
-def _class_folders(
-    tree: Tree, layout: DetectedLayout, classes: Collection[str] | None = None
+def _source(
+    tree: Tree, proposal: Proposal, layout: DetectedLayout, classes: Collection[str] = ()
 ) -> Keys:
-    """Return the source for a folder of class folders.
+    """Return the source for a folder.
 
-    `classes` has the name keys of the training classes, and any other class is dropped.
+    For a held-out or OOD set, `classes` are those of training, and any other class is dropped.
     """
-    source: Keys = {"path": tree.path}
-    if exclude := list(map(only_at_top, tree.loose)):
+    source: Keys = {"path": tree.path, **proposal.keys(tree, training=not classes)}
+    if "/" in proposal.labels and (exclude := list(map(only_at_top, tree.loose))):
         source["exclude"] = exclude
-    if unmatched := [name for name in tree.children if classes and name_key(name) not in classes]:
+    index = NameIndex(classes)
+    if classes and (unmatched := [name for name in proposal.classes(tree) if name not in index]):
         source["class_map"] = dict.fromkeys(unmatched)
         layout.notes.append(
             f"Training has no class {first_few(unmatched)}, so class_map drops that from "

@@ -6,7 +6,7 @@ from typing import Any
 
 from adaptation.errors import prefix_errors
 from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
-from adaptation.names import split_named
+from adaptation.names import named_as_labels, split_named
 from orchestrator.init.first_sweep import detect
 from orchestrator.init.layout import Keys
 from orchestrator.spec.data import Data, Source
@@ -36,6 +36,13 @@ def _with_labels_found(data: Data, note: Callable[[str], None]) -> Data:
         return data
     names = [child.name for child in folder.glob("[!._]*") if child.is_dir()]
     if len(names) > 1 and not all(map(split_named, names)):
+        beside = (file for place in (folder, folder.parent) for file in sorted(place.glob("[!.]*")))
+        tables = (file for file in beside if file.name.lower().endswith(TABLE_SUFFIXES))
+        if table := next((file for file in tables if named_as_labels(file.stem)), None):
+            note(
+                f"data.train: the classes are the folders in {folder}. If {table.name} has them, "
+                "let `adaptsweep init` read the folder that holds it."
+            )
         return data
     with prefix_errors("data.train"):
         found = detect(folder)

@@ -13,6 +13,7 @@ from adaptation.images.fingerprints import describe_warnings
 from adaptation.names import SPLITS, name_key, named_as_images_and_masks
 from adaptation.settings import ValueRange
 from adaptation.sources.masks import twin_folders
+from adaptation.sources.placeholders import may_be_placeholder
 from orchestrator.inputs.splits import Split, Splits
 
 # Punctuation, except for signs and decimal points: A+ and A-, or 1.5 and 15, are different.
@@ -51,6 +52,11 @@ def _odd_classes(classes: tuple[str, ...]) -> list[str]:
         warnings.append(
             f"Two classes differ only in spaces or punctuation. If they are one, add class_map: "
             f"{json.dumps({second: first}, ensure_ascii=False)}."
+        )
+    for name in filter(may_be_placeholder, classes):
+        warnings.append(
+            f'"{name}" is taken as a class. If it means "not labelled", add class_map: '
+            f"{json.dumps({name: None}, ensure_ascii=False)}."
         )
     if len(classes) <= 3 and named_as_images_and_masks(list(classes)):
         warnings.append(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,13 @@ from adaptation.sources.datasets import DatasetImages
 from adaptation.sources.declared_splits import rows_declared_for
 from adaptation.sources.files import list_frame, list_path
 from adaptation.sources.listing import Listing
+from adaptation.sources.placeholders import without_placeholders
 from adaptation.sources.splits import Splitter
+from adaptation.tables.labels import UNSUPPORTED
 from orchestrator.spec.data import Source, locate
 
-_MOST_CONFLICTS = 0.25  # If more of the images have two classes, that is no accident.
+# If more of the images have two classes, by copies or by two rows for a file, that is no accident.
+_MOST_COPIED, _MOST_RELABELLED = 0.25, 0.01
 
 
 def default_split(dataset: str, key_path: str) -> str:
@@ -76,10 +80,17 @@ class SourceReader:
         listing = apply_class_map(listing, source.class_map)
         if source.dataset and labelled and self.classes:
             listing = apply_class_map(listing, self._aliases(source.dataset, listing))
-        self.notes += [f"{key_path}: {note}" for note in listing.notes]
-        self.warnings += [f"{key_path}: {warning}" for warning in listing.warnings]
         self.dropped[key_path] = found - len(listing)
-        return listing
+        if labelled and listing.pixels is None:
+            named = filter(None, source.class_map.values())
+            listing = without_placeholders(listing, [*self.classes, *named])
+        self.warnings += [f"{key_path}: {warning}" for warning in listing.warnings]
+        return self._noted(key_path, listing)
+
+    def _noted(self, key_path: str, listing: Listing) -> Listing:
+        """Collect the listing's notes, and return it without them."""
+        self.notes += [f"{key_path}: {note}" for note in listing.notes]
+        return replace(listing, notes=())
 
     def read(
         self, key_path: str, listing: Listing, limit: int | None = None, labelled: bool = True
@@ -97,7 +108,8 @@ class SourceReader:
                 self.notes.append(f"{key_path}: read as one class each: {first_few(merged)}.")
         classes = class_names(listing.table.label) if split == "train" else self.classes
         if labelled and len(classes) > 1:
-            listing = self._with_one_class_each(key_path, match_classes(listing, classes))
+            listing = self._noted(key_path, match_classes(listing, classes))
+            listing = self._with_one_class_each(key_path, listing)
         listing = self.splitter.subset(listing, limit)
         if split == "train":
             self.classes = class_names(listing.table.label)
@@ -117,11 +129,9 @@ class SourceReader:
             return listing
         named = twice.image + ' as "' + twice.label + '"'
         fact = f"{plural(twice.digest.nunique(), 'image')} under more than one class"
-        if twice.digest.nunique() > max(_MOST_CONFLICTS * table.digest.nunique(), 2):
-            raise InputError(
-                f"it has {fact}: {first_few(list(named), 4)}. Multi-label data is not supported: "
-                "give each image one class."
-            )
+        most = _MOST_RELABELLED if twice.image.duplicated().any() else _MOST_COPIED
+        if twice.digest.nunique() > max(most * table.digest.nunique(), 2):
+            raise InputError(f"it has {fact}: {first_few(list(named), 4)}. {UNSUPPORTED}.")
         if (conflicting := table.digest.isin(twice.digest)).all():
             raise InputError(f"it has only {fact}. Give each image one class.")
         self.notes.append(f"{key_path}: left out {fact}: {first_few(list(named), 40)}.")
@@ -131,13 +141,14 @@ class SourceReader:
         if source.dataset:
             split = source.split or default_split(source.dataset, key_path)
             return CATALOGUE[source.dataset].listing(split)
+        classes = [*source.class_map, *self.classes]
         if key_path not in self.in_memory:
             path = locate(self.root, source.path or "")
-            return list_path(path, source, self.root, source.class_map)
+            return list_path(path, source, self.root, classes)
         content = self.in_memory[key_path]
         if isinstance(content, pd.DataFrame):
-            return list_frame(content, source, self.root, source.class_map)
-        if source.split or source.exclude or source.table_keys:
+            return list_frame(content, source, self.root, classes)
+        if source.split or source.file_keys:
             raise InputError(
                 "a dataset object has no splits, columns or files. Give the part that you want."
             )

@@ -6,6 +6,7 @@ from adaptation.downloads import Download
 from adaptation.errors import plural, redact
 from adaptation.methods.protocols import searched_bases
 from adaptation.sources.catalogue import CATALOGUE, CIFAR10C
+from adaptation.sources.files import files_at
 from evaluation.formatting import joined
 from orchestrator.planning.run_order import PROBE
 from orchestrator.spec.backbones import BackboneEntry
@@ -74,6 +75,6 @@ def _notes(sweep: Sweep) -> list[str]:
     for key_path, source in sweep.data.sources.items():
         if source.dataset in CATALOGUE and (by_hand := CATALOGUE[source.dataset].by_hand):
             notes.append(f"{key_path}: {by_hand()}")
-        if source.path and not (path := sweep.data.locate(source.path)).exists():
+        if source.path and not files_at(path := sweep.data.locate(source.path)):
             notes.append(f"{key_path}: {path} does not exist.")
     return notes

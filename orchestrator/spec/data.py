@@ -40,9 +40,8 @@ class Source(ReadOptions):
         known = [*CATALOGUE, *SYNTHETIC]
         if self.dataset is not None and self.dataset not in known:
             raise InputError(f'no dataset "{self.dataset}". {suggest(self.dataset, known)}')
-        if self.dataset and (self.exclude or self.table_keys):
-            key = self.table_keys[0] if self.table_keys else "exclude"
-            raise InputError(f"{key} goes with a path, and not with a dataset. Remove it.")
+        if self.dataset and (keys := self.file_keys):
+            raise InputError(f"{keys[0]} goes with a path, and not with a dataset. Remove it.")
         if self.dataset in SYNTHETIC and (self.limit or 0) > MAX_SYNTHETIC:
             raise InputError(f"{self.limit:,} images are over the limit of {MAX_SYNTHETIC:,}.")
         if self.split and self.dataset in CATALOGUE:

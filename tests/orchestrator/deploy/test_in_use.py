@@ -166,6 +166,8 @@ def write_awkward_images(folder):
     image.convert("CMYK").save(folder / "cmyk.jpg")
     image.convert("P").save(folder / "palette.png", transparency=0)
     Image.fromarray(np.dstack([image, 255 * np.uint8(grey > 90)])).save(folder / "alpha.png")
+    white = np.full_like(image, 255)
+    Image.fromarray(np.dstack([white, 255 * np.uint8(grey > 90)])).save(folder / "icon.png")
     for bits in (12, 16):
         Image.fromarray(grey << (bits - 8)).save(folder / f"grey{bits}.png")
     Image.fromarray(np.float32(grey) - 100).save(folder / "signed.tif")

@@ -82,7 +82,7 @@ def test_an_unlabelled_test_folder_is_left_out_with_a_note(init, labelled, tmp_p
 
 
 @pytest.mark.parametrize(
-    "folders", [["bus", "train"], ["bus/city", "bus/coach", "train/steam", "train/metro"]]
+    "folders", [["bus", "train"], ["bus/day1", "bus/day2", "train/day3", "train/day4"]]
 )
 def test_a_class_may_be_called_train(init, folders, tmp_path):
     write_classes(tmp_path / "data", folders, 10)

@@ -73,7 +73,7 @@ def test_check_draws_the_augmentations_in_use_and_writes_nothing_among_the_data(
         "grid": {"augmentations": "mixup"},
     }
     cli("check", write_sweep(tmp_path / "s.yaml", own_data, **changes), "--out", tmp_path)
-    assert Image.open(tmp_path / "contact-sheet.png").height == 100 * (3 + 1 + 15)
+    assert Image.open(tmp_path / "contact-sheet.png").height == 100 * (3 + 3 + 1 + 15)
     assert set(own_data.rglob("*")) == before
 
 
