@@ -121,6 +121,8 @@ def _coco(
         if image not in by_id or category not in classes:
             kind, unknown = ("category", category) if image in by_id else ("image", image)
             raise InputError(f'an annotation is of the {kind} "{unknown}", which is not listed.')
+        if classes[category]["name"] in (None, ""):
+            raise InputError(f'the category "{category}" has no name. Give it one.')
         labels[image].append(classes[category]["name"])
     return [
         {key: value for key, value in image.items() if key not in ("id", "file_name")}

@@ -30,7 +30,9 @@ def discover(folder: Path, contents: FolderContents) -> DetectedLayout:
     files, by_folders = find_label_files(folder, contents), folder_layout(contents.images)
     layout = DetectedLayout(notes=files.notes)
     chosen = _choose(files.tables, layout)
-    if chosen and by_folders.splits and (reason := _why_folders(chosen, contents.images)):
+    # A guess from file names never outweighs a table.
+    in_folders = by_folders.splits and "/" in by_folders.splits["train"].get("pattern", "/")
+    if chosen and in_folders and (reason := _why_folders(chosen, contents.images)):
         layout.notes.append(
             f"Left out {first_few([table.name for table in chosen])}: {reason}. If it has the "
             "classes, make it the path of data.train, and name its columns."
@@ -91,7 +93,7 @@ def _why_folders(tables: list[LabelTable], images: list[str]) -> str:
 def _unusable(
     folder: Path, names: list[str], by_folders: DetectedLayout, layout: DetectedLayout
 ) -> InputError:
-    lines = [f"{first_few(names)} in {folder} seems to label the images, but cannot be used."]
+    lines = [f"the labels of {folder} seem to be in {first_few(names)}, which cannot be used."]
     lines += layout.notes
     if by_folders.splits:
         data = {"root": str(folder), **by_folders.splits}

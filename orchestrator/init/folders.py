@@ -59,7 +59,8 @@ def _is_training_set(name: str, inner: dict[str, Tree]) -> bool:
     """
     own, others = inner[name], [other for other in inner if other != name]
     if not own.has_classes:  # They may be in its file names, if all beside it are held out.
-        return bool(others) and all(map(_is_held_out, others)) and bool(propose(own))
+        beside_held_out = all(map(_is_held_out, others)) and not _is_held_out(name)
+        return beside_held_out and bool(propose(own))
     if all(map(split_named, own.children)):
         return False
     if split_named(name) != "train":

@@ -1,6 +1,8 @@
 """Reading what a user gives as a sweep: a sweep file or a mapping, or only the data."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from adaptation.names import named_as_labels, split_named
 from orchestrator.init.first_sweep import detect
 from orchestrator.init.layout import Keys
 from orchestrator.spec.data import Data, Source
-from orchestrator.spec.reader import read_sweep
+from orchestrator.spec.reader import MAX_BYTES, read_sweep
 from orchestrator.spec.sweep import Sweep
 
 
@@ -18,15 +20,21 @@ def sweep_from(
     given: Path | Mapping[str, Any], overrides: Sequence[str], note: Callable[[str], None]
 ) -> Sweep:
     """Return the sweep. For a folder or a table, that is the one that `init` would write."""
-    if isinstance(given, Path) and (
-        given.is_dir() or given.name.lower().endswith(TABLE_SUFFIXES + ARCHIVE_SUFFIXES)
-    ):
+    if isinstance(given, Path) and _is_data(given):
         found = detect(given)
         for text in found.layout.notes:
             note(text)
         given = {"name": found.name, "data": found.data}
     sweep = read_sweep(given, overrides)
     return sweep.model_copy(update={"data": _with_labels_found(sweep.data, note)})
+
+
+def _is_data(path: Path) -> bool:
+    """Return whether a path is a folder or a table. JSON with `data.train` is a sweep file."""
+    if path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size <= MAX_BYTES:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            return not json.loads(path.read_bytes())["data"]["train"]
+    return path.is_dir() or path.name.lower().endswith(TABLE_SUFFIXES + ARCHIVE_SUFFIXES)
 
 
 def _with_labels_found(data: Data, note: Callable[[str], None]) -> Data:

@@ -122,8 +122,8 @@ def _with_wildcard(path: str, part: re.Pattern[str], wildcard: str) -> str:
 def _images_labelled(file: Path, reason: InputError, tokens: Callable[[], Counter[str]]) -> float:
     """Return how many images a file seems to label, although it was left out for `reason`.
 
-    If it could not be read, those are the images that it mentions. Where its bytes cannot show
-    that, it is all of them if it is named as labels.
+    If it could not be read, those are the images that it mentions. If it is binary or empty, it
+    is all of them if it is named as labels.
     """
     if isinstance(reason, UnusableLabels):
         return reason.rows
@@ -131,7 +131,8 @@ def _images_labelled(file: Path, reason: InputError, tokens: Callable[[], Counte
         return 0
     if file.name.lower().endswith(ARCHIVE_SUFFIXES):  # It may be what the images came in.
         return 0
-    if file.name.lower().endswith((*_UNREAD_TABLES, ".xlsx", ".parquet", ".npy", ".npz")):
+    binary = file.name.lower().endswith((*_UNREAD_TABLES, ".xlsx", ".parquet", ".npy", ".npz"))
+    if binary or (file.is_file() and not file.stat().st_size):
         return math.inf if named_as_labels(file.stem) else 0
     mentioned: set[str] = set()
     for part in filter(Path.is_file, files_at(file)):

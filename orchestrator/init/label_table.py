@@ -144,7 +144,7 @@ class LabelTable:
         return set().union(*self.matches[~self.names.duplicated()])
 
     def agrees_with_paths(self) -> bool:
-        """Return whether its images' folders or names give as many classes, with the same names."""
+        """Return whether its images' folders or names give the same classes."""
         own = proposal.classes(self.tree) if (proposal := propose(self.tree)) else []
         return set(map(name_key, own)) == set(map(name_key, self.classes))
 

@@ -147,9 +147,10 @@ def _classes_in_names(images: list[str]) -> str | None:
 
 
 def _cut_across_folders(pattern: str, tree: Tree) -> bool:
-    """Return whether most of the folders hold several of the classes that `pattern` finds."""
-    found = (PathPattern(pattern).table(each.images[:_SAMPLE]) for each in tree.children.values())
-    return 2 * sum(each.label.nunique() > 1 for each in found) > len(tree.children)
+    """Return whether most of the classes that `pattern` finds are in several folders."""
+    tables = (PathPattern(pattern).table(each.images[:_SAMPLE]) for each in tree.children.values())
+    folders = Counter(label for table in tables for label in table.label.dropna().unique())
+    return 2 * sum(count > 1 for count in folders.values()) > len(folders)
 
 
 def _clips(tree: Tree, classes: list[Tree], folders: str) -> tuple[str | None, bool, str]:
@@ -164,19 +165,19 @@ def _clips(tree: Tree, classes: list[Tree], folders: str) -> tuple[str | None, b
     for rest in rests:
         if not _matches_all(f"/{folders}{rest}", tree):
             continue
-        table = PathPattern(f"/{folders}{rest}").table(tree.images).dropna()
+        table = (
+            PathPattern(f"/{folders}{rest}").table(tree.images).assign(path=tree.images).dropna()
+        )
         sizes = table.groupby(["label", "group"]).size()
-        own = set(words(" ".join([table.group.iloc[0], tree.images[-1].rpartition("/")[2]])))
-        named = bool(own & (CLIP_WORDS | _SUBJECT_WORDS))
-        if (
-            len(sizes) == len(classes)
-            or sizes.median() < 2
-            or not (named or _look_like_clips(sizes))
-        ):
+        named = _mostly_speak_of(CLIP_WORDS | _SUBJECT_WORDS, table)
+        if len(sizes) == len(classes) or sizes.median() < 2:
+            continue
+        if not named and not _look_like_clips(table):
             continue
         firsts = table.groupby("label").group.min()
         otherwise = "remove the key pattern" if folders == "{label}/" else "write * for {group}"
-        if folders == "{label}/" and firsts.nunique() == 1 and own.isdisjoint(_SUBJECT_WORDS):
+        subjects = _mostly_speak_of(_SUBJECT_WORDS, table)
+        if folders == "{label}/" and firsts.nunique() == 1 and not subjects:
             folders = "{group}/"  # Each class numbers its clips anew.
         note = (
             f"The paths give {plural(len(sizes), 'group')} such as {as_yaml(table.group.iloc[0])}, "
@@ -186,7 +187,18 @@ def _clips(tree: Tree, classes: list[Tree], folders: str) -> tuple[str | None, b
     return None, False, ""
 
 
-def _look_like_clips(sizes: pd.Series) -> bool:
-    """Return whether each class has several groups, of which none has most of its images."""
-    by_class = sizes.groupby("label")
-    return by_class.size().min() >= _FEWEST_CLIPS and (2 * by_class.max() <= by_class.sum()).all()
+def _mostly_speak_of(topic: set[str], table: pd.DataFrame) -> bool:
+    """Return whether most groups have one of these words in their own name or in their files'."""
+    firsts = table.drop_duplicates("group")
+    names = firsts.group + " " + firsts.path.map(posixpath.basename)
+    return 2 * sum(not topic.isdisjoint(words(name)) for name in names) > len(names)
+
+
+def _look_like_clips(table: pd.DataFrame) -> bool:
+    """Return whether each class has several numbered groups, whose files count in even steps."""
+    if table.groupby("label").group.nunique().min() < _FEWEST_CLIPS:
+        return False
+    numbers = table.path.str.extract(r"(\d+)\.\w+$")[0].astype(float).sort_values()
+    steps = numbers.groupby([table.label, table.group]).diff().dropna()
+    even = not steps.empty and steps.value_counts(normalize=True).iloc[0] > 0.5
+    return even and table.group.str.contains(r"\d").all()

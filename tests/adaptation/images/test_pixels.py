@@ -55,3 +55,11 @@ def test_pad_and_squash_keep_what_lies_at_the_end_of_a_long_image(fit, kept):
     wide[:, :60, 0] = 255
     red, green, _ = square(wide, 36, fit).transpose(2, 0, 1).astype(float)
     assert (red - green).mean() / 255 == pytest.approx(kept, abs=0.01)
+
+
+@pytest.mark.parametrize(("shape", "ground"), [(255, 0), (90, 255)])
+def test_transparency_is_white_unless_that_would_hide_everything(shape, ground, tmp_path):
+    image = Image.new("LA", (8, 8))
+    image.paste((shape, 255), (0, 0, 4, 8))
+    image.save(tmp_path / "icon.png")
+    assert np.asarray(read_image(tmp_path / "icon.png"))[0, ::7, 0].tolist() == [shape, ground]

@@ -1,3 +1,4 @@
+import io
 import shutil
 
 import numpy as np
@@ -7,8 +8,10 @@ from PIL import Image
 
 from adaptation import InputError
 from orchestrator.inputs.audit import audit
+from orchestrator.inputs.contact_sheet import contact_sheet
 from orchestrator.inputs.splits import read_splits
 from orchestrator.spec.data import Data
+from orchestrator.spec.reader import read_sweep
 from tests.support import cli, frame_of, picture, refusal, write_classes, write_sweep
 
 
@@ -108,3 +111,16 @@ def test_copies_of_an_image_under_different_groups_stay_together(own_data):
     assert [len(split.listing) for _, split in found.with_roles] == [78, 18, 24]
     assert sum(split.listing.table.digest.nunique() for _, split in found.with_roles) == 60
     assert found.groups == 60
+
+
+def test_the_contact_sheet_has_a_named_row_of_each_classs_images(tmp_path):
+    colours = {"дуб": (200, 0, 0), "ель": (0, 0, 200)}
+    for name, colour in colours.items():
+        (tmp_path / name).mkdir()
+        for number in range(5):
+            Image.new("RGB", (16 + number, 16), colour).save(tmp_path / name / f"{number}.png")
+    sweep = read_sweep({"data": {"train": str(tmp_path), "corruptions": None}})
+    sheet = np.asarray(Image.open(io.BytesIO(contact_sheet(sweep, read_splits(sweep.data, 16)))))
+    first, second = sheet[:96], sheet[100:196]
+    assert [tuple(row[50, 200]) for row in (first, second)] == list(colours.values())
+    assert not np.array_equal(first[:, :170], second[:, :170])  # Missing letters are all one box.
