@@ -24,9 +24,10 @@ from adaptation.images.pixel_cache import PixelCache
 from adaptation.images.pixels import OVERSAMPLING, THUMBNAIL, in_parallel, own_contrast, thumbnail
 from adaptation.progress import counting
 
-_SCHEMA = """
+_IMAGES = "images_2"  # Raise the number whenever a file is decoded to other pixels than before.
+_SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS digests (stamp PRIMARY KEY, digest);
-CREATE TABLE IF NOT EXISTS images
+CREATE TABLE IF NOT EXISTS {_IMAGES}
     (stamp PRIMARY KEY, digest, width, height, blank, format, warning, low, high);
 CREATE TABLE IF NOT EXISTS thumbnails (digest PRIMARY KEY, pixels);
 """
@@ -87,7 +88,7 @@ def _fingerprints(
     known, new = {}, []
     with counting("Checking", len(paths)) as add:
         for path in paths:
-            query = "SELECT * FROM images WHERE stamp = ?"
+            query = f"SELECT * FROM {_IMAGES} WHERE stamp = ?"
             if row := database.execute(query, [stamp := _stamp(path)]).fetchone():
                 known[path] = Fingerprint(*row[1:])
                 add(1)
@@ -117,7 +118,7 @@ def read_unchanged(name: str, digest: str, at_least: int) -> Image.Image | DeepI
 
     def forget(database: sqlite3.Connection) -> None:
         with database:  # On a file system with a coarse clock, its stamp may be unchanged.
-            database.execute("DELETE FROM images WHERE stamp = ?", [_stamp(name)])
+            database.execute(f"DELETE FROM {_IMAGES} WHERE stamp = ?", [_stamp(name)])
 
     _with_database(forget)
     raise InputError(
@@ -227,7 +228,9 @@ def _stamp(path: str) -> bytes:
 
 
 def _remember(database: sqlite3.Connection, stamp: bytes, found: Fingerprint, small: bytes) -> None:
-    database.execute("REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [stamp, *found[:-1]])
+    database.execute(
+        f"REPLACE INTO {_IMAGES} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [stamp, *found[:-1]]
+    )
     database.execute("INSERT OR IGNORE INTO thumbnails VALUES (?, ?)", [found.digest, small])
 
 
