@@ -22,6 +22,8 @@ _SIBLING = re.compile(
     r"(.+?)(?:\.rf\.[0-9a-f]{32}|[_. -]+(?:aug|augmented|frame)[_ -]?\d+)\.\w+$", re.I
 )
 _THUMBNAILS_AT_ONCE = 2048
+_FEWEST_SHAPES = 5
+_TWO_TONES = 0.8  # The fraction of a plain shape's pixels that are its darkest or its lightest.
 
 
 def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
@@ -30,17 +32,12 @@ def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
     Images are joined by a stated group, an id column or equal content, and if `copies` also by
     their file names and as near copies. `group` gets a name wherever images are joined.
     """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     needed = f"^(image|label|group|unit|digest|format|{MEMBER}|{ID}.*)$"
     table = pd.concat([each.table.filter(regex=needed) for each in listings], ignore_index=True)
     links = [_sharing(tags) for tags in _tags(table, copies)]
     if copies:
         links.append(_near_copies(listings, table))
-    pairs = np.concatenate(links)
-    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(table), len(table)))
-    components = pd.Series(connected_components(graph, directed=False)[1])
+    components = _components(np.concatenate(links), len(table))
 
     def first_by(names: pd.Series) -> pd.Series:
         """Return, for each image, the first of its group's names in sorted order."""
@@ -58,6 +55,15 @@ def grouped(listings: Sequence[Listing], copies: bool) -> list[Listing]:
         )
         for own, end in zip(listings, ends, strict=True)
     ]
+
+
+def _components(pairs: np.ndarray, count: int) -> pd.Series:
+    """Return a number for each of `count` rows, which is the same for rows that `pairs` connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
+    return pd.Series(connected_components(graph, directed=False)[1])
 
 
 def _tags(table: pd.DataFrame, copies: bool) -> Iterator[pd.Series]:
@@ -102,7 +108,27 @@ def _near_copies(listings: Sequence[Listing], table: pd.DataFrame) -> np.ndarray
     # A match between classes is far more often chance, and cannot raise an accuracy. A wrong link
     # within a source costs little, but one between two takes an image out of training.
     same_class, same_source = (np.equal(*each[rows.T]) for each in (table.label.to_numpy(), source))
-    return rows[same_class & (same_source | sure)]
+    rows = rows[same_class & (same_source | sure)]
+    return rows[~_of_one_shape(listings, table.label, _components(rows, len(table)))[rows[:, 0]]]
+
+
+def _of_one_shape(
+    listings: Sequence[Listing], labels: pd.Series, components: pd.Series
+) -> np.ndarray:
+    """Return a mask of the images that look alike only because their class is a plain shape.
+
+    Any ring on a flat ground is a resized crop of any other. So if most of a class seem to be
+    copies and have only two tones, their likeness is that of the class.
+    """
+    sizes, class_sizes = (each.groupby(each).transform("size") for each in (components, labels))
+    most = components[(2 * sizes > class_sizes) & (sizes >= _FEWEST_SHAPES)].drop_duplicates()
+    ends, plain = np.cumsum(list(map(len, listings))), []
+    for row, component in most.items():
+        own = listings[source := int(np.searchsorted(ends, row, side="right"))]
+        pixels = own[row - ends[source] + len(own) :][:1].thumbnails().astype(int)
+        nearest_tone = np.minimum(pixels - pixels.min(), pixels.max() - pixels)
+        plain += [component] if (nearest_tone <= np.ptp(pixels) / 16).mean() > _TWO_TONES else []
+    return components.isin(plain).to_numpy()
 
 
 def _mapped_thumbnails(

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import adaptsweep
 from adaptation import InputError
@@ -185,3 +185,23 @@ def test_too_few_test_groups_give_a_model_but_no_figure(data, tmp_path):
     for text in (cli("pareto", out).stdout, card, page):
         assert "too little to measure" in " ".join(text.split())
         assert accuracy not in text
+
+
+def test_plain_shapes_of_one_class_are_not_taken_for_copies(tmp_path):
+    rng = np.random.default_rng(0)
+    for shape in ("ellipse", "rectangle"):
+        (tmp_path / "train" / shape).mkdir(parents=True)
+        for number, (left, top) in enumerate(rng.permutation(list(np.ndindex(4, 4)))[:12] + 4):
+            image = Image.new("L", (32, 32))
+            getattr(ImageDraw.Draw(image), shape)((left, top, left + 18, top + 18), None, 255, 2)
+            image.save(tmp_path / "train" / shape / f"{number}.png")
+    assert splits(tmp_path).groups == 24
+
+
+def test_copies_of_one_photograph_are_one_group_even_if_they_are_most_of_a_class(own_data):
+    original = Image.open(own_data / "train/a/0.png")
+    (own_data / "train/d").mkdir()
+    for number in range(8):
+        copy = ImageEnhance.Brightness(original).enhance(0.6 + number / 25)
+        copy.save(own_data / f"train/d/{number}.png")
+    assert splits(own_data).train.listing.table.query("label == 'd'").unit.nunique() == 1
