@@ -9,6 +9,7 @@ from urllib.parse import unquote, unquote_plus
 
 from adaptation.errors import plural
 from adaptation.names import name_key
+from adaptation.sources.folders import MAX_DEPTH
 
 # What a labelling tool puts in front of an uploaded file's name: a UUID, or its first part.
 _UPLOAD_PREFIX = re.compile(
@@ -109,7 +110,8 @@ class ImageIndex(NameIndex):
 
 
 def _path_parts(path: str) -> list[str]:
-    return [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".")]
+    return parts[-MAX_DEPTH - 1 :]  # No file lies deeper.
 
 
 def _loose(key: str) -> str:

@@ -27,6 +27,8 @@ def find_files(
     With `search`, a file may be anywhere below the folder. A name that matches no file is returned
     as it is, and is reported with the unreadable files.
     """
+    if len(odd := names[names.str.contains("\0", regex=False)]):
+        raise InputError(f"the name on {lines(odd.index)} has a NUL character. Remove it.")
     names = names.str.replace("\\", "/")
     look_up, matches = (_anywhere_below if search else _along_path)(folder), {}
     for name in names.unique():

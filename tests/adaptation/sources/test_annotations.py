@@ -1,9 +1,12 @@
 import io
 import json
 import tarfile
+from contextlib import suppress
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from adaptation import InputError
@@ -58,6 +61,40 @@ def test_json_of_any_usual_shape_gives_the_same_rows(document, tmp_path):
 def test_faulty_json_is_refused_with_its_cause(document, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         table_of(tmp_path / "t.json", document)
+
+
+WORDS = st.sampled_from(
+    [
+        "images",
+        "annotations",
+        "categories",
+        "labels",
+        "classes",
+        "label",
+        "data",
+        "id",
+        "name",
+        "file_name",
+        "image_id",
+        "category_id",
+        "result",
+        "value",
+        "choices",
+        "a.png",
+    ]
+)
+
+
+@given(
+    st.recursive(
+        st.none() | st.integers(-2, 2) | WORDS,
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
+    )
+)
+def test_any_json_gives_a_table_of_text_or_a_clear_error(tmp_path_factory, document):
+    with suppress(InputError):
+        table = table_of(tmp_path_factory.getbasetemp() / "any.json", json.dumps(document))
+        assert all(isinstance(cell, str) for cell in table.to_numpy().ravel())
 
 
 def test_cocos_own_fields_of_an_image_are_columns(tmp_path):

@@ -187,6 +187,7 @@ def test_a_comma_within_a_name_is_no_list(listed):
         ),
         ("path,A,B\na/1.png,1,1\n", {"columns": {"label": ["A", "B"]}}, "Multi-label"),
         ("path,A,B\na/1.png,1,.5\n", {"columns": {"label": ["A", "B"]}}, 'is ".5" on line 2'),
+        (CLEAN.replace("2.png", "2\0.png"), {}, "line 3 has a NUL"),
         ("path,label\n", {}, "no rows"),
         ("", {}, "empty"),
     ],
