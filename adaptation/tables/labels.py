@@ -18,6 +18,7 @@ _BRACKETED = re.compile(r'(?:\{"choices":\s*)?(?:\[(.*)\]|\((.*)\)|\{(.*)\})\}?'
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*+)"|'((?:[^'\\]|\\.)*+)'""")
 _LIST_MARK = re.compile(r"[|;\n]")  # These are rare within a class's name,
 _ANY_MARK = re.compile(r"[|;\n,+&/#]| and ")  # and these others are not.
+_INVISIBLE = r"\x00|\x1b\[[0-9;]*m"  # The padding of a fixed width, and a terminal's colours.
 _DECIMAL = re.compile(r"\d+,\d+")
 _TAG_COLUMNS = {"tags", "attributes", "keywords", "genres", "findings"}
 
@@ -48,7 +49,7 @@ def single_labels(cells: pd.Series, column: str, row: str, classes: Collection[s
 
     Cells that have several are refused, unless they are among the declared `classes`.
     """
-    declared = set(map(name_key, classes))
+    declared, cells = set(map(name_key, classes)), cells.str.replace(_INVISIBLE, "", regex=True)
     items = {c: [c] if name_key(c) in declared else _listed(c) for c in cells.unique()}
     labels = cells.map({cell: cell if own[1:] else "".join(own) for cell, own in items.items()})
     keys = {label: name_key(label) for label in labels.unique() if label}

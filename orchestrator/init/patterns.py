@@ -19,12 +19,13 @@ from orchestrator.init.tree import Tree
 CLASS_FOLDERS = "{label}/**"
 CLIP_WORDS = {"clip", "video", "vid", "seq", "sequence", "frame", "frames", "take", "slice"}
 _SUBJECT_WORDS = {"patient", "case", "subject", "study", "lesion", "specimen", "slide"}
+_BATCH_WORDS = {"batch", "chunk", "shard", "upload", "export"}
 # Words in names that tell where a file came from, and not what it shows.
 _NO_CLASS = {"img", "imgs", "image", "images", "photo", "photos", "pic", "screenshot", "copy"}
 _NO_CLASS |= {"dsc", "dscn", "dscf", "dji", "pxl", "gopr", "imgp", "cam", "camera", "batch", "part"}
 _NO_CLASS |= {"raw", "original", "augmented", "aug", "jpg", "png", "left", "right", *CLIP_WORDS}
 _NUMBERED = re.compile(r"[^/]+?([_. -]+(?:frame|f|img|image|slice|t)?[_ -]?)\d+\.\w+", re.I)
-_SAMPLE = 2000
+_SAMPLE = 10_000
 _FEWEST_OF_A_CLASS = 3
 _FEWEST_CLIPS = 5  # In each class, if no word such as "clip" says that they are clips.
 
@@ -63,7 +64,8 @@ def propose(tree: Tree) -> Proposal | None:
     """Return how to read the classes of a folder from its images' paths, or None if none show."""
     in_names = _classes_in_names(tree.images)
     across = in_names is not None and _cut_across_folders(in_names, tree)
-    if not tree.has_classes or (across and all(map(_technical, tree.children))):
+    batches = all(_BATCH_WORDS.intersection(words(name)) for name in tree.children)
+    if not tree.has_classes or (across and batches):
         note = f"The classes are taken from the file names, by the pattern {as_yaml(in_names)}."
         return Proposal(in_names, notes=(note,)) if in_names else None
     above, classes = 0, list(tree.children.values())

@@ -17,7 +17,7 @@ from adaptation.sources.placeholders import may_be_placeholder
 from orchestrator.inputs.splits import Split, Splits
 
 # Punctuation, except for signs and decimal points: A+ and A-, or 1.5 and 15, are different.
-_PUNCTUATION = re.compile(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"\0]|(?<=[a-z])-(?=[a-z])")
+_PUNCTUATION = re.compile(r"(?<!\d)\.|\.(?!\d)|[\s_,;:'\"]|(?<=[a-z])-(?=[a-z])")
 _COLUMNS = ["image", "label", "width", "height", "blank", "format", "warning", "low", "high"]
 
 

@@ -84,3 +84,7 @@ def test_classes_of_several_words_are_not_refused(labels):
 
 def test_a_list_of_one_label_is_that_label():
     assert single(["['oak']", '["pine"]', "[3]", "[]"]) == ["oak", "pine", "3", ""]
+
+
+def test_padding_and_colour_codes_are_no_part_of_a_label():
+    assert single(["oak\0", "\x1b[32moak\x1b[0m"]) == ["oak", "oak"]

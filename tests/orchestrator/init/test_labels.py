@@ -98,6 +98,15 @@ def test_a_test_folder_is_read_by_the_training_folders_pattern(names, tmp_path):
     assert labelled(read(tmp_path)[0].test) == expected(rows[18:])
 
 
+def test_class_folders_outweigh_words_in_the_names(tmp_path):
+    save(
+        tmp_path,
+        rows := ROWS.assign(label=["left", "left", "right"] * 12),
+        "{label}/{camera}_{n}.png",
+    )
+    assert labelled(read(tmp_path)[0].train) == expected(rows)
+
+
 def test_a_table_outweighs_classes_that_names_only_seem_to_have(tmp_path):
     paths = save(tmp_path, ROWS, "{camera}_{n}.png")
     ROWS.assign(path=paths)[["path", "label"]][:15].to_csv(tmp_path / "labels.csv")
