@@ -40,9 +40,9 @@ def read_tables(
     files: Sequence[Path], expected: Collection[str], encoding: str | None = None
 ) -> Iterator[tuple[Path, pd.DataFrame]]:
     """Yield each file with its table. Lists for one class each, as Pascal VOC's, give one table."""
-    if are_class_lists(files):
+    if are_class_lists(files, encoding):
         with prefix_errors(files[0].parent):
-            table = as_text(read_class_lists(files))
+            table = as_text(read_class_lists(files, encoding))
         yield files[0], table
     else:
         yield from ((file, read_table(file, expected, encoding)) for file in files)
@@ -86,8 +86,8 @@ def _read(path: Path, expected: Collection[str], encoding: str | None) -> pd.Dat
             return as_text(parse_json(read_text(path, encoding)))
         case ".jsonl" | ".ndjson":
             return as_text(parse_json_lines(read_text(path, encoding)))
-        case ".txt" if others := lists_joined_to(path):
-            return as_text(read_joined_lists(path, others))
+        case ".txt" if others := lists_joined_to(path, encoding):
+            return as_text(read_joined_lists(path, others, encoding))
     return parse_delimited(read_text(path, encoding), expected, path.suffix.lower() == ".txt")
 
 

@@ -151,6 +151,22 @@ def test_names_that_share_a_word_are_no_clips(tmp_path):
     assert read(tmp_path)[0].groups == len(ROWS)
 
 
+@pytest.mark.parametrize("layout", [pascal_voc, cub])
+def test_lists_that_windows_saved_as_utf_16_give_the_same_labels(layout, tmp_path):
+    layout(tmp_path, ROWS)
+    for file in tmp_path.rglob("*.txt"):
+        file.write_text(file.read_text("utf-8"), "utf-16", newline="\r\n")
+    assert labelled(read(tmp_path)[0].train) == expected(ROWS)
+
+
+def test_a_stated_encoding_applies_to_the_lists_that_are_joined(tmp_path):
+    cub(tmp_path, rows := ROWS.replace("oak", "дуб"))
+    (names := tmp_path / "classes.txt").write_text(names.read_text("utf-8"), "cp1251")
+    train = {"path": "images.txt", "images": "images", "encoding": "cp1251"}
+    splits, _ = read({"data": {"root": str(tmp_path), "train": train}})
+    assert labelled(splits.train) == expected(rows)
+
+
 def test_cubs_split_is_joined_by_id(tmp_path):
     cub(tmp_path, ROWS)
     write_lines(tmp_path / "train_test_split.txt", (f"{n} {int(n > 9)}" for n in range(36, 0, -1)))
