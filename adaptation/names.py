@@ -48,3 +48,8 @@ def named_as_images_and_masks(names: list[str]) -> bool:
 def named_as_labels(name: str) -> bool:
     """Return whether a file's name, such as "imagelabels" or "GroundTruth", speaks of labels."""
     return bool(re.search(r"label|annotations|truth", name, re.I))
+
+
+def named_as_held_out(name: str) -> bool:
+    """Return whether a name refers to the validation or the test split."""
+    return split_named(name) in ("validation", "test")

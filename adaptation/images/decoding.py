@@ -19,7 +19,7 @@ from adaptation.images.rgb import (
     orientation_of,
     upright,
     upright_samples,
-    vanishes_on_white,
+    without_transparency,
 )
 from adaptation.images.tiff import open_tiff, render_tiff
 
@@ -70,8 +70,10 @@ def decode(path: Path, at_least: int | None = None) -> Decoded:
         raise Unreadable(BROKEN) from None
     except OSError as error:
         raise Unreadable(error.strerror or BROKEN) from None
-    on_black = isinstance(decoded.image, Image.Image) and vanishes_on_white(decoded.image)
-    return decoded._replace(variant=f"{decoded.variant} on black") if on_black else decoded
+    if isinstance(decoded.image, DeepImage) or not decoded.image.has_transparency_data:
+        return decoded
+    image, on_black = without_transparency(decoded.image)
+    return decoded._replace(image=image, variant=decoded.variant + " on black" * on_black)
 
 
 def _decode(stream: BinaryIO, at_least: int | None) -> Decoded:

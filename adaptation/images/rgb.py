@@ -59,22 +59,20 @@ def to_rgb(image: Image.Image | DeepImage, value_range: ValueRange) -> Image.Ima
     if isinstance(image, DeepImage):
         image = image.eight_bit(value_range)
     if image.has_transparency_data:
-        laid = _laid_on(image, "white")
-        image = _laid_on(image, "black") if _is_white(laid) else laid
+        image, _ = without_transparency(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def vanishes_on_white(image: Image.Image) -> bool:
-    """Return whether an image has transparency and shows only white, as a white icon does."""
-    return image.has_transparency_data and _is_white(_laid_on(image, "white"))
+def without_transparency(image: Image.Image) -> tuple[Image.Image, bool]:
+    """Return the image on white, or on black if white would hide it, and whether it is on black."""
 
+    def laid_on(colour: str) -> Image.Image:
+        ground = Image.new("RGBA", image.size, colour)
+        return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
 
-def _laid_on(image: Image.Image, colour: str) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", image.size, colour), image.convert("RGBA"))
-
-
-def _is_white(image: Image.Image) -> bool:
-    return bool(np.array(image.getextrema()).min() >= WHITE)
+    on_white = laid_on("white")
+    hidden = bool(np.array(on_white.getextrema()).min() >= WHITE)
+    return (laid_on("black") if hidden else on_white), hidden
 
 
 def has_fourth_band(image: Image.Image | DeepImage) -> bool:

@@ -3,8 +3,10 @@
 import posixpath
 from collections.abc import Sequence
 
-from adaptation.errors import InputError
-from adaptation.names import split_named
+import pandas as pd
+
+from adaptation.errors import InputError, suggest
+from adaptation.names import name_key, split_named
 from adaptation.sources.listing import Listing
 
 
@@ -23,6 +25,14 @@ def split_folders(paths: Sequence[str]) -> tuple[list[str], list[str]]:
             rest = ["/".join(own[:depth] + own[depth + 1 :]) for own in parts]
             return [meant[name] for name in names], rest
     return [""] * len(paths), list(paths)
+
+
+def in_split(values: pd.Series, wanted: str) -> pd.Series:
+    """Return a mask of the `values` that are the `wanted` split. Raises InputError if none is."""
+    if not (kept := values.map(name_key) == name_key(wanted)).any():
+        present = sorted(set(values) - {""})
+        raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
+    return kept
 
 
 def declared_splits(listing: Listing) -> list[str]:

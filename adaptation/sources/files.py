@@ -11,13 +11,16 @@ from adaptation.sources.folders import list_folder
 from adaptation.sources.image_table import ImageTable
 from adaptation.sources.listing import Listing
 from adaptation.sources.masks import without_masks
-from adaptation.sources.options import PLAIN, ReadOptions
+from adaptation.sources.options import DEFAULT_OPTIONS, ReadOptions
 from adaptation.tables.column_roles import USUAL_NAMES
 from adaptation.tables.reader import as_text, read_tables
 
 
 def list_path(
-    path: Path, options: ReadOptions = PLAIN, root: Path = Path(), classes: Collection[str] = ()
+    path: Path,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    root: Path = Path(),
+    classes: Collection[str] = (),
 ) -> Listing:
     """Return the images of a folder, of a table, or of all tables that a glob pattern matches.
 

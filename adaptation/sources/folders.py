@@ -14,7 +14,7 @@ from adaptation.names import name_key
 from adaptation.progress import counting
 from adaptation.sources.declared_splits import split_folders
 from adaptation.sources.listing import Listing
-from adaptation.sources.options import PLAIN, ReadOptions
+from adaptation.sources.options import DEFAULT_OPTIONS, ReadOptions
 from adaptation.sources.path_pattern import with_fields
 
 MAX_DEPTH = 100
@@ -122,7 +122,7 @@ def describe_files(names: Sequence[str]) -> str:
     return first_few([f"{count:,} {suffix}" for suffix, count in suffixes.most_common()])
 
 
-def list_folder(folder: Path, options: ReadOptions = PLAIN) -> Listing:
+def list_folder(folder: Path, options: ReadOptions = DEFAULT_OPTIONS) -> Listing:
     """Return every image below `folder`, labelled by the first subfolder that is not a split's.
 
     A pattern's fields take the place of those labels and splits.

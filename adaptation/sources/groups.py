@@ -118,7 +118,7 @@ def _of_one_shape(
     """Return a mask of the images that look alike only because their class is a plain shape.
 
     Any ring on a flat ground is a resized crop of any other. So if most of a class seem to be
-    copies and have only two tones, their likeness is that of the class.
+    copies, and the first of those has only two tones, their likeness is that of the class.
     """
     sizes, class_sizes = (each.groupby(each).transform("size") for each in (components, labels))
     most = components[(2 * sizes > class_sizes) & (sizes >= _FEWEST_SHAPES)].drop_duplicates()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from adaptation.errors import InputError, first_few, plural, suggest
-from adaptation.names import SPLITS, name_key
-from adaptation.sources.declared_splits import split_folders
+from adaptation.errors import InputError, first_few, plural
+from adaptation.names import SPLITS
+from adaptation.sources.declared_splits import in_split, split_folders
 from adaptation.sources.folders import Exclusion
 from adaptation.sources.listing import ID, Listing
 from adaptation.sources.named_files import find_files
@@ -171,8 +171,7 @@ class ImageTable:
             return cells, ()
         values, present = cells.split, sorted(set(cells.split) - {""})
         if wanted:
-            if not (kept := values.map(name_key) == name_key(wanted)).any():
-                raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
+            kept = in_split(values, wanted)
             blank = cells.index[values == ""]
             notes = (f"left out {self._lines(blank)}, with no split.",) if len(blank) else ()
             return cells[kept].assign(split=""), notes

@@ -90,7 +90,7 @@ def _require_one_name_each(names: pd.Series, files: pd.Series, lines: Lines) -> 
             both = names[files[names.index] == shared[0]]
             raise InputError(
                 f"{first_few(list(both.unique()), 2)} on {lines(both.index)} would all be "
-                f"{shared[0]}, which is ambiguous. Give the images the paths in the table."
+                f"{shared[0]}, which is ambiguous. Move or rename the images to match the table."
             )
 
 

@@ -58,4 +58,4 @@ class ReadOptions(Settings):
         return [*self.table_keys, *(key for key in ("pattern", "exclude") if dict(self)[key])]
 
 
-PLAIN = ReadOptions()
+DEFAULT_OPTIONS = ReadOptions()

@@ -10,7 +10,8 @@ from fnmatch import translate
 import pandas as pd
 
 from adaptation.errors import InputError, first_few, plural, suggest
-from adaptation.names import name_key, split_named
+from adaptation.names import split_named
+from adaptation.sources.declared_splits import in_split
 from adaptation.sources.listing import Listing
 
 FIELDS = ("label", "group", "subgroup", "split")
@@ -82,18 +83,15 @@ def with_fields(listing: Listing, names: list[str], text: str, split: str | None
         count = plural(len(others), "image")
         warnings += (f"left out {count} that the pattern does not match: {first_few(others, 3)}.",)
     listing = replace(listing, table=table[matched], warnings=warnings)
-    return _in_split(listing, split) if "split" in fields else listing
+    return _by_split(listing, split) if "split" in fields else listing
 
 
-def _in_split(listing: Listing, wanted: str | None) -> Listing:
+def _by_split(listing: Listing, wanted: str | None) -> Listing:
     """Return the images of the `wanted` split, or else all, with the split that each declares."""
     values = listing.table.split
-    present = sorted(values.unique())
     if wanted:
-        if not (kept := values.map(name_key) == name_key(wanted)).any():
-            raise InputError(f'it has no split "{wanted}". {suggest(wanted, present)}')
-        return replace(listing, table=listing.table[kept].assign(split=""))
-    meant = {value: split_named(value) for value in present}
+        return replace(listing, table=listing.table[in_split(values, wanted)].assign(split=""))
+    meant = {value: split_named(value) for value in sorted(values.unique())}
     if None in meant.values():
-        raise InputError(f"its splits are {first_few(present)}. Choose one with the key split.")
+        raise InputError(f"its splits are {first_few(list(meant))}. Choose one with the key split.")
     return replace(listing, table=listing.table.assign(split=values.map(meant)))

@@ -24,12 +24,14 @@ def placeholders(labels: Collection[str], in_table: bool) -> set[str]:
     "-1" unless the other labels count up past 1.
     """
     keys = {label: name_key(label) for label in labels}
-    found = {label for label, key in keys.items() if _letters(key) in _UNLABELLED}
+    found = {label for label, key in keys.items() if _alphanumeric(key) in _UNLABELLED}
     if not in_table:
         return found
-    marks = {k for k in keys.values() if not k or _SIGNS.fullmatch(k) or _letters(k) in _MISSING}
+    marks = {
+        k for k in keys.values() if not k or _SIGNS.fullmatch(k) or _alphanumeric(k) in _MISSING
+    }
     others = set(keys.values()) - marks
-    if any(not _letters(key) for key in others):
+    if any(not _alphanumeric(key) for key in others):
         marks = {key for key in marks if not _SIGNS.fullmatch(key)}
     if sum(len(key) == 2 and key.isalpha() for key in others) > 1:
         marks.discard("na")
@@ -40,10 +42,10 @@ def placeholders(labels: Collection[str], in_table: bool) -> set[str]:
 
 def may_be_placeholder(label: str) -> bool:
     """Return whether a label is used both for a class and for "not labelled", as "None" is."""
-    return _letters(name_key(label)) in {"none", *_MISSING}
+    return _alphanumeric(name_key(label)) in {"none", *_MISSING}
 
 
-def _letters(key: str) -> str:
+def _alphanumeric(key: str) -> str:
     return re.sub(r"[\W_]+", "", key)
 
 
@@ -61,5 +63,7 @@ def without_placeholders(listing: Listing, classes: Collection[str]) -> Listing:
     if len(counts):
         kinds = first_few([f'"{name}" ({count:,})' for name, count in counts.items()], 10)
         keep = json.dumps({counts.index[0]: counts.index[0]}, ensure_ascii=False)
-        note += f" Taken to mean that: {kinds}. To keep one as a class, add class_map: {keep}."
+        note += (
+            f" That includes those labelled {kinds}. To keep one as a class, add class_map: {keep}."
+        )
     return listing.without(unlabelled, note)

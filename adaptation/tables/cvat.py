@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from adaptation.errors import InputError
-from adaptation.tables.json_tables import Record, distinct, numbered
+from adaptation.tables.rows import Fields, distinct_labels, table_of_rows
 
 
 def read_cvat(path: Path) -> pd.DataFrame:
     """Return a row for each image, labelled by its tags, or by its shapes if no image has tags."""
     try:
-        table = numbered(_images(path))
+        table = table_of_rows(_images(path))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"it is not XML ({error}).") from None
     if table.empty:
@@ -24,7 +24,7 @@ def read_cvat(path: Path) -> pd.DataFrame:
     return table.drop(columns=["tags", "shapes"]).assign(label=labels)
 
 
-def _images(path: Path) -> Iterator[Record]:
+def _images(path: Path) -> Iterator[Fields]:
     # The parser fetches no external entity, and limits how far internal ones expand.
     with path.open("rb") as stream:
         for _, element in ElementTree.iterparse(stream):
@@ -32,7 +32,11 @@ def _images(path: Path) -> Iterator[Record]:
                 yield {
                     "path": element.get("name"),
                     **({"split": element.get("subset")} if "subset" in element.attrib else {}),
-                    "tags": distinct(each.get("label") for each in element if each.tag == "tag"),
-                    "shapes": distinct(each.get("label") for each in element if each.tag != "tag"),
+                    "tags": distinct_labels(
+                        each.get("label") for each in element if each.tag == "tag"
+                    ),
+                    "shapes": distinct_labels(
+                        each.get("label") for each in element if each.tag != "tag"
+                    ),
                 }
                 element.clear()

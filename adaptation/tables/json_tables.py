@@ -4,13 +4,13 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
 import pandas as pd
 
 from adaptation.errors import InputError
+from adaptation.tables.rows import Fields, distinct_labels, table_of_rows
 
 MAX_NESTING = 100
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -19,14 +19,12 @@ _UNKNOWN = (
     "between names and labels. If it has the labels, save them as CSV."
 )
 
-Record = dict[str, Any]
-
 
 def parse_json_lines(text: str) -> pd.DataFrame:
     """Return a row for each line, indexed by line number."""
     records = {}
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        records[number] = loads(line.strip() or "{}", f"line {number}")
+        records[number] = load_json(line.strip() or "{}", f"line {number}")
         if not isinstance(records[number], dict):
             raise InputError(f"line {number} is no JSON object. Give one object on each line.")
     return pd.DataFrame(list(records.values()), list(records), dtype=object)
@@ -34,27 +32,16 @@ def parse_json_lines(text: str) -> pd.DataFrame:
 
 def parse_json(text: str) -> pd.DataFrame:
     """Return a row for each image of a JSON file. A `label` that is a list has all its classes."""
-    document = loads(text, "it")
+    document = load_json(text, "it")
     try:
-        return numbered(_records(document))
+        return table_of_rows(_records(document))
     except KeyError as error:
         raise InputError(f'an entry lacks the key "{error.args[0]}". Add it.') from None
     except (TypeError, AttributeError):
         raise InputError(_UNKNOWN) from None
 
 
-def numbered(records: Iterable[Record]) -> pd.DataFrame:
-    """Return the records as a table that is indexed from 1."""
-    table = pd.DataFrame(list(records), dtype=object)
-    return table.set_axis(range(1, len(table) + 1))
-
-
-def distinct(labels: Iterable[object]) -> list[str]:
-    """Return an image's labels without repeats, as two boxes of one class give it one label."""
-    return sorted({str(label) for label in labels if label is not None})
-
-
-def loads(text: str, subject: str) -> Any:
+def load_json(text: str, subject: str) -> Any:
     """Parse JSON. `subject` is what an error calls the text, such as "line 3"."""
     if _nests_too_deeply(text):
         raise InputError(f"{subject} nests past the limit of {MAX_NESTING} levels.")
@@ -78,7 +65,7 @@ def _nests_too_deeply(text: str) -> bool:
     return max(depths, default=0) > MAX_NESTING
 
 
-def _without_conflicts(pairs: list[tuple[str, Any]]) -> Record:
+def _without_conflicts(pairs: list[tuple[str, Any]]) -> Fields:
     record = dict(pairs)
     if len(record) < len(pairs):
         for key, value in pairs:
@@ -87,7 +74,7 @@ def _without_conflicts(pairs: list[tuple[str, Any]]) -> Record:
     return record
 
 
-def _records(document: Any) -> list[Record]:
+def _records(document: Any) -> list[Fields]:
     match document:
         case {"images": [*images], "categories": [*categories]}:
             return _coco(images, document.get("annotations") or [], categories)
@@ -111,8 +98,8 @@ def _records(document: Any) -> list[Record]:
 
 
 def _coco(
-    images: list[Record], annotations: list[Record], categories: list[Record]
-) -> list[Record]:
+    images: list[Fields], annotations: list[Fields], categories: list[Fields]
+) -> list[Fields]:
     """Return each image's own fields, such as a location or a sequence, with its categories."""
     classes, by_id = _by_id(categories, "categories"), _by_id(images, "images")
     labels = defaultdict(list)
@@ -126,20 +113,20 @@ def _coco(
         labels[image].append(classes[category]["name"])
     return [
         {key: value for key, value in image.items() if key not in ("id", "file_name")}
-        | {"path": image["file_name"], "label": distinct(labels.get(own, ()))}
+        | {"path": image["file_name"], "label": distinct_labels(labels.get(own, ()))}
         for own, image in by_id.items()
     ]
 
 
-def _by_id(records: list[Record], kind: str) -> dict[str, Record]:
-    found: dict[str, Record] = {}
+def _by_id(records: list[Fields], kind: str) -> dict[str, Fields]:
+    found: dict[str, Fields] = {}
     for record in records:
         if found.setdefault(str(record["id"]), record) != record:
             raise InputError(f'two {kind} have the id "{record["id"]}". Give each its own.')
     return found
 
 
-def _by_name(labels: Record, classes: list[str]) -> list[Record]:
+def _by_name(labels: Fields, classes: list[str]) -> list[Fields]:
     """Return the rows of a mapping from names to records or labels. Numbers index `classes`."""
 
     def named(label: Any) -> Any:
@@ -150,15 +137,15 @@ def _by_name(labels: Record, classes: list[str]) -> list[Record]:
             raise InputError(f"the label {label} is not among its {len(classes)} classes.")
         return classes[label] if label >= 0 else None
 
-    def fields(value: Any) -> Record:
+    def fields(value: Any) -> Fields:
         if isinstance(value, dict):
             return value | ({"label": named(value)} if "label" in value else {})
-        return {"label": distinct(map(named, value if isinstance(value, list) else [value]))}
+        return {"label": distinct_labels(map(named, value if isinstance(value, list) else [value]))}
 
     return [{"path": name} | fields(value) for name, value in labels.items()]
 
 
-def _of_lists(lists: dict[str, list[Any]]) -> list[Record]:
+def _of_lists(lists: dict[str, list[Any]]) -> list[Fields]:
     """Return the rows of lists by key: a class's images, an image's labels or a split's records."""
     items = [(key, item) for key, own in lists.items() for item in own]
     if all(isinstance(item, dict) for _, item in items):
@@ -168,7 +155,7 @@ def _of_lists(lists: dict[str, list[Any]]) -> list[Record]:
     return _by_name(lists, [])
 
 
-def _label_studio_task(task: Record) -> Record:
+def _label_studio_task(task: Fields) -> Fields:
     values = [
         result["value"]
         for annotation in task["annotations"]
@@ -177,4 +164,4 @@ def _label_studio_task(task: Record) -> Record:
         if "value" in result
     ]
     lists = (own for v in values for key, own in v.items() if key.endswith(("choices", "labels")))
-    return task["data"] | {"label": distinct(label for own in lists for label in own)}
+    return task["data"] | {"label": distinct_labels(label for own in lists for label in own)}

@@ -11,7 +11,7 @@ import pandas as pd
 from adaptation.errors import InputError, first_few
 from adaptation.names import name_key, words
 
-UNSUPPORTED = "Multi-label data is not supported: give each image one class"
+NO_MULTI_LABEL = "Multi-label data is not supported: give each image one class"
 _FLAGS = {"1": True, "1,0": True, "true": True, "0": False, "0,0": False, "false": False, "": False}
 # A list as Python, JSON or NumPy prints it, and as Label Studio wraps it.
 _BRACKETED = re.compile(r'(?:\{"choices":\s*)?(?:\[(.*)\]|\((.*)\)|\{(.*)\})\}?', re.S)
@@ -40,7 +40,7 @@ def one_hot_labels(columns: pd.DataFrame, row: str) -> pd.Series:
     counts = flags.sum(axis=1)
     if len(several := counts.index[counts > 1]):
         lines = first_few(list(map(str, several)))
-        raise InputError(f"there are several labels on {row} {lines}. {UNSUPPORTED}.")
+        raise InputError(f"there are several labels on {row} {lines}. {NO_MULTI_LABEL}.")
     return flags.idxmax(axis=1).where(counts == 1, "")
 
 
@@ -62,8 +62,9 @@ def single_labels(cells: pd.Series, column: str, row: str, classes: Collection[s
         keep = json.dumps({name: name for name in names[:3]}, ensure_ascii=False)
         raise InputError(
             f"there are several labels on {row} {first_few(list(map(str, found.index)))}, such as "
-            f"{names[0]!r}. {UNSUPPORTED}. If such a cell is one class, add class_map: {keep}"
-            f"{', and likewise for the others' * (len(names) > 3)}. There, null drops its images."
+            f"{names[0]!r}. {NO_MULTI_LABEL}. If such a cell is one class, add class_map: {keep}"
+            f"{', and likewise for the others' * (len(names) > 3)}. "
+            "To drop its images, map it to null."
         )
     return labels
 

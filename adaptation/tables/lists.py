@@ -11,7 +11,7 @@ import pandas as pd
 from adaptation.errors import InputError, prefix_errors
 from adaptation.images.formats import named_as_image
 from adaptation.names import split_named, words
-from adaptation.tables.json_tables import numbered
+from adaptation.tables.rows import table_of_rows
 from adaptation.tables.text import read_text
 
 _FLAGGED = re.compile(r"(.*\S)\s+(-1|0|1)")
@@ -66,7 +66,7 @@ def read_class_lists(files: Sequence[Path], encoding: str | None) -> pd.DataFram
         for name, flag in _pairs(file, _FLAGGED, encoding).items():
             own = labels.setdefault(name, [])
             own += [file.stem.removesuffix(ending)] if flag == "1" else []
-    return numbered({"path": name, "label": own} for name, own in labels.items())
+    return table_of_rows({"path": name, "label": own} for name, own in labels.items())
 
 
 def lists_joined_to(file: Path, encoding: str | None = None) -> dict[str, Path]:
@@ -97,7 +97,7 @@ def read_joined_lists(file: Path, others: dict[str, Path], encoding: str | None)
     for role, values in columns.items():
         if unknown := values.keys() - images.keys():
             raise InputError(f"{others[role].name} has the id {min(unknown)}, which is not here.")
-    table = numbered(
+    table = table_of_rows(
         {"path": name} | {role: values.get(key) for role, values in columns.items()}
         for key, name in images.items()
     )

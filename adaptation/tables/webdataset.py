@@ -11,7 +11,8 @@ from adaptation.errors import InputError
 from adaptation.images.archives import member_path
 from adaptation.images.formats import named_as_image
 from adaptation.names import named_as_mask
-from adaptation.tables.json_tables import Record, loads, numbered
+from adaptation.tables.json_tables import load_json
+from adaptation.tables.rows import Fields, table_of_rows
 
 MEMBER = "__member__"  # The column with the name that an image has within its archive.
 MAX_LABEL_BYTES = 1_000_000
@@ -24,7 +25,7 @@ def read_webdataset(path: Path) -> pd.DataFrame:
 
     The images are not read, and their paths are those of `adaptation.images.archives`.
     """
-    samples: dict[str, Record] = defaultdict(dict)
+    samples: dict[str, Fields] = defaultdict(dict)
     with path.open("rb") as stream, tarfile.TarFile(fileobj=stream, errors="replace") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # It would keep every header.
@@ -34,7 +35,7 @@ def read_webdataset(path: Path) -> pd.DataFrame:
         stream.seek(archive.offset)
         if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile just stops there.
             raise InputError("it is cut short or damaged. Copy it again.")
-    table = numbered(filter(None, samples.values()))
+    table = table_of_rows(filter(None, samples.values()))
     if MEMBER not in table or set(table) == {"path", MEMBER}:
         raise InputError(
             "it is an archive, but no WebDataset shard. Unpack it, and give the folder."
@@ -43,7 +44,7 @@ def read_webdataset(path: Path) -> pd.DataFrame:
 
 
 def _add(
-    sample: Record, suffix: str, member: tarfile.TarInfo, archive: tarfile.TarFile, name: str
+    sample: Fields, suffix: str, member: tarfile.TarInfo, archive: tarfile.TarFile, name: str
 ) -> None:
     """Add to a sample what one of its files gives."""
     is_image = named_as_image(member.name) and not named_as_mask(suffix)
@@ -64,5 +65,5 @@ def _add(
     text = archive.extractfile(member).read().decode("utf-8-sig")  # type: ignore[union-attr]
     if suffix != "json":
         sample["label" if suffix in _LABELS else suffix] = text
-    elif isinstance(fields := loads(text, member.name), dict):
+    elif isinstance(fields := load_json(text, member.name), dict):
         sample.update({key: value for key, value in fields.items() if key not in sample})

@@ -3,7 +3,13 @@
 from collections.abc import Collection
 
 from adaptation.errors import first_few
-from adaptation.names import name_key, named_as_images_and_masks, split_named, words
+from adaptation.names import (
+    name_key,
+    named_as_held_out,
+    named_as_images_and_masks,
+    split_named,
+    words,
+)
 from adaptation.sources.matching import NameIndex
 from orchestrator.init.layout import DetectedLayout, Keys, as_yaml, only_at_top
 from orchestrator.init.patterns import CLIP_WORDS, Proposal, propose
@@ -44,8 +50,8 @@ def held_out_folders(
     return {
         split: _source(tree.unwrapped, Proposal(), layout, classes)
         for name, tree in children.items()
-        if (split := split_named(name)) in ("validation", "test")
-        and split not in layout.splits
+        if named_as_held_out(name)
+        and (split := str(split_named(name))) not in layout.splits
         and tree.unwrapped.has_classes_among(classes)
     }
 
@@ -59,12 +65,12 @@ def _is_training_set(name: str, inner: dict[str, Tree]) -> bool:
     """
     own, others = inner[name], [other for other in inner if other != name]
     if not own.has_classes:  # They may be in its file names, if all beside it are held out.
-        beside_held_out = all(map(_is_held_out, others)) and not _is_held_out(name)
+        beside_held_out = all(map(_not_for_training, others)) and not _not_for_training(name)
         return beside_held_out and bool(propose(own))
     if all(map(split_named, own.children)):
         return False
     if split_named(name) != "train":
-        return split_named(name) is None and all(map(_is_held_out, others))
+        return split_named(name) is None and all(map(_not_for_training, others))
     return not others or any(
         split_named(other)
         or not inner[other].children
@@ -73,13 +79,13 @@ def _is_training_set(name: str, inner: dict[str, Tree]) -> bool:
     )
 
 
-def _is_held_out(name: str) -> bool:
-    return split_named(name) in ("validation", "test") or "unlabel" in name_key(name)
+def _not_for_training(name: str) -> bool:
+    return named_as_held_out(name) or "unlabel" in name_key(name)
 
 
 def _take_classes(layout: DetectedLayout, top: Tree, named_as_splits: list[str]) -> None:
     """Add the layout in which the whole folder is the training set."""
-    _take_sets(layout, {top.path: top}, top.path, {})
+    _take_training(layout, top)
     for name in named_as_splits:
         layout.notes.append(
             f"The folder {name} is taken as a class, like those beside it. If it is none, add "
@@ -123,13 +129,19 @@ def _take_alike(layout: DetectedLayout, top: Tree, subfolders: list[str]) -> Non
         _take_sets(layout, top.children, train, named)
 
 
+def _take_training(layout: DetectedLayout, tree: Tree) -> Proposal:
+    """Add a folder as the training set, and return how its paths are read."""
+    proposal = propose(tree) or Proposal()
+    layout.notes += proposal.notes
+    layout.splits["train"] = _source(tree, proposal, layout)
+    return proposal
+
+
 def _take_sets(
     layout: DetectedLayout, trees: dict[str, Tree], train: str, named: dict[str, str]
 ) -> None:
     """Add `train`, and every other folder with its classes as a held-out set or an OOD set."""
-    proposal = propose(trees[train]) or Proposal()
-    layout.notes += proposal.notes
-    layout.splits["train"] = _source(trees[train], proposal, layout)
+    proposal = _take_training(layout, trees[train])
     classes = proposal.classes(trees[train])
     for name, tree in trees.items():
         if name == train or not mostly_among(proposal.classes(tree), classes):
@@ -149,7 +161,7 @@ def _source(
 
     For a held-out or OOD set, `classes` are those of training, and any other class is dropped.
     """
-    source: Keys = {"path": tree.path, **proposal.keys(tree, training=not classes)}
+    source: Keys = {"path": tree.path, **proposal.source_keys(tree, training=not classes)}
     if "/" in proposal.labels and (exclude := list(map(only_at_top, tree.loose))):
         source["exclude"] = exclude
     index = NameIndex(classes)

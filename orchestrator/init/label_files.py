@@ -12,7 +12,7 @@ from pathlib import Path
 
 from adaptation.errors import InputError, first_few, plural
 from adaptation.images.formats import ARCHIVE_SUFFIXES, TABLE_SUFFIXES
-from adaptation.names import named_as_labels, split_named
+from adaptation.names import named_as_held_out, named_as_labels
 from adaptation.sources.files import files_at
 from adaptation.sources.folders import FolderContents, describe_files
 from adaptation.sources.matching import ImageIndex
@@ -52,18 +52,18 @@ def find_label_files(folder: Path, contents: FolderContents) -> LabelFiles:
     }
     left_out, tokens = defaultdict(list), cache(lambda: _tokens_of(contents.images))
     names = _whole_tables(folder, [name for name in candidates if name not in sidecars])
-    for name in sorted(names, key=_held_out):
+    for name in sorted(names, key=named_as_held_out):
         longest = max(found.tables, key=lambda each: len(each.table), default=None)
         try:
             if not name.lower().endswith(TABLE_SUFFIXES):
                 raise InputError("not a format that is read. If it has the labels, save it as CSV")
             found.tables.append(
-                LabelTable.read(folder, name, index, longest if _held_out(name) else None)
+                LabelTable.read(folder, name, index, longest if named_as_held_out(name) else None)
             )
         except InputError as reason:
             left_out[str(reason).removeprefix(f"{folder / name}: ").rstrip(".")].append(name)
             labelled = _images_labelled(folder / name, reason, tokens)
-            if not _held_out(name) and 2 * labelled >= len(contents.images) > 0:
+            if not named_as_held_out(name) and 2 * labelled >= len(contents.images) > 0:
                 found.unusable.append(name)
     if len(found.unusable) > _MOST_LABEL_FILES:  # They are for one image each, as masks are.
         found.unusable.clear()
@@ -84,10 +84,6 @@ def _may_be_table(name: str) -> bool:
     return name.lower().endswith(TABLE_SUFFIXES + _UNREAD_TABLES) or named_as_labels(
         Path(name).name
     )
-
-
-def _held_out(name: str) -> bool:
-    return split_named(name) in ("validation", "test")
 
 
 def _whole_tables(folder: Path, names: list[str]) -> list[str]:
@@ -122,8 +118,8 @@ def _with_wildcard(path: str, part: re.Pattern[str], wildcard: str) -> str:
 def _images_labelled(file: Path, reason: InputError, tokens: Callable[[], Counter[str]]) -> float:
     """Return how many images a file seems to label, although it was left out for `reason`.
 
-    If it could not be read, those are the images that it mentions. If it is binary or empty, it
-    is all of them if it is named as labels.
+    If it could not be read, those are the images that it mentions. A binary or empty file counts
+    for all of them if its name speaks of labels, and else for none.
     """
     if isinstance(reason, UnusableLabels):
         return reason.rows

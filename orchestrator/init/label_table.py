@@ -26,7 +26,7 @@ from adaptation.tables.column_roles import (
     numbered_label_columns,
 )
 from adaptation.tables.headers import column_key
-from adaptation.tables.labels import UNSUPPORTED, as_flags
+from adaptation.tables.labels import NO_MULTI_LABEL, as_flags
 from adaptation.tables.parquet import EMBEDDED
 from adaptation.tables.reader import read_tables
 from adaptation.tables.webdataset import MEMBER
@@ -81,7 +81,7 @@ class LabelTable:
         if len(table.classes) < 2:
             raise NoLabelTable(f"its images have {'one label' if table.classes else 'no labels'}")
         if several := numbered_label_columns(cells):
-            reason = f"it has labels in {first_few(several)}. {UNSUPPORTED}"
+            reason = f"it has labels in {first_few(several)}. {NO_MULTI_LABEL}"
             raise UnusableLabels(f"{reason}, or name one column in columns.label", len(cells))
         return table
 
@@ -174,7 +174,7 @@ class LabelTable:
         source: Keys = {"path": self.name, "columns": columns}
         if self.proposal:
             source |= {"images": self.tree.path} | {"pattern": self.proposal.labels}
-            source |= self.proposal.keys(self.tree, training=self.training is None)
+            source |= self.proposal.source_keys(self.tree, training=self.training is None)
             layout.notes += [] if self.training else self.proposal.notes
         if guessed:
             return self._by_column(source, guessed[1], layout)

@@ -34,12 +34,12 @@ _FEWEST_CLIPS = 5  # In each class, if no word such as "clip" says that they are
 class Proposal:
     """The pattern for a set's `labels`, the one that adds its `groups` if any, and notes on them.
 
-    `named` says that the names themselves speak of clips or patients.
+    `sure_of_groups` is true if the names themselves speak of clips or patients.
     """
 
     labels: str = CLASS_FOLDERS
     groups: str | None = None
-    named: bool = False
+    sure_of_groups: bool = False
     notes: tuple[str, ...] = ()
 
     def classes(self, tree: Tree) -> list[str]:
@@ -48,14 +48,14 @@ class Proposal:
             return list(tree.children)
         return list(PathPattern(self.labels).table(tree.images).label.dropna().unique())
 
-    def keys(self, tree: Tree, training: bool) -> dict[str, str]:
+    def source_keys(self, tree: Tree, training: bool) -> dict[str, str]:
         """Return the key `pattern` for a folder's source, or nothing if it needs none.
 
         Groups that were only guessed apply to training alone, since a name that a held-out set
         shares by chance would take images out of training.
         """
         pattern = self.labels
-        if self.groups and (training or (self.named and _matches_all(self.groups, tree))):
+        if self.groups and (training or (self.sure_of_groups and _matches_all(self.groups, tree))):
             pattern = self.groups
         return {} if pattern == CLASS_FOLDERS else {"pattern": pattern}
 
@@ -156,8 +156,9 @@ def _cut_across_folders(pattern: str, tree: Tree) -> bool:
 
 
 def _clips(tree: Tree, classes: list[Tree], folders: str) -> tuple[str | None, bool, str]:
-    """Return a pattern that groups each clip's frames, whether names say so, and a note.
+    """Return a pattern that groups each clip's frames, whether it is sure, and a note.
 
+    It is sure if the names have a word such as "clip" or "patient".
     A clip is a subfolder of a class, or what its files' names have before their last number.
     `folders` is the part of the pattern that leads to a class's folder.
     """

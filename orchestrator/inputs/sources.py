@@ -26,7 +26,7 @@ from adaptation.sources.files import list_frame, list_path
 from adaptation.sources.listing import Listing
 from adaptation.sources.placeholders import without_placeholders
 from adaptation.sources.splits import Splitter
-from adaptation.tables.labels import UNSUPPORTED
+from adaptation.tables.labels import NO_MULTI_LABEL
 from orchestrator.spec.data import Source, locate
 
 # If more of the images have two classes, by copies or by two rows for a file, that is no accident.
@@ -131,7 +131,7 @@ class SourceReader:
         fact = f"{plural(twice.digest.nunique(), 'image')} under more than one class"
         most = _MOST_RELABELLED if twice.image.duplicated().any() else _MOST_COPIED
         if twice.digest.nunique() > max(most * table.digest.nunique(), 2):
-            raise InputError(f"it has {fact}: {first_few(list(named), 4)}. {UNSUPPORTED}.")
+            raise InputError(f"it has {fact}: {first_few(list(named), 4)}. {NO_MULTI_LABEL}.")
         if (conflicting := table.digest.isin(twice.digest)).all():
             raise InputError(f"it has only {fact}. Give each image one class.")
         self.notes.append(f"{key_path}: left out {fact}: {first_few(list(named), 40)}.")
