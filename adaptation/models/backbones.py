@@ -102,6 +102,11 @@ class Backbone(Settings):
     interpolation: Interpolation = "bilinear"
     members: tuple["Backbone", ...] = ()
 
+    @property
+    def is_transformer(self) -> bool:
+        """Whether it is a vision transformer, which shows in its being built for one image size."""
+        return "img_size" in self.arguments
+
     @classmethod
     def ensemble_of(cls, members: Sequence["Backbone"]) -> Self:
         """Return the backbone whose features are those of its members, side by side."""

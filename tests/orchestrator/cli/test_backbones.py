@@ -167,6 +167,17 @@ def test_a_backbone_without_batchnorm_gets_adamw_unless_rates_are_given(data, tm
     assert optimisers(f"backbone={VIT}", "ft={epochs: 1}") == ["adamw"]
 
 
+def test_the_last_blocks_of_a_vit_get_lower_rates_unless_rates_are_given(data, tmp_path):
+    file = write_sweep(tmp_path / "s.yaml", data, grid={"protocols": ["Last"]})
+
+    def highest_rates(*overrides):
+        sweep = planned(file, tmp_path / "out", [BOTH, *overrides])[0].sweep
+        return [max(sweep.method("Last", entry).lr) for entry in sweep.backbones]
+
+    assert highest_rates() == [1e-4, 1e-3]
+    assert highest_rates("last.lr=0.01") == [0.01, 0.01]
+
+
 def test_every_backbone_that_cannot_be_had_is_named_before_any_work(raced, tmp_path):
     listed = f"backbone=[{RESNET}, resnet18.nothing, {{name: 'hf-hub:no/such', label: hubbed}}]"
     said = refusal("run", raced[0], "--out", tmp_path / "out", "--set", listed)
