@@ -143,7 +143,8 @@ class _Builder:
         seeds = len(sweep.grid.seeds)
         grid = CandidateGrid(list(self.backbones), ordered, seeds, self.preferences, sweep.metrics)
         if rule := sweep.race_settings:
-            return Race(grid, self._metrics_of, rule.backbones)
+            efforts = {label: each.inputs.effort for label, each in self.backbones.items()}
+            return Race(grid, self._metrics_of, rule.backbones, efforts.__getitem__)
         return RunOrder(grid, self._metrics_of)
 
     def _with_ensembles(self, order: RunOrder) -> dict[PlannedRun, bool]:

@@ -28,7 +28,7 @@ class BackboneInputs:
     `sets` has (suite, name, step) for the validation set, the "id" set and then the others. With
     `folds`, those two are both `train`. `subgroups` is keyed by position in `sets`. `attacked` is
     the set for the adversarial attack, and `refit_on` the set that a model is refitted on.
-    `effort` is that of the backbone's workload. It only orders the work, and is not stored.
+    `effort` is that of the backbone's workload, and orders the work.
     """
 
     weights: Weights
@@ -42,7 +42,7 @@ class BackboneInputs:
     folds: Folds | None = None
     refit_on: Images | None = None
     text_tower: TextWeights | None = None
-    effort: int = field(default=0, compare=False)
+    effort: int = 0
 
     def split(self, fold: int) -> "TrainingSets":
         """Return the sets of one fold, or of the only split if there are no folds."""

@@ -11,7 +11,7 @@ in which steps finish nor what else the store holds can change it.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -36,10 +36,20 @@ _LATER_SEEDS = 1 / 3  # How many get each later seed, as a fraction of those.
 
 
 class Race(RunOrder):
-    """A run order that drops hopeless candidates. `max_backbones` go on after the probes."""
+    """A run order that drops hopeless candidates.
 
-    def __init__(self, grid: CandidateGrid, metrics_of: MetricsOf, max_backbones: int) -> None:
-        self._max_backbones = max_backbones
+    `max_backbones` go on after the probes. Those of least `effort` go first, so that a slow one
+    cannot use up a budget before any has been fine-tuned.
+    """
+
+    def __init__(
+        self,
+        grid: CandidateGrid,
+        metrics_of: MetricsOf,
+        max_backbones: int,
+        effort: Callable[[str], float] = lambda backbone: 0,
+    ) -> None:
+        self._max_backbones, self._effort = max_backbones, effort
         super().__init__(grid, metrics_of)
 
     def _plan(self) -> None:
@@ -48,7 +58,7 @@ class Race(RunOrder):
         self._sums = np.zeros((len(self._candidates), len(self._rule.metrics)))
         self._seeds = np.zeros(len(self._candidates), int)  # Those with a full evaluation.
 
-        backbones = self._shortlist()
+        backbones = sorted(self._shortlist(), key=self._effort)
         pairs = [Candidate(backbone, p) for backbone in backbones for p in grid.protocols]
         shortlisted = [
             self._rows[each] for each in sorted(pairs, key=lambda e: e.protocol != PROBE)

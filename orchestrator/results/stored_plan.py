@@ -91,6 +91,7 @@ def _described(inputs: BackboneInputs) -> dict[str, Any]:
         "folds": asdict(inputs.folds) if inputs.folds else None,
         "refit_on": _entry(inputs.refit_on) if inputs.refit_on else None,
         "text_tower": inputs.text_tower.tower.model_dump() if inputs.text_tower else None,
+        "effort": inputs.effort,
     }
 
 
@@ -119,6 +120,7 @@ def parse_plan(content: dict[str, Any]) -> Plan:
             folds=folds and Folds(folds["content"], tuple(folds["sizes"])),
             refit_on=images(own["refit_on"]) if own["refit_on"] else None,
             text_tower=own["text_tower"] and TextWeights(TextTower(**own["text_tower"])),
+            effort=own.get("effort", 0),
         )
 
     return Plan(Sweep.parse(content["sweep"]), tuple(map(inputs, content["backbones"])))

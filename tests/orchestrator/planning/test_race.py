@@ -27,7 +27,7 @@ def outcomes(schedule):
     return {run.identity: (schedule.run_status(run), skipped.get(run.identity)) for run in runs}
 
 
-def raced(results, seeds=3, max_backbones=2, **preferences):
+def raced(results, seeds=3, max_backbones=2, effort=len, **preferences):
     """A race of three backbones and four protocols, on `results(backbone, protocol, seed)`."""
 
     def metrics_of(planned):
@@ -37,7 +37,7 @@ def raced(results, seeds=3, max_backbones=2, **preferences):
     metrics = ["id_accuracy", "mca", "latency_ms"]
     wanted = Preferences().overridden(**preferences)
     grid = CandidateGrid("abc", PROTOCOLS[:4], seeds, wanted, metrics)
-    return Race(grid, metrics_of, max_backbones)
+    return Race(grid, metrics_of, max_backbones, effort)
 
 
 def full_runs(race):
@@ -96,6 +96,15 @@ def test_the_hopeless_get_no_corruptions_and_the_leader_gets_every_seed():
     assert [p for (backbone, p), *_ in race.planned_runs if backbone == "a"] == [PROBE]
     assert race.dropped["a", PROBE] == "its backbone's probe trailed b and c"
     assert race.dropped["c", PROBE] == f"it trailed {PROTOCOLS[1]} on b on the clean images"
+
+
+def test_of_the_shortlisted_backbones_the_cheaper_is_fine_tuned_first():
+    def metrics(backbone, protocol, seed_index):
+        return dict.fromkeys(["id_accuracy", "mca"], {"a": 0.5, "b": 0.9, "c": 0.7}[backbone])
+
+    race = raced(metrics, effort={"a": 1, "b": 3, "c": 2}.get)
+    tuned = [b for (b, protocol), _, full in race.planned_runs if protocol != PROBE and not full]
+    assert "".join(tuned) == "cccbbb"
 
 
 def test_a_leader_that_fails_on_the_corruptions_gives_the_others_a_second_chance():
