@@ -65,9 +65,9 @@ def write_task(data, name, folder):
 
 
 def peer(name, task):
-    """The peer gets the size that the sweep gives DINOv2-S. Finding that fetches the weights."""
+    """The peer gets the largest size that the sweep uses. Finding that fetches the weights."""
     entries = Ingest(sweep_from(task / "train", (), print)).sweep.backbones
-    size = next(entry.image_size for entry in entries if entry.title == "dinov2")
+    size = max(entry.image_size for entry in entries)
     python = os.environ["AUTOGLUON_PYTHON"] if name == "autogluon" else sys.executable
     printed = subprocess.check_output([python, peers.__file__, name, str(size), task], text=True)
     return json.loads(printed.splitlines()[-1])

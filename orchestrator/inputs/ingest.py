@@ -22,7 +22,8 @@ from orchestrator.inputs.input_steps import InputSteps
 from orchestrator.inputs.shards import StoredShards, stored_shards
 from orchestrator.inputs.splits import Splits, read_splits
 from orchestrator.planning.decisions import Records
-from orchestrator.spec.defaults import LARGEST_SIZE, fit_for
+from orchestrator.spec.backbones import BackboneEntry
+from orchestrator.spec.defaults import ENLARGED, LARGEST_SIZE, DataFacts, fit_for
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
@@ -42,7 +43,7 @@ class Ingest:
         data, halved = sweep.data, sweep.needs_halves
         splits = splits or read_splits(data, LARGEST_SIZE, one_split=halved)
         _check_descriptions(sweep, splits.train.classes)
-        sweep, fetched, self._backbone_notes = _at_hand(sweep, splits.facts.image_size)
+        sweep, fetched, self._backbone_notes = _at_hand(sweep, splits.facts)
         self.pretrained = fetched
         backbones = [each.backbone for each in fetched]
         self.sweep = sweep.suited_to(splits.facts, backbones)
@@ -160,12 +161,13 @@ def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained | Except
     return fetched
 
 
-def _at_hand(sweep: Sweep, suited_size: int) -> tuple[Sweep, list[Pretrained], list[str]]:
-    """Return the sweep without the default backbones that cannot be had, the others, and warnings.
+def _at_hand(sweep: Sweep, facts: DataFacts) -> tuple[Sweep, list[Pretrained], list[str]]:
+    """Return the sweep with the backbones that it will run, those backbones, and warnings.
 
-    Raises one InputError for all that failed, if the sweep names its backbones or none is left.
+    A default backbone that cannot be had is left out, and small images get one more. Raises one
+    InputError for all that failed, if the sweep names its backbones or none is left.
     """
-    found = list(zip(sweep.backbones, _fetch_backbones(sweep, suited_size), strict=True))
+    found = list(zip(sweep.backbones, _fetch_backbones(sweep, facts.image_size), strict=True))
     kept = [(entry, each) for entry, each in found if isinstance(each, Pretrained)]
     failed = [(n, e, error) for n, (e, error) in enumerate(found) if isinstance(error, Exception)]
     if failed and len(found) == 1:
@@ -180,4 +182,12 @@ def _at_hand(sweep: Sweep, suited_size: int) -> tuple[Sweep, list[Pretrained], l
         raise InputError("\n".join(errors))
     warnings = [f'backbone "{e.title}": {note}' for e, each in kept for note in each.notes]
     warnings += [f'going on without the backbone "{e.title}": {error}' for _, e, error in failed]
+    if sweep.has_default_backbones and facts.small and not sweep.image_size:
+        kept += [_enlarged(entry) for entry, _ in kept if entry.title == ENLARGED]
     return sweep.with_backbones([e for e, _ in kept]), [each for _, each in kept], warnings
+
+
+def _enlarged(entry: BackboneEntry) -> tuple[BackboneEntry, Pretrained]:
+    """Return a further entry for the same weights at the largest size, and its backbone."""
+    larger = entry.model_copy(update={"label": f"{entry.title}_{LARGEST_SIZE}"})
+    return larger, fetch_backbone(larger, LARGEST_SIZE, exact=False)

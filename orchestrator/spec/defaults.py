@@ -19,7 +19,9 @@ HUB_FILES = {  # The weights of each, by its repository.
     for label, name in BACKBONES.items()
 }
 SMALLEST_SIZE, LARGEST_SIZE = 64, 224
+ENLARGED = "dinov2"  # The default backbone that also gets small images at the largest size.
 
+_SMALL_SIZE = 128
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
 _MUCH_CROPPED = 0.35  # A photograph of 3:2 loses 33% to the crop, and one of 16:9 loses 44%.
 _FEW_LONG = 0.05
@@ -62,6 +64,11 @@ class DataFacts:
     @property
     def image_size(self) -> int:
         return min(max(32 * math.ceil(self.length / 32), SMALLEST_SIZE), LARGEST_SIZE)
+
+    @property
+    def small(self) -> bool:
+        """Whether the largest size is so far above `image_size` that both are worth trying."""
+        return self.image_size <= _SMALL_SIZE
 
     @property
     def corrupted_samples(self) -> int:

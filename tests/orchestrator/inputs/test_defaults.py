@@ -184,3 +184,22 @@ def test_a_default_backbone_that_cannot_be_had_is_left_out(data, tmp_path, monke
     ingest = Ingest(read_sweep({"data": {"train": str(data / "train")}, "image_size": 32}))
     assert [entry.title for entry in ingest.sweep.backbones] == ["clip"]
     assert 'going on without the backbone "absent"' in ingest.warnings()[0]
+
+
+@pytest.mark.parametrize(
+    ("side", "stated", "sizes"),
+    [
+        (40, {}, {"dinov2": 64, "dinov2_224": 224}),
+        (128, {}, {"dinov2": 128, "dinov2_224": 224}),
+        (129, {}, {"dinov2": 160}),
+        (40, {"image_size": 48}, {"dinov2": 48}),
+    ],
+)
+def test_small_images_also_get_the_largest_size_by_default(
+    tmp_path, monkeypatch, side, stated, sizes
+):
+    monkeypatch.setattr(defaults, "BACKBONES", {"dinov2": f"local-dir:{write_clip(tmp_path)[1]}"})
+    folder = write_classes(tmp_path / "train", "ab", 6, side=side)
+    ingest = Ingest(read_sweep({"data": {"train": str(folder)}} | stated))
+    assert {entry.title: entry.image_size for entry in ingest.sweep.backbones} == sizes
+    assert len({inputs.train.key for inputs in ingest.inputs}) == 1  # So they can form ensembles.
