@@ -64,6 +64,10 @@ def sweep_of(table, **data):
     return sweep_from({"data": keys, "grid": {"protocols": ["LP"], "seeds": [0]}}, (), print)
 
 
+def name_of(backbone):
+    return f"{backbone.architecture} at {backbone.image_size} px"
+
+
 def embed(data, work, source):
     """Store each image's features. The first GROUPS images also get altered views."""
     rng, table = np.random.default_rng(0), originals(data, source)
@@ -80,7 +84,7 @@ def embed(data, work, source):
         encoder.body.load_state_dict(load_file(pretrained.weights))
         train = ingest.splits.sized(pretrained.backbone.image_size, None).train
         pixels = torch.from_numpy(np.concatenate(list(train.pixels()))).permute(0, 3, 1, 2)
-        features[pretrained.backbone.architecture] = encoder.frozen().extract(pixels).numpy()
+        features[name_of(pretrained.backbone)] = encoder.frozen().extract(pixels).numpy()
         if tower := pretrained.text_tower:
             tensors = load_file(pretrained.folder / TEXT_FILE)
             prompts = prompts_for(train.classes, {})
@@ -126,7 +130,7 @@ def swept(work, source, sweep, rest, folder):
             record = Record(key=step.key, status="complete", result={"metrics": {}})
         elif isinstance(step, Features):
             with Attempt(store, step) as attempt:
-                own = features[step.network.weights.backbone.architecture]
+                own = features[name_of(step.network.weights.backbone)]
                 attempt.write_arrays(features=own[rows[workspace.array(step.images, "ids")]])
                 record = attempt.commit(status="complete")
         elif isinstance(step, ZeroShot):
@@ -145,7 +149,7 @@ def swept(work, source, sweep, rest, folder):
     run = schedule.graph.runs[winner]
     model = run.refit or run.model
     temperature = schedule.records[run.evaluation.key].result["temperature"]
-    own = (features[each.weights.backbone.architecture] for each in model.network.members)
+    own = (features[name_of(each.weights.backbone)] for each in model.network.members)
     logits = model.restore(workspace).head(torch.from_numpy(np.hstack(list(own))[rest.index]))
     labels = pd.Index(model.train.classes).get_indexer(rest.label)
     new = predictions_of(labels, logits.detach().numpy(), temperature)

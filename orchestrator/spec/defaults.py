@@ -21,7 +21,6 @@ HUB_FILES = {  # The weights of each, by its repository.
 SMALLEST_SIZE, LARGEST_SIZE = 64, 224
 ENLARGED = "dinov2"  # The default backbone that also gets small images at the largest size.
 
-_SMALL_SIZE = 128
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
 _MUCH_CROPPED = 0.35  # A photograph of 3:2 loses 33% to the crop, and one of 16:9 loses 44%.
 _FEW_LONG = 0.05
@@ -67,8 +66,8 @@ class DataFacts:
 
     @property
     def small(self) -> bool:
-        """Whether the largest size is so far above `image_size` that both are worth trying."""
-        return self.image_size <= _SMALL_SIZE
+        """Whether the largest size is at least twice `image_size`, and so worth trying too."""
+        return 2 * self.image_size <= LARGEST_SIZE
 
     @property
     def corrupted_samples(self) -> int:

@@ -190,8 +190,8 @@ def test_a_default_backbone_that_cannot_be_had_is_left_out(data, tmp_path, monke
     ("side", "stated", "sizes"),
     [
         (40, {}, {"dinov2": 64, "dinov2_224": 224}),
-        (128, {}, {"dinov2": 128, "dinov2_224": 224}),
-        (129, {}, {"dinov2": 160}),
+        (96, {}, {"dinov2": 96, "dinov2_224": 224}),
+        (97, {}, {"dinov2": 128}),
         (40, {"image_size": 48}, {"dinov2": 48}),
     ],
 )
