@@ -10,13 +10,15 @@ import torch
 from torch import Tensor
 
 from adaptation.errors import InputError
+from adaptation.images.sharded import ShardedImages
 from adaptation.settings import Precision
 
 
-def to_device(values: Tensor | np.ndarray, device: torch.device) -> Tensor:
+def to_device(values: Tensor | np.ndarray | ShardedImages, device: torch.device) -> Tensor:
     """Copy `values` to `device` without blocking. An unpinned copy would wait for the GPU."""
-    tensor = torch.as_tensor(values)
-    if tensor.is_cpu and device.type == "cuda":
+    pinned = device.type == "cuda"
+    tensor = values.read(pinned) if isinstance(values, ShardedImages) else torch.as_tensor(values)
+    if pinned and tensor.is_cpu:
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
 

@@ -3,7 +3,7 @@
 python -m benchmarks.throughput
 
 On one CPU core: ResNet-18 at 64 px, on images stored at 32 px. With CUDA: ResNet-50 at 224 px, also
-on images stored at 224 px, too many to keep on the GPU; torch.compile; and 1, 2 and 4 processes.
+on images stored at 224 px, too many to keep on the GPU; and with 1, 2 and 4 processes.
 """
 
 import multiprocessing
@@ -22,9 +22,11 @@ from torch.nn import functional
 from adaptation.augment.augmentations import Augmentations
 from adaptation.augment.views import ViewCache
 from adaptation.devices import fastest_precision
+from adaptation.images.sharded import ShardedImages
 from adaptation.methods.ft import fine_tune
 from adaptation.models.network import Classifier, new_head
 from adaptation.settings import Training
+from adaptation.training.backpropagation import backpropagation
 from adaptation.training.loop import Examples
 from adaptation.training.optimizers import new_optimizer
 from benchmarks import baseline
@@ -40,39 +42,45 @@ SETTINGS = Training(epochs=1, batch_size=64, lr=1e-6)
 
 def prepare(weights):
     torch.set_num_threads(1)
-    torch.backends.cudnn.benchmark = True
     encoder = load_encoder(NAME, weights, SIZE, fastest_precision(DEVICE))
     return Classifier(encoder, new_head(encoder.backbone.features, 10, 0)).to(DEVICE)
 
 
 def stored(side):
-    """Examples on the host, laid out as in the store."""
-    pixels = pictures(256, side).repeat(COUNT // 256, 1, 1, 1)
-    return Examples(pixels.to(memory_format=torch.channels_last), torch.arange(COUNT) % 10, 10)
+    """Examples on the host, in shards as in the store."""
+    shard = pictures(256, side).permute(0, 2, 3, 1).contiguous().numpy()
+    images = ShardedImages([shard.copy() for _ in range(COUNT // 256)], np.arange(COUNT))
+    return Examples(images, torch.arange(COUNT) % 10, 10)
 
 
-def bare(model, training):
+def bare(model, training, graphed=False):
     """The same layout, precision and optimiser, on one resident batch that is ready to use."""
     body, size = model.encoder.body, 64 if training else model.encoder.batch_size
     batch = torch.randn(size, 3, SIZE, SIZE, device=DEVICE).to(memory_format=torch.channels_last)
     labels = torch.arange(size, device=DEVICE) % 10
-    optimizer = new_optimizer(model, SETTINGS)
+    optimizer, steps = new_optimizer(model, SETTINGS), COUNT // size
+    features = torch.autocast(DEVICE.type, torch.bfloat16, model.encoder.precision == "bf16")(
+        body.forward
+    )
 
-    def job():
-        model.train(training)
-        for _ in range(COUNT // size):
-            half = model.encoder.precision == "bf16"
-            with (
-                torch.set_grad_enabled(training),
-                torch.autocast(DEVICE.type, torch.bfloat16, half),
-            ):
-                features = body(batch)
-            if training:
-                optimizer.zero_grad()
-                functional.cross_entropy(model.head(features.float()), labels).backward()
-                optimizer.step()
+    def loss(inputs):
+        return functional.cross_entropy(model.head(features(inputs).float()), labels)
 
-    return job
+    def train():
+        model.train()
+        backpropagate = backpropagation(model, loss, steps if graphed else 0)
+        for _ in range(steps):
+            optimizer.zero_grad()
+            backpropagate(batch)
+            optimizer.step()
+
+    @torch.no_grad()
+    def infer():
+        model.eval()
+        for _ in range(steps):
+            features(batch)
+
+    return train if training else infer
 
 
 def report(title, jobs):
@@ -93,19 +101,18 @@ def share_gpu(weights, barrier, rates):
 
 def fine_tuning(model, images):
     tune = partial(fine_tune, images=images, settings=SETTINGS, seed=0)
-    jobs = {"bare": bare(model, training=True), "plain": partial(tune, model)}
+    jobs = {"bare": bare(model, training=True, graphed=True), "plain": partial(tune, model)}
     jobs |= {name: partial(tune, model, augmentation=each) for name, each in Augmentations()}
     body, head = timm.create_model(NAME, num_classes=0).to(DEVICE), deepcopy(model.head)
     body.load_state_dict(model.encoder.body.state_dict())
-    pixels = images.inputs.permute(0, 2, 3, 1).numpy()
+    pixels = images.inputs.pixels()
     data = baseline.Pictures(pixels, images.labels, model.encoder.backbone.model_dump(), "augmix")
     settings, workers = {"epochs": 1, "batch_size": 64, "lr": [1e-6]}, os.cpu_count() * CUDA
     jobs["DataLoader, float32, augmix"] = partial(
         baseline.train, body, head, data, settings, "augmix", False, workers
     )
     if CUDA:
-        (compiled := deepcopy(model)).encoder.body.compile()
-        jobs["torch.compile"] = partial(tune, compiled)
+        jobs["bare, without a CUDA graph"] = bare(model, training=True)
     return jobs
 
 

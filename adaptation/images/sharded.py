@@ -8,15 +8,18 @@ import torch
 from torch import Tensor
 
 
-def gather(shards: Sequence[np.ndarray], positions: np.ndarray) -> np.ndarray:
-    """Return `np.concatenate(shards)[positions]`, having read only those rows."""
+def gather(
+    shards: Sequence[np.ndarray], positions: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Return `np.concatenate(shards)[positions]`, having copied only those rows, once."""
     starts = np.cumsum([0, *map(len, shards)])
     owners = np.searchsorted(starts, positions, side="right") - 1
-    rows = np.empty((len(positions), *shards[0].shape[1:]), shards[0].dtype)
-    for owner in np.unique(owners):
-        own = owners == owner
-        rows[own] = shards[owner][positions[own] - starts[owner]]
-    return rows
+    if out is None:
+        out = np.empty((len(positions), *shards[0].shape[1:]), shards[0].dtype)
+    plain = [np.asarray(shard) for shard in shards]  # A memmap is slow to index.
+    for row, (owner, offset) in enumerate(zip(owners, positions - starts[owners], strict=True)):
+        out[row] = plain[owner][offset]
+    return out
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,18 @@ class ShardedImages:
         return gather(self.shards, self.positions[rows])
 
     def __getitem__(self, rows: np.ndarray | slice) -> Tensor:
-        return torch.from_numpy(self.pixels(rows)).permute(0, 3, 1, 2)
+        return self.select(rows).read()
 
-    def split(self, size: int) -> Iterator[Tensor]:
-        return (self[start : start + size] for start in range(0, len(self), size))
+    def select(self, rows: np.ndarray | slice) -> "ShardedImages":
+        """Return the images at `rows`, without reading them."""
+        return ShardedImages(self.shards, self.positions[rows])
+
+    def split(self, size: int) -> Iterator["ShardedImages"]:
+        return (self.select(slice(start, start + size)) for start in range(0, len(self), size))
+
+    def read(self, pinned: bool = False) -> Tensor:
+        """Return all the images. Reading them into `pinned` memory spares a GPU one copy."""
+        shape = len(self), *self.shards[0].shape[1:]
+        pixels = torch.empty(shape, dtype=torch.uint8, pin_memory=pinned)
+        gather(self.shards, self.positions, out=pixels.numpy())
+        return pixels.permute(0, 3, 1, 2)

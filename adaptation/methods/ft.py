@@ -200,7 +200,7 @@ def fine_tune(
     from torch.nn.functional import cross_entropy
 
     from adaptation.models.blocks import layer_lr_scales
-    from adaptation.models.frozen_blocks import with_frozen_blocks_cached
+    from adaptation.models.frozen_blocks import cache_frozen_blocks
     from adaptation.models.network import batchnorms
     from adaptation.training.loop import class_weights, train
 
@@ -215,18 +215,22 @@ def fine_tune(
 
     cached = None
     if cache and not augmentation:
-        cached = with_frozen_blocks_cached(model.encoder, images, cache)
+        cached = cache_frozen_blocks(model.encoder, images, cache)
 
-    def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
+    def batch(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> tuple[Tensor, ...]:
         inputs, targets = images.batch(rows, device)
         if augmentation:
-            inputs, targets = augmentation(inputs, targets, rng)
-        logits = model.head(cached(inputs, rows)) if cached else model(inputs)
-        return cross_entropy(logits, targets, weights)
+            return augmentation(inputs, targets, rng)
+        return (inputs, targets, cached.output(rows)) if cached else (inputs, targets)
+
+    def loss(inputs: Tensor, targets: Tensor, *frozen_output: Tensor) -> Tensor:
+        encode = cached.resume if cached else model.encoder
+        return cross_entropy(model.head(encode(inputs, *frozen_output)), targets, weights)
 
     lr_scales = layer_lr_scales(model.encoder, layer_decay) if layer_decay < 1 else None
     return train(
         trained,
+        batch,
         loss,
         len(images),
         settings,

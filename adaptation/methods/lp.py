@@ -27,7 +27,6 @@ from adaptation.settings import AtLeastOne, BatchSize, Optimisation, Rates, Text
 from adaptation.steps import Features, LabelledSet, Network, Weights
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import Tensor, nn
 
     from adaptation.augment.views import ViewCache
@@ -201,8 +200,7 @@ def probe(
         class_weights(features, settings.class_weights, device),
     )
 
-    def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
-        inputs, targets = features.batch(rows, device)
+    def loss(inputs: Tensor, targets: Tensor) -> Tensor:
         total = cross_entropy(head(inputs), targets, weights)
         if vat:
             step = perturbation(head, inputs, vat.radius * mean_norm, vat.iterations)
@@ -211,6 +209,7 @@ def probe(
 
     return train(
         head,
+        lambda epoch, rows, rng: features.batch(rows, device),
         loss,
         len(features),
         settings,
@@ -234,14 +233,10 @@ def probe_views(
     from adaptation.training.loop import class_weights, train
 
     weights = class_weights(cache.images, settings.class_weights, head.weight.device)
-
-    def loss(epoch: int, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
-        inputs, targets = cache.batch(epoch, rows)
-        return cross_entropy(head(inputs), targets, weights)
-
     return train(
         head,
-        loss,
+        lambda epoch, rows, rng: cache.batch(epoch, rows),
+        lambda inputs, targets: cross_entropy(head(inputs), targets, weights),
         len(cache.images),
         settings,
         seed=cache.seed,

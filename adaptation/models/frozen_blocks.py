@@ -4,29 +4,35 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from adaptation.devices import to_device
 from adaptation.models.network import Encoder
 from adaptation.training.loop import Examples, batches
 
 _MOST_BYTES = 2**32
 
-# Returns the encoder's features for a batch of images, given their rows too.
-BatchFeatures = Callable[[Tensor, np.ndarray], Tensor]
+
+class CachedBlocks(NamedTuple):
+    """The frozen blocks' `output` for some rows, and the encoder that can `resume` from there.
+
+    `resume` takes a batch of images and that output, and returns their features.
+    """
+
+    output: Callable[[np.ndarray], Tensor]
+    resume: Callable[[Tensor, Tensor], Tensor]
 
 
 class _Reached(Exception):
     """Ends a forward pass at the last frozen module, and carries that module's output."""
 
 
-def with_frozen_blocks_cached(
-    encoder: Encoder, images: Examples, folder: Path
-) -> BatchFeatures | None:
-    """Return the encoder as a function, which reads the frozen blocks' output from `folder`.
+def cache_frozen_blocks(encoder: Encoder, images: Examples, folder: Path) -> CachedBlocks | None:
+    """Run the frozen blocks on all the images, and keep their output in `folder`.
 
     Returns None if that output is too large, or is not all that later blocks need.
     """
@@ -58,8 +64,8 @@ def with_frozen_blocks_cached(
         if example.dim() == 4 and not example.is_contiguous()
         else torch.preserve_format
     )
-    return lambda inputs, rows: resumed(
-        inputs, cache[rows].to(encoder.device, memory_format=layout)
+    return CachedBlocks(
+        lambda rows: to_device(cache[rows], encoder.device).to(memory_format=layout), resumed
     )
 
 

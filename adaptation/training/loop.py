@@ -18,10 +18,11 @@ from adaptation.devices import to_device
 from adaptation.images.sharded import ShardedImages
 from adaptation.seeding import generator
 from adaptation.settings import ClassWeights, Training
+from adaptation.training.backpropagation import Loss, backpropagation
 from adaptation.training.optimizers import LrScales, new_optimizer, restore
 
-# The loss of one batch, from the epoch, the batch's rows and the epoch's generator.
-BatchLoss = Callable[[int, np.ndarray, np.random.Generator], Tensor]
+# Returns the tensors of one batch, from the epoch, the batch's rows and the epoch's generator.
+BatchSource = Callable[[int, np.ndarray, np.random.Generator], tuple[Tensor, ...]]
 History = list[dict[str, float]]
 # Returns the validation metrics of the model in training, or none if nobody has asked for them.
 Validator = Callable[[], dict[str, float]]
@@ -67,11 +68,12 @@ class Examples:
         """Return the inputs and one-hot targets at `rows`."""
         index = to_device(rows, self.labels.device)
         if isinstance(self.inputs, ShardedImages):
-            chosen = self.inputs[rows].movedim(1, -1)
+            inputs = to_device(self.inputs.select(rows), device)
         else:  # Images are stored with channels last. Seen that way, each is copied as one block.
             chosen = self.inputs.movedim(1, -1).index_select(0, index)
+            inputs = to_device(chosen, device).movedim(-1, 1)
         targets = functional.one_hot(to_device(self.labels[index], device), self.classes)
-        return to_device(chosen, device).movedim(-1, 1), targets.float()
+        return inputs, targets.float()
 
 
 def class_weights(examples: Examples, kind: ClassWeights, device: torch.device) -> Tensor | None:
@@ -123,7 +125,8 @@ class _Epoch:
 
 def train(
     model: nn.Module,
-    batch_loss: BatchLoss,
+    batch: BatchSource,
+    loss: Loss,
     count: int,
     settings: Training,
     *,
@@ -156,6 +159,7 @@ def train(
             checkpoint.save(buffer.getvalue())
 
     parts, epochs = batches(count, settings.batch_size), stop_after or settings.epochs
+    backpropagate = backpropagation(model, loss, steps=epochs * len(parts))
     for number in range(len(history), epochs):
         epoch = _Epoch.begin(generator(seed, stage, number), count)
         if interrupted:
@@ -165,14 +169,13 @@ def train(
             rate = _rate(settings, number, index, len(parts))
             for group in optimizer.param_groups:
                 group["lr"] = group["lr_scale"] * rate
-            loss = batch_loss(number, epoch.order[part], epoch.rng)
             optimizer.zero_grad()
-            loss.backward()
+            value = backpropagate(*batch(number, epoch.order[part], epoch.rng))
             optimizer.step()
-            epoch.losses.append(loss.detach() * (part.stop - part.start))
+            epoch.losses.append(value * (part.stop - part.start))
             if index + 1 < len(parts):
                 save_if_due(epoch)
-        mean_loss = torch.stack(epoch.losses).sum().item() / count  # The one wait for the device.
+        mean_loss = torch.stack(epoch.losses).sum().item() / count
         if not math.isfinite(mean_loss):
             raise Diverged(history)
         first_rate = _rate(settings, number, 0, len(parts))

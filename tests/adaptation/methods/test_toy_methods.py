@@ -57,14 +57,16 @@ class TuneBiases(ModelStep):
         images = workspace.examples(self.train)
         trained = TrainedModel(model.head, model.encoder)
 
-        def loss(epoch, rows, rng):
-            batch = images.batch(rows, workspace.device)
-            inputs, targets = self.augmentation(*batch, rng) if self.augmentation else batch
+        def batch(epoch, rows, rng):
+            plain = images.batch(rows, workspace.device)
+            return self.augmentation(*plain, rng) if self.augmentation else plain
+
+        def loss(inputs, targets):
             return cross_entropy(model(inputs), targets)
 
         options = {"seed": 0, "stage": "bias", "checkpoint": checkpoint}
         module = self.module_to_store(trained)
-        return trained, train(module, loss, len(images), self.training, **options)
+        return trained, train(module, batch, loss, len(images), self.training, **options)
 
     def module_to_store(self, trained):
         biases = [p for name, p in trained.encoder.named_parameters() if name.endswith("bias")]
