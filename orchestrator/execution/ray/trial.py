@@ -79,9 +79,8 @@ class StepTrial(tune.Trainable):
         torch.set_num_threads(max(int(cpus), 1))
         granted = bool(ray.get_gpu_ids())  # A trial that was granted no GPU still sees them all.
         no_gpu = why_no_cuda() if granted else None
-        torch.backends.cudnn.benchmark = cuda = granted and not no_gpu
         location, _, _, validates_epochs = self._settings
-        device = torch.device("cuda" if cuda else "cpu")
+        device = torch.device("cuda" if granted and not no_gpu else "cpu")
         self._workspace = Workspace(Store(location), self._scratch.folder, device, validates_epochs)
         return no_gpu
 
