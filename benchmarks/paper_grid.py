@@ -48,7 +48,7 @@ def run_grid(out, settings):
 
 
 def on_gpu(folder):
-    """Random weights diverge at the rates that suit pretrained ones."""
+    """Return the settings for CUDA. Their low rates keep random weights from diverging."""
     save_random_weights("resnet50", weights := folder / "resnet50.safetensors")
     backbone = f"backbone={{name: resnet50, weights: {weights}}}"
     return [backbone, "image_size=224", "resources.cpu=null", "lp.lr=1e-4", "ft.lr=1e-6"]
