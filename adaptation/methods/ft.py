@@ -79,7 +79,7 @@ class FineTuning(Tuning):
         """
         if backbone.has_batchnorm or self.model_fields_set & {"optimizer", "lr"}:
             return {}
-        if not backbone.is_transformer:
+        if not backbone.has_fixed_size:
             return {"optimizer": "adamw", "lr": (1e-5, 3e-5, 1e-4)}
         own = {"optimizer": "adamw", "lr": (3e-5, 1e-4, 3e-4), "warmup": 0.1, "layer_decay": 0.75}
         return {key: value for key, value in own.items() if key not in self.model_fields_set}

@@ -31,9 +31,9 @@ class LastBlocks(FineTuning):
     lr: Rates = (1e-5, 1e-4, 1e-3)
 
     def family_defaults(self, backbone: Backbone) -> dict[str, Any]:
-        """Return lower rates for a vision transformer, whose features 1e-3 destroys."""
+        """Return lower rates for a backbone of fixed size, as 1e-3 destroys a ViT's features."""
         stated = self.model_fields_set & {"optimizer", "lr"}
-        return {"lr": (1e-5, 3e-5, 1e-4)} if backbone.is_transformer and not stated else {}
+        return {"lr": (1e-5, 3e-5, 1e-4)} if backbone.has_fixed_size and not stated else {}
 
     def step(self, inputs: StageInputs, params: Params) -> TuneLast:
         return TuneLast(**self.common_fields(inputs, params), blocks=self.blocks)

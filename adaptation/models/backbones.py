@@ -103,8 +103,8 @@ class Backbone(Settings):
     members: tuple["Backbone", ...] = ()
 
     @property
-    def is_transformer(self) -> bool:
-        """Whether it is a vision transformer, which shows in its being built for one image size."""
+    def has_fixed_size(self) -> bool:
+        """Whether it is built for one image size, as a vision transformer is."""
         return "img_size" in self.arguments
 
     @classmethod
