@@ -130,11 +130,8 @@ class RecommendationText:
 
     def _unproven_leads(self) -> str:
         rival = self._highest_scoring
-        if not self.comparison.unproven(self.comparison.means)[rival]:
+        if not (drawback := self.comparison.drawback(rival)):
             return ""
-        drawback = "it is not anchored on the class names, which helps on unfamiliar images"
-        if self.stats.one_fold[rival]:
-            drawback = "it costs more to train"
         return (
             f"{self.names[rival]} scored as well or better, but not beyond the noise of the images "
             f"that it was scored on, and {drawback}."

@@ -1,5 +1,6 @@
 """Candidates, the things that a sweep compares. Each is a backbone with a protocol."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ class Candidates:
         self.names = pd.Index(self.names_in(own), name="candidate")
         self.table, self.backbones = own.set_axis(self.names), _backbones(own)
         self.protocols = list(map(parsed, own.protocol))
+
+    @cached_property
+    def members(self) -> dict[int, list[int]]:
+        """The rows of each ensemble's probes, by the ensemble's own row."""
+        keys = list(zip(self.table.protocol, self.backbones, strict=True))
+        rows, found = {key: row for row, key in enumerate(keys)}, {}
+        for row, (protocol, backbone) in enumerate(keys):
+            own = [(protocol, label) for label in backbone.split("+")]
+            if len(own) > 1 and all(key in rows for key in own):
+                found[row] = [rows[key] for key in own]
+        return found
 
     def in_words(self, row: int) -> str:
         """Return a phrase such as "a linear probe on dinov2 (LP on dinov2)"."""

@@ -6,19 +6,29 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from evaluation.analysis.ensembles import promising_ensembles
 from evaluation.analysis.pareto import ranks
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.selection import NO_WINNER, SelectionRule
 from evaluation.analysis.statistics import RunStats
 from evaluation.metrics.definitions import METRICS
 
+_ACCURACIES = "id_accuracy", "balanced_accuracy"
+_NOT_ANCHORED = "it is not anchored on the class names, which helps on unfamiliar images"
+_NOT_PROMISING = "an average of the best probes tends to do better on new images"
+_ONE_FOLD = "it costs more to train"
+
 
 class _Hurdle(NamedTuple):
-    """The lead over the `incumbent` (candidates, objectives) that is `needed` of `challengers`."""
+    """The lead over the `incumbent` (candidates, objectives) that is `needed` of `challengers`.
+
+    `drawback` says in words why they need one.
+    """
 
     challengers: np.ndarray
     incumbent: int
     needed: np.ndarray
+    drawback: str
 
 
 class Comparison(SelectionRule):
@@ -28,10 +38,11 @@ class Comparison(SelectionRule):
     says why not. If `clean_only`, only metrics of the uncorrupted sets are used. `unmeasured` lists
     needed metrics that no run has, and while there is one, no candidate is comparable.
 
-    Two kinds of candidate are preferred, and another may win only if it beats the best of them by
+    Three kinds of candidate are preferred, and another may win only if it beats the best of them by
     leads beyond the noise of the images that both were scored on. Those that are anchored on the
-    class names are, as they hold best under shift. So are those that were scored on all folds, as
-    the others cost more and have noisier means.
+    class names are, as they hold best under shift. So are the `promising_ensembles`, if accuracy is
+    an objective. So are those that were scored on all folds, as the others cost more and have
+    noisier means.
     """
 
     def __init__(self, stats: RunStats, preferences: Preferences, clean_only: bool = False) -> None:
@@ -93,16 +104,22 @@ class Comparison(SelectionRule):
 
     @cached_property
     def _hurdles(self) -> list[_Hurdle]:
-        stats, allowed, hurdles = self.stats, self.allowed(self.means), []
-        frozen = allowed & ~stats.one_fold
-        if (anchored := frozen & stats.anchored).any() and (frozen & ~anchored).any():
-            hurdles.append(self._hurdle(~stats.one_fold & ~stats.anchored, anchored))
-            frozen = frozen & ~self._not_cleared(self.means, hurdles[0])
-        if frozen.any() and stats.one_fold.any():
-            hurdles.append(self._hurdle(stats.one_fold, frozen))
+        stats, hurdles = self.stats, []
+        left = self.allowed(self.means) & ~stats.one_fold
+
+        def prefer(preferred: np.ndarray, others: np.ndarray, drawback: str) -> None:
+            if preferred.any() and others.any():
+                hurdles.append(self._hurdle(others, preferred, drawback))
+                left[self._not_cleared(self.means, hurdles[-1])] = False
+
+        prefer(left & stats.anchored, ~stats.one_fold & ~stats.anchored, _NOT_ANCHORED)
+        if accuracy := next((name for name in self.objectives if name in _ACCURACIES), None):
+            promising = promising_ensembles(stats, accuracy, among=left)
+            prefer(promising, ~stats.one_fold & ~promising, _NOT_PROMISING)
+        prefer(left, stats.one_fold, _ONE_FOLD)
         return hurdles
 
-    def _hurdle(self, challengers: np.ndarray, preferred: np.ndarray) -> _Hurdle:
+    def _hurdle(self, challengers: np.ndarray, preferred: np.ndarray, drawback: str) -> _Hurdle:
         incumbent = int(self.least_regret(self.means, preferred))
         needed = np.zeros((len(self.means), len(self.objectives)))
         rows = np.flatnonzero(challengers & self.comparable)
@@ -111,7 +128,7 @@ class Comparison(SelectionRule):
                 leads = self.stats[name].differences(rows, incumbent)
                 noise = np.where(np.isnan(leads.images), leads.seeds, leads.images)
                 needed[rows, column] = np.nan_to_num(noise, nan=np.inf)
-        return _Hurdle(challengers, incumbent, needed)
+        return _Hurdle(challengers, incumbent, needed, drawback)
 
     def _not_cleared(self, means: np.ndarray, hurdle: _Hurdle) -> np.ndarray:
         """Return a mask of the challengers that are not shown to beat the incumbent.
@@ -131,8 +148,13 @@ class Comparison(SelectionRule):
             found |= self._not_cleared(means, hurdle)
         return found
 
-    def choose(self, means: np.ndarray) -> np.ndarray:
-        return self.least_regret(means, self.allowed(means) & ~self.unproven(means))
+    def drawback(self, row: int) -> str:
+        """Return why an unproven candidate needs a lead beyond noise, or "" for any other."""
+        failed = (each for each in self._hurdles if self._not_cleared(self.means, each)[row])
+        return next((each.drawback for each in failed), "")
+
+    def choose(self, means: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        return self.least_regret(means, among & self.allowed(means) & ~self.unproven(means))
 
     @property
     def winner(self) -> int:

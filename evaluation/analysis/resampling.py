@@ -121,11 +121,15 @@ def optimism(comparison: Comparison, metric: str) -> float:
     The choice is made again on resampled images, and the chosen candidate's value there is compared
     with its value on the images as they are (Efron 1983). Among equal candidates, that choice rests
     on two equal draws of noise, of which this sees one. So it falls short by a factor of √2.
+
+    A candidate that failed to prove itself on one fold takes no part. Its noise is large, and has
+    added nothing to the winner's value.
     """
     stats, rng, gains = comparison.stats, generator("optimism"), []
+    among = ~(stats.one_fold & comparison.unproven(comparison.means))
     for _ in range(_CHOICE_BATCHES if stats[metric].counts_images else 0):
         shifts = _image_shifts(stats, [*comparison.metrics, metric], rng.standard_normal, _BATCH)
         shifts = np.concatenate([shifts, -shifts]).swapaxes(1, 2)
-        chosen = comparison.choose(comparison.means + shifts[..., :-1])
+        chosen = comparison.choose(comparison.means + shifts[..., :-1], among)
         gains += list(shifts[range(len(chosen)), chosen, -1] * (chosen != NO_WINNER))
     return max(math.sqrt(2) * float(np.mean(gains)), 0) if gains else 0

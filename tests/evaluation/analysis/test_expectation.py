@@ -137,3 +137,10 @@ def test_a_plain_probe_displaces_an_anchored_one_only_beyond_noise(more, winner)
         anchored=np.arange(200) < 150, plain=np.arange(200) < 150 + more
     )
     assert recommend(results.assign(lp_text_weight=[0.5, None]), contributions).protocol == winner
+
+
+def test_a_rival_that_fails_on_one_fold_does_not_lower_the_estimate():
+    probe = np.arange(300) % 10 > 1
+    advice = recommend(*with_fold(probe, np.arange(60) % 10 < 9))
+    assert advice.protocol == "LP"
+    assert advice.estimate.value == pytest.approx(0.8)
