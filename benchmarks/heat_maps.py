@@ -19,7 +19,7 @@ from adaptation.models.backbones import BackboneSource
 from adaptation.models.network import Classifier, Encoder, EnsembleEncoder, new_head
 from adaptation.models.pretrained import fetch_backbone
 from adaptation.training.logistic import LogisticRegression
-from orchestrator.spec.defaults import BACKBONES
+from orchestrator.spec.defaults import BACKBONES, LARGE
 
 CLASSES, TRAINING, NEW = ("dog", "elephant", "guitar", "house"), 120, 48
 data, side = Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 224
@@ -66,7 +66,8 @@ labels = np.arange(TRAINING) % len(CLASSES)
 pairs = np.array([rng.permutation(len(CLASSES))[:2] for _ in range(NEW // 2)])
 train, _ = scenes(labels[:, None])
 (single, mask), (double, masks) = scenes(labels[:NEW, None]), scenes(pairs)
-models = {name: probe(name, train, labels) for name in sys.argv[3:] or BACKBONES.values()}
+names = sys.argv[3:] or [name for label, name in BACKBONES.items() if label != LARGE]
+models = {name: probe(name, train, labels) for name in names}
 models["their ensemble"] = classifier(
     EnsembleEncoder([model.encoder for model in models.values()]),
     torch.cat([model.head.weight for model in models.values()], dim=1),

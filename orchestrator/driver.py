@@ -86,7 +86,8 @@ def run_sweep(
         require_mlflow()
     sweep, address = sweep_from(given, overrides, observer.note), cluster_address(address)
     location = output_location(sweep, out, remote=address is not None)
-    later_files = list(HUB_FILES.items())[1:] if sweep.has_default_backbones else []
+    later = sweep.used_backbones[1:] if sweep.has_default_backbones else []
+    later_files = [HUB_FILES[entry.title] for entry in later]
 
     def phases(download: Popen[bytes] | None) -> Iterator[Phase]:
         with prefix_errors(given if isinstance(given, Path) else None):

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adaptation.methods.protocols import PROBE
 from orchestrator.inputs.ingest import Ingest
 from orchestrator.inputs.splits import Split, Splits
 from orchestrator.maintenance.earlier import evaluated_images
 from orchestrator.planning.budget import Budget
-from orchestrator.planning.run_order import PROBE
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.location import Location
 

@@ -127,6 +127,9 @@ def _stages(name: str) -> tuple[Stage, ...]:
     return tuple(stages)
 
 
+PROBE = Protocol((Stage("LP"),))
+
+
 def addition_name(text: str) -> str:
     """Return the standard spelling of an augmentation's or a modifier's name."""
     name, known = text.strip().lower(), [*Augmentations.model_fields, *MODIFIERS]

@@ -40,9 +40,13 @@ def _text(plan: dict[str, Any]) -> str:
     from orchestrator.results.text import paragraph
 
     labels = [backbone["label"] for backbone in plan["backbones"]]
-    nouns = ["backbone", "protocol", "seed"] if len(labels) > 1 else ["protocol", "seed"]
-    grid_size = " x ".join(plural(len(plan[f"{noun}s"]), noun) for noun in nouns)
-    size = f"{grid_size} = {plural(plan['runs'], 'run')}"
+    probed = sum(backbone["probe_only"] for backbone in plan["backbones"])
+    protocols = plural(len(plan["protocols"]), "protocol")
+    if len(labels) > 1:
+        protocols = f"{plural(len(labels) - probed, 'backbone')} x {protocols}"
+    if probed:
+        protocols = f"({protocols} + {plural(probed, 'probe')})"
+    size = f"{protocols} x {plural(len(plan['seeds']), 'seed')} = {plural(plan['runs'], 'run')}"
     lines = [f"{plan['name']}: {', '.join(labels)}, {size}", ""]
     lines += [paragraph("  ".join(plan["protocols"])), ""]
     for backbone in plan["backbones"]:

@@ -56,8 +56,11 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     for entry, pretrained, inputs in each:
         encoder = Encoder(pretrained.backbone, precision).to(device)
         encoder.body.load_state_dict(load_file(pretrained.weights))
-        tuning = cast(FineTuning, sweep.method("FT", entry))
-        rates[inputs.weights.key] = _seconds_per_image(encoder, tuning, inputs.train.side)
+        tuning, side = cast(FineTuning, sweep.method("FT", entry)), inputs.train.side
+        rates[inputs.weights.key] = (
+            _inference_seconds(encoder, side),
+            0 if entry.probe_only else _training_seconds(encoder, tuning, side),
+        )
 
     seconds = disk = 0.0
     for step in steps:
@@ -76,18 +79,23 @@ def predict_cost(sweep: Sweep) -> dict[str, Any]:
     }
 
 
-def _seconds_per_image(encoder: Encoder, tuning: FineTuning, side: int) -> tuple[float, float]:
-    """Return the measured seconds for one image, in inference and in fine-tuning."""
+def _inference_seconds(encoder: Encoder, side: int) -> float:
+    """Return the measured seconds to extract one image's features."""
+    frozen, images = encoder.frozen(), _random_images(encoder.batch_size, side)
+    return _timed(lambda: frozen.extract(images).cpu()) / len(images)
+
+
+def _training_seconds(encoder: Encoder, tuning: FineTuning, side: int) -> float:
+    """Return the measured seconds to fine-tune on one image."""
     count = 2 * tuning.batch_size
-    images = torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
-    examples = Examples(images, torch.randint(2, (count,)), 2)
-    frozen = encoder.frozen()
+    examples = Examples(_random_images(count, side), torch.randint(2, (count,)), 2)
     model = Classifier(encoder, new_head(encoder.backbone.features, 2, 0).to(encoder.device))
     settings = tuning.at(1e-9).model_copy(update={"epochs": 1})
-    return (
-        _timed(lambda: frozen.extract(images).cpu()) / count,
-        _timed(lambda: fine_tune(model, examples, settings, seed=0)) / count,
-    )
+    return _timed(lambda: fine_tune(model, examples, settings, seed=0)) / count
+
+
+def _random_images(count: int, side: int) -> torch.Tensor:
+    return torch.randint(256, (count, 3, side, side), dtype=torch.uint8)
 
 
 def _timed(work: Callable[[], object]) -> float:

@@ -23,7 +23,7 @@ from orchestrator.inputs.shards import StoredShards, stored_shards
 from orchestrator.inputs.splits import Splits, read_splits
 from orchestrator.planning.decisions import Records
 from orchestrator.spec.backbones import BackboneEntry
-from orchestrator.spec.defaults import ENLARGED, LARGEST_SIZE, DataFacts, fit_for
+from orchestrator.spec.defaults import ENLARGED, LARGE, LARGEST_SIZE, DataFacts, fit_for
 from orchestrator.spec.sweep import Sweep
 from orchestrator.store.attempt import Attempt
 from orchestrator.store.records import Record
@@ -152,8 +152,9 @@ def _pixel_cache(sweep: Sweep) -> PixelCache:
 def _fetch_backbones(sweep: Sweep, suited_size: int) -> list[Pretrained | Exception]:
     """Return each backbone, or the error that fetching it gave."""
     fetched: list[Pretrained | Exception] = []
-    for entry in sweep.backbones:
-        size = entry.image_size or sweep.image_size or suited_size
+    for entry in sweep.used_backbones:
+        large = sweep.has_default_backbones and entry.title == LARGE
+        size = entry.image_size or sweep.image_size or (LARGEST_SIZE if large else suited_size)
         try:
             fetched.append(fetch_backbone(entry, size, bool(entry.image_size or sweep.image_size)))
         except (InputError, OSError) as error:
@@ -167,7 +168,7 @@ def _at_hand(sweep: Sweep, facts: DataFacts) -> tuple[Sweep, list[Pretrained], l
     A default backbone that cannot be had is left out, and small images get one more. Raises one
     InputError for all that failed, if the sweep names its backbones or none is left.
     """
-    found = list(zip(sweep.backbones, _fetch_backbones(sweep, facts.image_size), strict=True))
+    found = list(zip(sweep.used_backbones, _fetch_backbones(sweep, facts.image_size), strict=True))
     kept = [(entry, each) for entry, each in found if isinstance(each, Pretrained)]
     failed = [(n, e, error) for n, (e, error) in enumerate(found) if isinstance(error, Exception)]
     if failed and len(found) == 1:

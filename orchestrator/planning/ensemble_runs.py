@@ -5,17 +5,17 @@ from itertools import combinations
 
 from adaptation.methods.ensemble import Ensemble
 from adaptation.methods.model_step import ModelStep
-from adaptation.methods.protocols import Protocol, Stage
+from adaptation.methods.protocols import PROBE, Protocol, Stage
 from adaptation.models.backbones import Backbone
 from adaptation.steps import Features, Network, Weights
 from orchestrator.planning.backbone_runs import BackboneRuns
 from orchestrator.planning.candidate_runs import CandidateRuns
 from orchestrator.planning.inputs import TrainingSets
 from orchestrator.planning.run import DecisionChain, StageStep
-from orchestrator.planning.run_order import PROBE, Candidate, MetricsOf, PlannedRun
+from orchestrator.planning.run_order import Candidate, MetricsOf, PlannedRun
 from orchestrator.planning.steps import TotalLatency
 
-_MOST_BACKBONES = 4
+_MOST_BACKBONES = 5
 _SIZES = 2, 3
 
 

@@ -6,7 +6,7 @@ from itertools import chain, product
 from typing import Any
 
 from adaptation.keys import Step, upstream_of
-from adaptation.methods.protocols import Protocol
+from adaptation.methods.protocols import PROBE, Protocol
 from adaptation.settings import Precision
 from evaluation.metrics.definitions import COSTS
 from orchestrator.planning.backbone_runs import BackboneRuns
@@ -16,7 +16,7 @@ from orchestrator.planning.ensemble_runs import ensembles_of, probes_first
 from orchestrator.planning.inputs import BackboneInputs
 from orchestrator.planning.race import Race
 from orchestrator.planning.run import DecisionChain, Run, RunIdentity
-from orchestrator.planning.run_order import PROBE, Candidate, CandidateGrid, PlannedRun, RunOrder
+from orchestrator.planning.run_order import Candidate, CandidateGrid, PlannedRun, RunOrder
 from orchestrator.planning.steps import Hardware
 from orchestrator.spec.sweep import Sweep
 
@@ -82,10 +82,11 @@ class _Builder:
         protocols = self.sweep.grid.expand()
         order = self._run_order(protocols)
         planned_runs = self._with_ensembles(order) if PROBE in protocols else order.planned_runs
+        own = {label: self.sweep.protocols_of(each.entry) for label, each in self.backbones.items()}
         runs = [
             each.run(protocol, seed)
             for seed, each in product(self.sweep.grid.seeds, self.candidates.values())
-            for protocol in (protocols if each.label in self.backbones else [PROBE])
+            for protocol in own.get(each.label, [PROBE])
         ]
         if self.weighs_costs:
             self._time(self.candidates)
@@ -140,8 +141,9 @@ class _Builder:
             return protocol.methods[:1] != PROBE.methods, sum(each.step.cost for each in stages)
 
         sweep, ordered = self.sweep, sorted(protocols, key=priority)
-        seeds = len(sweep.grid.seeds)
-        grid = CandidateGrid(list(self.backbones), ordered, seeds, self.preferences, sweep.metrics)
+        labels, seeds = list(self.backbones), len(sweep.grid.seeds)
+        probe_only = [entry.title for entry in sweep.backbones if entry.probe_only]
+        grid = CandidateGrid(labels, ordered, seeds, self.preferences, sweep.metrics, probe_only)
         if rule := sweep.race_settings:
             efforts = {label: each.inputs.effort for label, each in self.backbones.items()}
             return Race(grid, self._metrics_of, rule.backbones, efforts.__getitem__)

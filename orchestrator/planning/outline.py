@@ -4,36 +4,29 @@ from typing import Any
 
 from adaptation.downloads import Download
 from adaptation.errors import plural, redact
-from adaptation.methods.protocols import searched_bases
+from adaptation.methods.protocols import PROBE, searched_bases
 from adaptation.sources.catalogue import CATALOGUE, CIFAR10C
 from adaptation.sources.files import files_at
 from evaluation.formatting import joined
-from orchestrator.planning.run_order import PROBE
 from orchestrator.spec.backbones import BackboneEntry
 from orchestrator.spec.sweep import Sweep
 
 
 def describe(sweep: Sweep) -> dict[str, Any]:
     """Return what `plan --json` prints: the sweep's runs, searches, downloads and notes."""
-    protocols = sweep.grid.expand()
-    first, bases = sweep.backbones[0], searched_bases(protocols)
-    with_additions = {stage.method for each in protocols for stage in each.stages if stage.addition}
-
-    def searches(entry: BackboneEntry) -> dict[str, Any]:
-        search_spaces = {"+".join(b): sweep.method(b[-1], entry).search_space(None) for b in bases}
-        for name in with_additions:
-            if (own := sweep.method(name, entry)).for_additions() is not own:
-                search_spaces[name] |= own.for_additions().search_space(None)
-        return {base: search_space for base, search_space in search_spaces.items() if search_space}
-
+    protocols, first = sweep.grid.expand(), sweep.backbones[0]
+    backbones = [
+        {"label": each.title, "probe_only": each.probe_only, "search": _searches(sweep, each)}
+        for each in sweep.used_backbones
+    ]
     return {
         "name": sweep.name,
         "backbone": first.title,
-        "backbones": [{"label": b.title, "search": searches(b)} for b in sweep.backbones],
+        "backbones": backbones,
         "protocols": [str(protocol) for protocol in protocols],
         "seeds": sweep.grid.seeds,
-        "runs": len(sweep.backbones) * len(protocols) * len(sweep.grid.seeds),
-        "search": searches(first),
+        "runs": sweep.run_count,
+        "search": _searches(sweep, first),
         "downloads": [
             {
                 "url": redact(d.url),
@@ -44,6 +37,19 @@ def describe(sweep: Sweep) -> dict[str, Any]:
         ],
         "notes": _notes(sweep),
     }
+
+
+def _searches(sweep: Sweep, entry: BackboneEntry) -> dict[str, Any]:
+    """Return the settings to try on a backbone, for each base protocol that has any."""
+    protocols = sweep.protocols_of(entry)
+    spaces = {
+        "+".join(base): sweep.method(base[-1], entry).search_space(None)
+        for base in searched_bases(protocols)
+    }
+    for name in {stage.method for each in protocols for stage in each.stages if stage.addition}:
+        if (own := sweep.method(name, entry)).for_additions() is not own:
+            spaces[name] |= own.for_additions().search_space(None)
+    return {base: space for base, space in spaces.items() if space}
 
 
 def _downloads(sweep: Sweep) -> list[Download]:
@@ -62,7 +68,7 @@ def _notes(sweep: Sweep) -> list[str]:
     if sweep.search.widen:
         notes.append(f"Each search may add {plural(sweep.search.widen, 'rate')} past its edge.")
     if rule := sweep.race_settings:
-        many = len(sweep.backbones) > rule.backbones
+        many = sum(not entry.probe_only for entry in sweep.backbones) > rule.backbones
         shortlist = f"probes shortlist {plural(rule.backbones, 'backbone')}, and " if many else ""
         notes.append(f"It is a race: {shortlist}runs that can no longer win are skipped.")
     if sweep.ensembles and len(sweep.backbones) > 1 and PROBE in sweep.grid.expand():
@@ -70,7 +76,9 @@ def _notes(sweep: Sweep) -> list[str]:
     tuning = (sweep.method("FT", entry).model_fields_set for entry in sweep.backbones)
     if any(not k & {"lr", "optimizer"} for k in tuning):
         notes.append("Without ft.lr, a backbone that lacks BatchNorm gets AdamW and its own rates.")
-    if hubbed := [e.name for e in sweep.backbones if not (e.download or e.weights or e.folder)]:
+    if hubbed := [
+        e.name for e in sweep.used_backbones if not (e.download or e.weights or e.folder)
+    ]:
         notes.append(f"timm fetches {joined(hubbed)} from the Hugging Face hub, once.")
     for key_path, source in sweep.data.sources.items():
         if source.dataset in CATALOGUE and (by_hand := CATALOGUE[source.dataset].by_hand):

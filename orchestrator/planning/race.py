@@ -16,12 +16,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from adaptation.errors import plural
+from adaptation.methods.protocols import PROBE
 from evaluation.analysis.ranking import Ranking
 from evaluation.analysis.selection import SelectionRule
 from evaluation.formatting import joined
 from evaluation.metrics.definitions import METRICS
 from orchestrator.planning.run_order import (
-    PROBE,
     Candidate,
     CandidateGrid,
     MetricsOf,
@@ -38,8 +38,8 @@ _LATER_SEEDS = 1 / 3  # How many get each later seed, as a fraction of those.
 class Race(RunOrder):
     """A run order that drops hopeless candidates.
 
-    `max_backbones` go on after the probes. Those of least `effort` go first, so that a slow one
-    cannot use up a budget before any has been fine-tuned.
+    `max_backbones` go on after the probes, besides any that are only probed. Those of least
+    `effort` go first, so that a slow one cannot use up a budget before any has been fine-tuned.
     """
 
     def __init__(
@@ -58,8 +58,7 @@ class Race(RunOrder):
         self._sums = np.zeros((len(self._candidates), len(self._rule.metrics)))
         self._seeds = np.zeros(len(self._candidates), int)  # Those with a full evaluation.
 
-        backbones = sorted(self._shortlist(), key=self._effort)
-        pairs = [Candidate(backbone, p) for backbone in backbones for p in grid.protocols]
+        pairs = grid.candidates(sorted(self._shortlist(), key=self._effort))
         shortlisted = [
             self._rows[each] for each in sorted(pairs, key=lambda e: e.protocol != PROBE)
         ]
@@ -82,6 +81,7 @@ class Race(RunOrder):
         if len(grid.backbones) == 1 and not limits:
             return list(grid.backbones)
         kept: list[str] = []
+        only_probed: list[str] = []
         for backbone in self._probe_backbones():
             row = self._rows[Candidate(backbone, PROBE)]
             metrics = dict(zip(self._clean_rule.metrics, self._clean_means[row], strict=True))
@@ -89,14 +89,16 @@ class Race(RunOrder):
             broken = [each for each in limits if known and not each.met_by(metrics[each.metric])]
             if broken:
                 self._drop(backbone, f"its backbone breaks {broken[0]}")
+            elif backbone in grid.probe_only:
+                only_probed.append(backbone)
             elif len(kept) < self._max_backbones:
                 kept.append(backbone)
             elif self._certain:
                 self._drop(backbone, f"its backbone's probe trailed {joined(kept)}")
-        return kept
+        return kept + only_probed
 
     def _drop(self, backbone: str, reason: str) -> None:
-        self.dropped |= {Candidate(backbone, protocol): reason for protocol in self.grid.protocols}
+        self.dropped |= dict.fromkeys(self.grid.candidates([backbone]), reason)
 
     def _first_seeds(self, shortlisted: Sequence[int]) -> None:
         """Plan each candidate's clean evaluation, and its full one if it could win.

@@ -4,19 +4,18 @@ Every backbone's probe is first evaluated on the clean sets, as that tells the m
 work. The whole grid follows seed by seed, with the most promising backbone first.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import product, starmap
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from adaptation.methods.protocols import Protocol
+from adaptation.methods.protocols import PROBE, Protocol
 from evaluation.analysis.candidates import candidate_name
 from evaluation.analysis.preferences import Preferences
 from evaluation.analysis.ranking import Ranking
 from evaluation.analysis.selection import SelectionRule
 
-PROBE = Protocol.parse("LP")
 _GUESS = 0.5  # The guess at a metric when there is nothing to go by.
 
 
@@ -36,13 +35,22 @@ class PlannedRun(NamedTuple):
 
 
 class CandidateGrid(NamedTuple):
-    """What there is to run. `protocols` are in the order to try them, and runs have `metrics`."""
+    """What there is to run. `protocols` are in the order to try them, and runs have `metrics`.
+
+    The backbones that are `probe_only` get no other protocol than the plain probe.
+    """
 
     backbones: Sequence[str]
     protocols: Sequence[Protocol]
     seeds: int
     preferences: Preferences
     metrics: Sequence[str]
+    probe_only: Collection[str] = ()
+
+    def candidates(self, backbones: Sequence[str], backwards: bool = False) -> list[Candidate]:
+        """Return these backbones' candidates, with each one's protocols in order or `backwards`."""
+        pairs = product(backbones, self.protocols[:: -1 if backwards else 1])
+        return [Candidate(b, p) for b, p in pairs if p == PROBE or b not in self.probe_only]
 
 
 # Gives a planned run's metrics: None until it has ended, and empty if it failed or diverged.
@@ -80,8 +88,7 @@ class RunOrder:
         backbones = self._probe_backbones() if PROBE in grid.protocols else grid.backbones
         for seed_index in range(grid.seeds):
             # Later seeds start with their longest runs, so that no slot idles at the end.
-            protocols = grid.protocols[:: -1 if seed_index else 1]
-            for candidate in starmap(Candidate, product(backbones, protocols)):
+            for candidate in grid.candidates(backbones, backwards=seed_index > 0):
                 # A probe's full evaluation reuses its clean one's predictions, and so waits.
                 waits = PlannedRun(candidate, seed_index, full=False) in self.planned_runs
                 planned = PlannedRun(candidate, seed_index, full=True)

@@ -25,6 +25,7 @@ class BackboneEntry(BackboneSource):
 
     label: Annotated[str, Field(pattern=r"\S")] | None = None
     image_size: Side | None = None
+    probe_only: bool = False
 
     @property
     def title(self) -> str:

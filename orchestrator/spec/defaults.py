@@ -13,13 +13,15 @@ BACKBONES = {
     "mobilenet": "mobilenetv3_large_100.ra_in1k",
     "clip": "vit_base_patch32_clip_224.openai",
     "dinov2": "vit_small_patch14_dinov2.lvd142m",
+    "dinov2_base": "vit_base_patch14_dinov2.lvd142m",
 }
-HUB_FILES = {  # The weights of each, by its repository.
-    f"timm/{name}": "open_clip_model.safetensors" if label == "clip" else "model.safetensors"
+HUB_FILES = {  # The repository and the file that have each one's weights.
+    label: (f"timm/{name}", f"{'open_clip_' * (label == 'clip')}model.safetensors")
     for label, name in BACKBONES.items()
 }
 SMALLEST_SIZE, LARGEST_SIZE = 64, 224
 ENLARGED = "dinov2"  # The default backbone that also gets small images at the largest size.
+LARGE = "dinov2_base"  # The one that is only probed, and always at that size.
 
 _UNEVEN = 3  # From this ratio of the largest class to the smallest, accuracy misleads.
 _MUCH_CROPPED = 0.35  # A photograph of 3:2 loses 33% to the crop, and one of 16:9 loses 44%.
@@ -27,8 +29,11 @@ _FEW_LONG = 0.05
 _MANY_IMAGES = 20_000  # From here on, a third of the images measure a model well enough.
 
 
-def backbone_entries() -> list[dict[str, str]]:
-    return [{"name": name, "label": label} for label, name in BACKBONES.items()]
+def backbone_entries() -> list[dict[str, str | bool]]:
+    return [
+        {"name": name, "label": label, **({"probe_only": True} if label == LARGE else {})}
+        for label, name in BACKBONES.items()
+    ]
 
 
 def folds_for(images: int) -> int:

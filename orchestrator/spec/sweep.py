@@ -24,7 +24,7 @@ from adaptation.augment.augmentations import Augmentations
 from adaptation.errors import InputError, prefix_errors
 from adaptation.methods import METHODS
 from adaptation.methods.method import Method
-from adaptation.methods.protocols import Protocol, addition_name
+from adaptation.methods.protocols import PROBE, Protocol, addition_name
 from adaptation.methods.wise import Wise
 from adaptation.models.backbones import Backbone
 from adaptation.settings import Anomaly, AtLeastOne, Many, Settings, Text, Vat
@@ -213,6 +213,19 @@ class Sweep(Settings):
         stated = [entry.model_dump(exclude_unset=True) for entry in self.backbones]
         return stated == backbone_entries()
 
+    def protocols_of(self, entry: BackboneEntry) -> list[Protocol]:
+        return [each for each in self.grid.expand() if each == PROBE or not entry.probe_only]
+
+    @property
+    def used_backbones(self) -> list[BackboneEntry]:
+        """The backbones that have runs. A default that is only probed has none without LP."""
+        return [entry for entry in self.backbones if self.protocols_of(entry)]
+
+    @property
+    def run_count(self) -> int:
+        """How many runs its grid has, without those of ensembles."""
+        return sum(len(self.protocols_of(each)) for each in self.backbones) * len(self.grid.seeds)
+
     def with_backbones(self, entries: Sequence[BackboneEntry]) -> Self:
         listed = isinstance(self.backbone, tuple)
         return self.model_copy(update={"backbone": tuple(entries) if listed else entries[0]})
@@ -276,9 +289,17 @@ class Sweep(Settings):
         return self
 
     @model_validator(mode="after")
+    def _runs_every_named_backbone(self) -> Self:
+        for entry in () if self.has_default_backbones else self.backbones:
+            if not self.protocols_of(entry):
+                raise InputError(
+                    f'the backbone "{entry.title}" is probe_only, but grid.protocols has no LP.'
+                )
+        return self
+
+    @model_validator(mode="after")
     def _within_limits(self) -> Self:
-        runs = len(self.backbones) * len(self.grid.expand()) * len(self.grid.seeds)
-        if runs > MAX_RUNS:
+        if (runs := self.run_count) > MAX_RUNS:
             raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}. Use fewer seeds.")
         return self
 

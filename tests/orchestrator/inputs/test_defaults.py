@@ -81,9 +81,9 @@ def test_a_bare_folder_without_class_folders_is_read_as_init_reads_it(data, tmp_
     assert (found["classes"], sum(found["sets"].values())) == (["a", "b"], 20)
 
 
-def test_a_sweep_without_a_backbone_plans_the_default_three(data):
-    planned_for = cli_json("plan", data / "train")["backbones"]
-    assert [each["label"] for each in planned_for] == ["mobilenet", "clip", "dinov2"]
+def test_a_sweep_without_a_backbone_plans_the_default_four(data):
+    size = "(3 backbones x 4 protocols + 1 probe) x 3 seeds = 39 runs"
+    assert f"mobilenet, clip, dinov2, dinov2_base, {size}" in cli("plan", data / "train").stdout
 
 
 def test_even_classes_and_photographs_keep_the_plain_defaults(own_data):
@@ -203,3 +203,20 @@ def test_small_images_also_get_the_largest_size_by_default(
     ingest = Ingest(read_sweep({"data": {"train": str(folder)}} | stated))
     assert {entry.title: entry.image_size for entry in ingest.sweep.backbones} == sizes
     assert len({inputs.train.key for inputs in ingest.inputs}) == 1  # So they can form ensembles.
+
+
+@pytest.mark.parametrize(
+    ("stated", "sizes"),
+    [
+        ({}, {"mobilenet": 64, "dinov2_base": 224}),
+        ({"image_size": 48}, {"mobilenet": 48, "dinov2_base": 48}),
+        ({"grid": {"protocols": ["FT"]}}, {"mobilenet": 64}),
+    ],
+)
+def test_the_large_default_gets_the_largest_size_and_is_left_out_without_probes(
+    data, tmp_path, monkeypatch, stated, sizes
+):
+    name = f"local-dir:{write_clip(tmp_path)[1]}"
+    monkeypatch.setattr(defaults, "BACKBONES", {"mobilenet": name, "dinov2_base": name})
+    ingest = Ingest(read_sweep({"data": {"train": str(data / "train")}} | stated))
+    assert {entry.title: entry.image_size for entry in ingest.sweep.backbones} == sizes

@@ -3,9 +3,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from adaptation.methods.protocols import PROBE
 from evaluation.analysis.preferences import Preferences
 from orchestrator.planning.race import Race
-from orchestrator.planning.run_order import PROBE, CandidateGrid
+from orchestrator.planning.run_order import CandidateGrid
 from tests.orchestrator.planning.simulated_race import (
     PROTOCOLS,
     Plans,
@@ -27,7 +28,7 @@ def outcomes(schedule):
     return {run.identity: (schedule.run_status(run), skipped.get(run.identity)) for run in runs}
 
 
-def raced(results, seeds=3, max_backbones=2, effort=len, **preferences):
+def raced(results, seeds=3, max_backbones=2, effort=len, probe_only=(), **preferences):
     """A race of three backbones and four protocols, on `results(backbone, protocol, seed)`."""
 
     def metrics_of(planned):
@@ -36,7 +37,7 @@ def raced(results, seeds=3, max_backbones=2, effort=len, **preferences):
 
     metrics = ["id_accuracy", "mca", "latency_ms"]
     wanted = Preferences().overridden(**preferences)
-    grid = CandidateGrid("abc", PROTOCOLS[:4], seeds, wanted, metrics)
+    grid = CandidateGrid("abc", PROTOCOLS[:4], seeds, wanted, metrics, probe_only)
     return Race(grid, metrics_of, max_backbones, effort)
 
 
@@ -132,3 +133,12 @@ def test_a_backbone_that_breaks_a_limit_on_cost_is_not_shortlisted():
     race = raced(metrics, max_backbones=1, require=["latency_ms<20"])
     assert {backbone for backbone, _ in full_runs(race)} == {"b"}
     assert race.dropped["c", PROBE] == "its backbone breaks latency_ms < 20"
+
+
+def test_a_backbone_that_is_only_probed_can_win_and_takes_no_place_on_the_shortlist():
+    def metrics(backbone, protocol, seed_index):
+        return dict.fromkeys(["id_accuracy", "mca"], {"a": 0.5, "b": 0.9, "c": 0.7}[backbone])
+
+    race = raced(metrics, probe_only="b")
+    assert {b for (b, protocol), *_ in race.planned_runs if protocol != PROBE} == {"a", "c"}
+    assert full_runs(race)["b", 0] == 3

@@ -11,6 +11,8 @@ from PIL import Image
 from scipy.special import softmax
 
 import adaptsweep
+from adaptation.errors import InputError
+from orchestrator.spec.reader import read_sweep
 from tests.support import FOLDS, cli, cli_json, frame_of, run_here, shared_folder, table, tiny_sweep
 
 BOTH = "resnet+convnext"
@@ -115,3 +117,19 @@ def test_the_cheapest_backbone_answers_first_wherever_it_is_listed(data, tmp_pat
         for done in [run_here(sweep_on(data, *names), tmp_path / str(n))]
     ]
     assert orders[0] == orders[1]
+
+
+@pytest.mark.parametrize("race", [False, True])
+def test_a_backbone_that_is_only_probed_joins_ensembles_and_is_not_fine_tuned(race, data, tmp_path):
+    sweep = sweep_on(data, "resnet", "convnext", race=race)
+    sweep["backbone"][1]["probe_only"], sweep["grid"]["protocols"] = True, ["LP", "LP+FT"]
+    run_here(sweep, tmp_path / "out")
+    found = table(tmp_path / "out", "results").groupby("backbone").protocol.agg(set)
+    assert found.to_dict() == {"resnet": {"LP", "LP+FT"}, "convnext": {"LP"}, BOTH: {"LP"}}
+
+
+def test_a_backbone_that_is_only_probed_needs_the_probe_in_the_grid(data):
+    sweep = sweep_on(data, "resnet", "convnext")
+    sweep["backbone"][1]["probe_only"], sweep["grid"]["protocols"] = True, ["FT"]
+    with pytest.raises(InputError, match='"convnext" is probe_only, but'):
+        read_sweep(sweep)
