@@ -40,6 +40,10 @@ def _leaders(analysis: Analysis) -> str:
     shown = ranked.head(_MOST_CANDIDATES)
     reported = "balanced_test_accuracy" if analysis.comparison.balanced else "test_accuracy"
     first, others = analysis.comparison.metrics[:1], analysis.comparison.metrics[1:]
+    # The objective that the runner-up loses most on comes next, as it explains the choice.
+    regrets = analysis.verdicts.regrets[shown.index[:2][-1]]
+    losses = dict(zip(analysis.comparison.objectives, regrets, strict=True))
+    others.sort(key=lambda name: -losses.get(name, 0))
     measured = [name for name in (*first, reported, *others) if name in stats.metrics]
     metrics = measured[:_MOST_METRICS]
     if stats.candidates.several and "latency_ms" in stats.metrics:
